@@ -1,0 +1,1 @@
+"""From session logs and tables to estimates, figures and pages."""

@@ -1,0 +1,1 @@
+"""Measuring a display, and driving it in linear luminance."""

@@ -1,0 +1,1 @@
+"""Runnable protocols, one for each published experiment."""

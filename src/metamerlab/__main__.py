@@ -1,0 +1,6 @@
+"""``python -m metamerlab``."""
+
+from metamerlab.cli.app import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""The protocol: an experiment, with no facts about a machine."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from metamerlab.formats.protocol_session import (
+    BlockSettings,
+    Condition,
+    CueSettings,
+    FixationSettings,
+    TaskSettings,
+    TimingSettings,
+)
+from metamerlab.formats.protocol_stimuli import StimulusSettings
+from metamerlab.formats.schema import Record, read_toml
+from metamerlab.psychometric import Link
+
+
+class AnalysisSettings(Record):
+    """How the data are fitted unless `fit` is told otherwise."""
+
+    link: Link | None = None
+    lapse: float | None = Field(default=None, ge=0, lt=1)
+    """A fixed lapse rate. It is estimated if None."""
+
+
+class Protocol(Record):
+    """A whole experiment."""
+
+    format: Literal["metamerlab-protocol"] = "metamerlab-protocol"
+    version: Literal[1] = 1
+    name: str = Field(min_length=1, max_length=100)
+    stimuli: StimulusSettings
+    task: TaskSettings = TaskSettings()
+    timing: TimingSettings = TimingSettings()
+    fixation: FixationSettings = FixationSettings()
+    cue: CueSettings = CueSettings()
+    conditions: tuple[Condition, ...] = (Condition(name="200 ms"),)
+    blocks: BlockSettings = BlockSettings()
+    analysis: AnalysisSettings = AnalysisSettings()
+
+
+def read_protocol(path: Path | str) -> Protocol:
+    """Read and validate a protocol file."""
+    return read_toml(Protocol, Path(path))
+
+
+def profile_path(protocol: Path | str, given: Path | str | None = None) -> Path:
+    """The rig profile that was given, or else ``rig.toml`` beside the protocol."""
+    return Path(given) if given else Path(protocol).with_name("rig.toml")
+
+
+def set_path(protocol: Path | str, given: Path | str | None = None) -> Path:
+    """The stimulus set that was given, or else ``stimuli.h5`` beside the protocol."""
+    return Path(given) if given else Path(protocol).with_name("stimuli.h5")

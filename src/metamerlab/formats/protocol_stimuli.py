@@ -1,0 +1,108 @@
+"""The ``[stimuli]`` part of a protocol: which images are built."""
+
+import hashlib
+import json
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from metamerlab.formats.schema import Record
+from metamerlab.geometry import Geometry, Projection, WindowShape, extent_px, offset_px
+
+ModelKind = Literal["luminance", "energy", "texture"]
+Encoding = Literal["auto", "srgb", "linear"]
+Scaling = Annotated[float, Field(gt=0, le=3)]
+Positive = Annotated[float, Field(gt=0)]
+Angle = Annotated[float, Field(gt=-80, lt=80)]
+
+
+class ModelSettings(Record):
+    """One pooling model, and the scalings at which its metamers are built."""
+
+    model: ModelKind
+    scalings: tuple[Scaling, ...] = Field(min_length=1, max_length=200)
+    name: str = Field(min_length=1, max_length=60)
+    """What logs and fits call it. The same as `model` unless given."""
+    window: WindowShape
+    """Cosine for texture and Gaussian otherwise, unless given."""
+    scales: int = Field(default=4, ge=1, le=10)
+    highpass: bool = True
+    border: Literal["mirror", "wrap"] = "wrap"
+    groups_off: tuple[str, ...] = ()
+    start: str = "noise"
+    """``"noise"``, or the path of a starting image."""
+    max_band_error: Positive
+    max_log_error: Positive = 0.1
+    max_group_error: Positive = 0.1
+    max_evaluations: int = Field(default=3000, ge=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _model_defaults(cls, data: object) -> object:
+        if not isinstance(data, dict):
+            return data
+        given = {str(key).lower(): value for key, value in data.items()}
+        texture = given.get("model") == "texture"
+        defaults = {
+            "name": given.get("model"),
+            "window": "cosine" if texture else "gaussian",
+            "max_band_error": 0.05 if texture else 0.01,
+        }
+        return {key: value for key, value in defaults.items() if key not in given} | data
+
+    @model_validator(mode="after")
+    def _distinct_scalings(self) -> Self:
+        if len(set(self.scalings)) < len(self.scalings):
+            raise ValueError("a scaling is listed twice. Remove one")
+        return self
+
+
+class StimulusSettings(Record):
+    """The photographs, their place in the visual field, and the models."""
+
+    photographs: tuple[str, ...] = Field(min_length=1)
+    """Files and folders, relative to the protocol, or ``skimage:NAME`` for an embedded one."""
+    width_deg: float = Field(gt=0, lt=160)
+    height_deg: float = Field(gt=0, lt=160)
+    models: tuple[ModelSettings, ...] = Field(min_length=1)
+    seeds: int = Field(default=3, ge=1, le=100)
+    """Metamers per photograph, model and scaling, numbered from 0."""
+    color: bool = False
+    encoding: Encoding = "auto"
+    framing: Literal["fit", "crop"] = "fit"
+    luminance_range: tuple[float, float] = (0.0, 1.0)
+    fixation_deg: tuple[Angle, Angle] = (0.0, 0.0)
+    """(rightward, upward) from the image's center."""
+    fovea_deg: Positive = 0.5
+    projection: Projection = "exact"
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not 0 <= self.luminance_range[0] < self.luminance_range[1] <= 1:
+            raise ValueError("luminance_range must be [low, high] within 0 to 1")
+        if len({model.name for model in self.models}) < len(self.models):
+            raise ValueError("two models share a name. Give each its own `name`")
+        return self
+
+    def geometry(self, pixels_per_degree: float) -> Geometry:
+        """The images' geometry on a display with this many pixels per degree."""
+        height = round(extent_px(self.height_deg, pixels_per_degree))
+        width = round(extent_px(self.width_deg, pixels_per_degree))
+        right, up = (offset_px(angle, pixels_per_degree) for angle in self.fixation_deg)
+        fixation = ((height - 1) / 2 - up, (width - 1) / 2 + right)
+        return Geometry(height, width, pixels_per_degree, fixation, self.projection)
+
+    def recipe(self, model: ModelSettings | None) -> str:
+        """A digest of the settings that shape a model's metamers, or (for None) the originals.
+
+        A stored stimulus serves any protocol with the same recipe. The keys are listed, so that a
+        setting added later does not orphan the sets that labs have built.
+        """
+        settings = self.model_dump(include={"color", "encoding", "framing", "luminance_range"})
+        if model is not None:
+            settings |= self.model_dump(include={"fovea_deg"})
+            settings |= model.model_dump(
+                include={"model", "window", "scales", "highpass", "border", "start"}
+            )
+            settings["groups_off"] = sorted(model.groups_off)
+        return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]

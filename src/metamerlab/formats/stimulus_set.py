@@ -1,0 +1,145 @@
+"""The stimulus set: images in linear relative luminance, and an index that describes each."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import JsonValue
+
+from metamerlab.errors import InputError
+from metamerlab.formats.files import replacing
+from metamerlab.formats.schema import Record, check_format, validate
+from metamerlab.geometry import Geometry
+
+FORMAT, VERSION = "metamerlab-stimuli", 1
+Image = NDArray[np.float32]
+"""(height, width), or (height, width, 3) for linear RGB, in 0..1. Row 0 is the top."""
+
+
+class Quality(Record):
+    """How well a metamer matches its photograph."""
+
+    converged: bool
+    band_error: float
+    log_error: float
+    group_errors: dict[str, float]
+    near_copy: bool
+    likeness: tuple[tuple[float, float], ...]
+    """(eccentricity in degrees, the finest band's correlation with the photograph)."""
+    statistics_per_pixel: float
+    evaluations: int
+    seconds: float
+
+
+class Stimulus(Record):
+    """One row of the index."""
+
+    id: str
+    source: str
+    """The photograph's name."""
+    pixel_sha256: str
+    mean_luminance: float
+    source_sha256: str = ""
+    encoding: str = "linear"
+    """How the photograph's file was decoded."""
+    recipe: str = ""
+    """See `StimulusSettings.recipe`."""
+    model: str | None = None
+    """None for an original."""
+    scaling: float | None = None
+    seed: int | None = None
+    start: str | None = None
+    quality: Quality | None = None
+    settings: dict[str, JsonValue] = {}
+    """The parameters that it was made with."""
+
+
+class SetHeader(Record):
+    """What holds for every image of a set."""
+
+    format: Literal["metamerlab-stimuli"] = "metamerlab-stimuli"
+    version: Literal[1] = 1
+    geometry: Geometry
+    color: bool = False
+    photographs: dict[str, dict[str, str]] = {}
+    """For each entry of a protocol's `photographs`, the names and hashes that it last gave."""
+    software: dict[str, str]
+
+
+def pixel_hash(image: Image) -> str:
+    """SHA-256 of the pixels as little-endian float32, row by row."""
+    return hashlib.sha256(np.ascontiguousarray(image, dtype="<f4").data).hexdigest()
+
+
+class StimulusSet:
+    """An open stimulus set. Images are read one at a time, on request."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        if not self.path.is_file():
+            raise InputError(f"{path}: no such stimulus set. Make it with `metamerlab build`.")
+        try:
+            self._file = h5py.File(self.path, "r", locking=False)
+            header = json.loads(self._file["header"][()])
+            index = [json.loads(row) for row in self._file["index"][()]]
+        except (OSError, KeyError, ValueError):
+            raise InputError(
+                f"{path}: not a stimulus set, or a damaged one. Copy it again, or move it away "
+                "and run `metamerlab build`."
+            ) from None
+        check_format(header, FORMAT, VERSION, self.path)
+        self.header = validate(SetHeader, header, path)
+        self.stimuli = {row["id"]: validate(Stimulus, row, path) for row in index}
+        self._rows = {key: row for row, key in enumerate(self.stimuli)}
+
+    def image(self, stimulus_id: str) -> Image:
+        """The pixels of one stimulus, checked against their hash."""
+        image: Image = self._file["images"][self._rows[stimulus_id]]
+        if pixel_hash(image) != self.stimuli[stimulus_id].pixel_sha256:
+            raise InputError(f"{self.path}: image {stimulus_id} is damaged. Copy the set again.")
+        return image
+
+    def notes(self) -> dict[str, JsonValue]:
+        """Results stored with the set, such as cue directions, by name."""
+        return {name: json.loads(note[()]) for name, note in self._file["notes"].items()}
+
+    def close(self) -> None:
+        """Release the file."""
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def digest(stimuli: Iterable[Stimulus]) -> str:
+    """One hash for the pixels of all these stimuli, whatever their order."""
+    return hashlib.sha256("".join(sorted(s.pixel_sha256 for s in stimuli)).encode()).hexdigest()
+
+
+def write_set(
+    path: Path,
+    header: SetHeader,
+    stimuli: Sequence[Stimulus],
+    pixels: Callable[[Stimulus], Image],
+    notes: Mapping[str, JsonValue] | None = None,
+) -> None:
+    """Write a set, asking `pixels` for one image at a time. `path` is replaced only when whole."""
+    shape = (*header.geometry.shape, 3) if header.color else header.geometry.shape
+    with replacing(path) as temporary, h5py.File(temporary, "w", locking=False) as file:
+        file.attrs.update(format=FORMAT, version=VERSION)
+        file["header"] = header.model_dump_json()
+        file["index"] = np.array([s.model_dump_json() for s in stimuli], dtype=h5py.string_dtype())
+        images = file.create_dataset("images", (len(stimuli), *shape), "<f4", chunks=(1, *shape))
+        for row, stimulus in enumerate(stimuli):
+            images[row] = pixels(stimulus)
+        group = file.create_group("notes")
+        for name, note in (notes or {}).items():
+            group[name] = json.dumps(note)

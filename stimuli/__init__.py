@@ -1,0 +1,1 @@
+"""Pooling models and the synthesis of their metamers."""
