@@ -1,20 +1,28 @@
-"""The records of a session log."""
+"""The session log: its records, and reading them. Times are seconds since `Header.started`."""
 
+import codecs
 import datetime
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import JsonValue
+from pydantic_core import from_json
 
+from metamerlab.errors import InputError
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.protocol_session import Comparison, CueKind
-from metamerlab.formats.schema import Record
+from metamerlab.formats.schema import Record, check_format, validate
+
+FORMAT, VERSION = "metamerlab-session", 1
+MAX_LINE_BYTES = 2**24
 
 Outcome = Literal[
-    "completed", "fixation_break", "blink", "signal_lost", "dropped_frame", "timeout", "interrupted"
-]
+    "completed", "no_fixation", "fixation_break", "blink", "signal_lost", "dropped_frame",
+    "timeout", "interrupted",
+]  # fmt: skip
 
 
 class Header(Record):
@@ -26,6 +34,7 @@ class Header(Record):
     session_id: str
     observer: str
     session: int
+    """From 1."""
     started: datetime.datetime
     seed: int
     simulated: bool
@@ -39,7 +48,12 @@ class Header(Record):
     stimulus_hash: str
     true_size_deg: tuple[float, float]
     """(width, height) of the stimuli as this rig showed them."""
+    fixation_px: tuple[float, float]
+    """(x, y) on the screen, in the coordinates of the gaze samples."""
     refresh_hz: float
+    """As measured."""
+    warnings: tuple[str, ...] = ()
+    """What the operator was told at the start, and what pilot mode let pass."""
     software: dict[str, str]
 
 
@@ -57,28 +71,44 @@ class Attempt(Record):
 
     record: Literal["attempt"] = "attempt"
     trial: int
+    """From 1 in each session. A trial keeps its number when it comes back."""
     attempt: int
+    """From 1 for each trial."""
     block: int
+    """From 1. Practice is block 0."""
     practice: bool
     condition: str
     stimulus_ms: float
     cue: CueKind
+    cue_direction_deg: float | None = None
+    """Where the pointer pointed, counterclockwise from rightward."""
     model: str
     comparison: Comparison
     image: str
     scaling: float
     stimuli: tuple[str, ...]
-    """Ids in the stimulus set, in the order shown."""
+    """Ids in the stimulus set, in the order shown. On a split screen, the second fills one half."""
     answer: int
     """The right alternative, from 0."""
     outcome: Outcome
     response: int | None
     correct: bool | None
     response_time_ms: float | None
+    """From the end of the last stimulus."""
+    early_presses: int = 0
+    """Answer keys pressed before that, which do not count."""
     flips_s: tuple[float, ...]
+    phases: tuple[tuple[str, int], ...] = ()
+    """Each phase's name and the index of its first flip."""
+    dropped_frames: int = 0
+    """Flips that came late, from the first stimulus's onset to the last one's end."""
     shown_ms: tuple[float, ...]
     """Measured duration of each stimulus."""
     gaze: GazeSummary | None
+    gaze_rows: tuple[int, int] | None = None
+    """Start and stop of this attempt's samples in the gaze file."""
+    enforced_s: tuple[float, float] | None = None
+    """When the enforcement of fixation began and ended."""
 
 
 class Event(Record):
@@ -86,6 +116,7 @@ class Event(Record):
 
     record: Literal["event"] = "event"
     kind: str
+    time_s: float = 0
     data: dict[str, JsonValue] = {}
 
 
@@ -97,3 +128,54 @@ class Session:
     header: Header
     attempts: tuple[Attempt, ...]
     events: tuple[Event, ...]
+
+
+def _lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each line's place and content, without a last line that a crash cut short."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such session log. Check the path.")
+    with path.open("rb") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
+            where = f"{path}, line {number}"
+            if len(line) == MAX_LINE_BYTES:
+                raise InputError(f"{where}: over {MAX_LINE_BYTES >> 20} MiB, so it is no record.")
+            if line.isspace():
+                continue
+            try:
+                content = from_json(line.removeprefix(codecs.BOM_UTF8))
+            except ValueError:
+                if not line.endswith(b"\n"):
+                    return
+                content = None
+            if not isinstance(content, dict):
+                raise InputError(f"{where}: not a record of a session log. Copy the file again.")
+            yield where, content
+
+
+def _records(lines: Iterator[tuple[str, dict[str, Any]]]) -> Iterator[Attempt | Event]:
+    for where, content in lines:
+        if content.get("record") == "header":
+            raise InputError(f"{where}: a second header. Keep each session in its own file.")
+        if content.get("record") == "event":
+            yield validate(Event, content, where)
+        else:
+            yield validate(Attempt, content, where)
+
+
+def stream_session(path: Path | str) -> tuple[Header, Iterator[Attempt | Event]]:
+    """A log's header, and its other records one at a time, so that memory stays flat."""
+    lines = _lines(Path(path))
+    where, first = next(lines, (str(path), {}))
+    check_format(first, FORMAT, VERSION, Path(path))
+    if first.get("record") != "header":
+        raise InputError(f"{where}: a session log starts with its header. Check the path.")
+    return validate(Header, first, where), _records(lines)
+
+
+def read_session(path: Path | str) -> Session:
+    """Read a whole log, finished or not."""
+    header, rest = stream_session(path)
+    records = list(rest)
+    attempts = tuple(record for record in records if isinstance(record, Attempt))
+    events = tuple(record for record in records if isinstance(record, Event))
+    return Session(Path(path), header, attempts, events)
