@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from metamerlab.formats.files import replacing
-from metamerlab.formats.profile_devices import KeySettings, TrackerSettings
+from metamerlab.formats.profile_devices import KeySettings, PhotodiodeSettings, TrackerSettings
 from metamerlab.formats.schema import Record, read_toml, validate
 from metamerlab.geometry import screen_pixels_per_degree
 
@@ -73,11 +73,13 @@ class LuminanceTable(Record):
     simulated: bool = False
     source: str = ""
     """The name of the file that the readings came from."""
+    verified: datetime.date | None = None
+    """When `calibrate verify` last passed."""
     luminance_cd_m2: Curve
 
     def is_old(self, today: datetime.date) -> bool:
         """Whether it is time to verify or measure again."""
-        return (today - self.date).days > OLD_CALIBRATION_DAYS
+        return (today - (self.verified or self.date)).days > OLD_CALIBRATION_DAYS
 
 
 class ChannelTables(Record):
@@ -125,6 +127,7 @@ class RigProfile(Record):
     spectra: PrimarySpectra | None = None
     tracker: TrackerSettings = TrackerSettings()
     keys: KeySettings = KeySettings()
+    photodiode: PhotodiodeSettings | None = None
 
 
 def read_profile(path: Path | str) -> RigProfile:
@@ -132,10 +135,12 @@ def read_profile(path: Path | str) -> RigProfile:
     return read_toml(RigProfile, Path(path))
 
 
-def update_profile(path: Path | str, sections: Mapping[str, Mapping[str, Any]]) -> RigProfile:
+def update_profile(
+    path: Path | str, sections: Mapping[str, Mapping[str, Any] | None]
+) -> RigProfile:
     """Set keys in a profile's sections, and keep its other keys, its comments and its order.
 
-    The file is replaced only if the result is a valid profile.
+    None removes a key or a section. The file is replaced only if the result is a valid profile.
     """
     import tomlkit
 
@@ -147,8 +152,14 @@ def update_profile(path: Path | str, sections: Mapping[str, Mapping[str, Any]]) 
         return next((written for written in table if written.lower() == key), key)
 
     for name, values in sections.items():
+        if values is None:
+            document.pop(spelling(name, document), None)
+            continue
         section = document.setdefault(spelling(name, document), tomlkit.table())
         for key, value in values.items():
+            if value is None:
+                section.pop(spelling(key, section), None)
+                continue
             if isinstance(value, list | tuple):
                 rows = [value[k : k + 8] for k in range(0, len(value), 8)]
                 lines = "".join(f"    {', '.join(map(repr, row))},\n" for row in rows)
