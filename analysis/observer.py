@@ -11,7 +11,8 @@ from metamerlab.psychometric import CHANCE, Link, proportion_correct, sensitivit
 
 LOG_SCALING, LOG_GAIN, LAPSE = range(3)
 GAINS = (0.01, 100.0)
-MAX_LAPSE = 0.2
+MAX_LAPSE = 0.1
+"""With two alternatives, 5% errors. A higher limit lets a step pass for a gradual rise."""
 ATTENTIVE_GAIN = 1.0
 """The least gain that is assumed when guessing throughout is turned into a bound."""
 CHANCE_CUTOFF = 5.991464547107979

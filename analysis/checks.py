@@ -1,0 +1,87 @@
+"""Checks of each observer for response bias, and for learning across blocks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from metamerlab.analysis.trials import NEVER_POOLED, Group, Labels, Trials
+
+ALPHA = 0.01
+"""Stricter than usual, since every observer is tested twice."""
+
+
+@dataclass(frozen=True)
+class ObserverCheck:
+    """What could distort one observer's curve. A test is None where the data lack its columns."""
+
+    labels: Labels
+    response_shares: tuple[float, ...]
+    """How often each alternative was chosen."""
+    bias_p: float | None
+    """Of the test that accuracy is the same whichever alternative is right."""
+    learning: float | None
+    """The change in proportion correct from the first block to the last, at equal stimuli."""
+    learning_p: float | None
+    notes: tuple[str, ...]
+
+
+def check_observers(trials: Trials) -> tuple[ObserverCheck, ...]:
+    """Test each observer, wherever the data have ``answer`` or ``block`` or ``session``."""
+    columns = [name for name in ("observer", "task", "simulated", "pilot") if name in trials.rows]
+    checks = []
+    for group in Group({}, trials.rows).split(columns):
+        bias_p, (learning, learning_p) = _bias(group.rows), _learning(group.rows)
+        if bias_p is None and learning is None:
+            continue
+        notes = []
+        if bias_p is not None and bias_p < ALPHA:
+            notes.append("Responses are biased toward one alternative, which lowers the gain.")
+        if learning is not None and learning_p is not None and learning_p < ALPHA:
+            notes.append(
+                f"Accuracy {'rose' if learning > 0 else 'fell'} by {abs(learning):.0%} across "
+                "blocks. Compare early and late ones with --compare block or --compare session."
+            )
+        shares: tuple[float, ...] = ()
+        if "response" in group.rows:
+            chosen = group.rows.groupby("response", observed=True)["n_trials"].sum()
+            shares = tuple((chosen / chosen.sum()).tolist())
+        checks.append(ObserverCheck(group.labels, shares, bias_p, learning, learning_p, (*notes,)))
+    return tuple(checks)
+
+
+def _bias(rows: pd.DataFrame) -> float | None:
+    if "answer" not in rows:
+        return None
+    sums = rows.groupby("answer", observed=True)[["n_correct", "n_trials"]].sum()
+    k, n = sums.to_numpy().T
+    if len(n) < 2:
+        return None
+    p = k.sum() / n.sum()
+    return float(chdtrc(len(n) - 1, ((k - n * p) ** 2 / n).sum() / max(p * (1 - p), 1e-12)))
+
+
+def _learning(rows: pd.DataFrame) -> tuple[float | None, float | None]:
+    """Mantel's test of trend within strata, so that an adaptive or blocked order cannot mimic it."""
+    order = [name for name in ("session", "block") if name in rows and _ordered(rows[name])]
+    if not order:
+        return None, None
+    time = rows.groupby(order, observed=True).ngroup().to_numpy(float)
+    strata = [name for name in (*NEVER_POOLED, "condition", "image", "scaling") if name in rows]
+    stratum = rows.groupby(strata, observed=True, dropna=False).ngroup().to_numpy()
+    k, n = rows["n_correct"].to_numpy(), rows["n_trials"].to_numpy()
+    total = np.bincount(stratum, n)
+    time = time / max(time.max(), 1)
+    time = time - (np.bincount(stratum, n * time) / total)[stratum]
+    p, spread = np.bincount(stratum, k) / total, np.bincount(stratum, n * time**2)
+    variance = (p * (1 - p) * spread * total / np.maximum(total - 1, 1)).sum()
+    if variance < 1e-9:
+        return None, None
+    score = float(k @ time)
+    return score / float(spread.sum()), float(chdtrc(1, score**2 / variance))
+
+
+def _ordered(column: "pd.Series[int]") -> bool:
+    """Names sort by their spelling, which says nothing about time."""
+    return all(not isinstance(value, str) for value in column.unique().tolist())

@@ -1,0 +1,219 @@
+"""Does a condition move the critical scaling, or only the gain?"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtrc
+
+from metamerlab.analysis import observer
+from metamerlab.analysis.likelihood import Array, Counts, Interval, Points, Problem, closed_exp
+from metamerlab.analysis.trials import Data, Group, Labels, Trials, groups, read_trials
+from metamerlab.errors import InputError
+from metamerlab.psychometric import Link
+
+SCALING_SHIFT, GAIN_SHIFT = 3, 4
+"""They follow the reference condition's three parameters, and are logarithms of ratios."""
+_SHIFTS = np.array([-7, -3, -1.5, -0.8, -0.4, -0.15, 0, 0.15, 0.4, 0.8, 1.5, 3, 7])
+_MODELS = {"separate": 2, "shared critical scaling": 1, "shared gain": 1, "shared": 0}
+
+
+@dataclass(frozen=True)
+class Change:
+    """One parameter in a condition, over the same in the reference condition."""
+
+    ratio: float | None
+    """None where the interval is open."""
+    interval: Interval
+    p: float
+    """Of the likelihood-ratio test against sharing this parameter."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two conditions fitted together, with one lapse rate."""
+
+    labels: Labels
+    column: str
+    reference: str | float
+    condition: str | float
+    n_trials: int
+    critical_scaling: Change
+    gain: Change
+    aic: dict[str, float]
+    """Of the four models that share or separate the two parameters, less the smallest."""
+    conclusion: str
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class PairSolution:
+    """The joint fits of several pairs of data sets."""
+
+    problem: Problem
+    pool: Array
+    best: Points
+    deviance: Array
+    """(data sets, 4): nothing shared, the critical scaling, the gain, and both."""
+    above_chance: NDArray[np.bool_]
+    """In both conditions."""
+
+    def p_value(self, shift: int) -> Array:
+        """Of the test that `SCALING_SHIFT` or `GAIN_SHIFT` is zero."""
+        return np.asarray(chdtrc(1, (self.deviance[:, shift - 2] - self.deviance[:, 0]).clip(0)))
+
+    def interval(self, shift: int) -> Array:
+        """Its 95% interval, as (data sets, 2)."""
+        profile = self.problem.profile(shift, np.tile(_SHIFTS, (len(self.pool), 1)), self.pool, 3)
+        return self.problem.interval(shift, profile, self.best)
+
+
+def _predict(parameters: Array, scalings: Array, link: Link, split: int) -> Array:
+    shifted = parameters[..., :3].copy()
+    shifted[..., :2] += parameters[..., 3:]
+    parts = (parameters, scalings[..., :split]), (shifted, scalings[..., split:])
+    return np.concatenate([observer.predict(*part, link) for part in parts], axis=-1)
+
+
+def solve_pair(first: Counts, second: Counts, link: Link, lapse: float | None) -> PairSolution:
+    """Fit two conditions with each parameter shared and separate."""
+    a, b = (observer.solve(counts, link, lapse) for counts in (first, second))
+    limit = np.full((len(first.levels), 2), _SHIFTS[-1])
+    problem = Problem(
+        partial(_predict, link=link, split=first.levels.shape[1]),
+        Counts(*(np.concatenate(pair, axis=1) for pair in zip(first, second, strict=True))),
+        np.hstack([np.minimum(a.problem.low, b.problem.low), -limit]),
+        np.hstack([np.maximum(a.problem.high, b.problem.high), limit]),
+    )
+
+    def joint(one: Array, other: Array) -> Array:
+        return np.concatenate([one, (other - one)[..., :2]], axis=-1)
+
+    # Each condition's own ridge gives the starts, paired along the grid and with the other's best.
+    one, other = (s.ridge.parameters[:, _spread(s.ridge.deviance.shape[1])] for s in (a, b))
+    best_one, best_other = (np.broadcast_to(s.best.parameters, one.shape) for s in (a, b))
+    pairs = (
+        (a.best.parameters, b.best.parameters),
+        (one, other),
+        (one, best_other),
+        (best_one, other),
+    )
+    pool = np.concatenate([joint(*pair) for pair in pairs], axis=1)
+    zero = np.zeros((len(pool), 1))
+    same_scaling, same_gain = (
+        problem.profile(k, zero, pool, 6) for k in (SCALING_SHIFT, GAIN_SHIFT)
+    )
+    starts = np.concatenate([same_scaling.parameters, same_gain.parameters, pool[:, :1]], axis=1)
+    same = problem.climb(starts * [1, 1, 1, 0, 0], hold=[SCALING_SHIFT, GAIN_SHIFT]).best()
+    same_scaling, same_gain = same_scaling.join(same).best(), same_gain.join(same).best()
+    best = problem.climb(starts).join(same).best()
+    fits = best, same_scaling, same_gain, same
+    pool = np.concatenate([pool, *(points.parameters for points in fits)], axis=1)
+    deviance = np.hstack([points.deviance for points in fits])
+    return PairSolution(problem, pool, best, deviance, a.above_chance & b.above_chance)
+
+
+def _spread(length: int) -> NDArray[np.intp]:
+    return np.linspace(0, length - 1, 24).round().astype(np.intp)
+
+
+def conditions(trials: Trials, group: Group, column: str, reference: object = None) -> list[Group]:
+    """A group's conditions, with the reference first: as given, or the protocol's first."""
+    found = list(group.split([column]))
+    if reference is None and column == "condition" and trials.logs:
+        order = [condition.name for condition in trials.logs[0].header.protocol.conditions]
+        rank = {name: position for position, name in enumerate(order)}
+        found.sort(key=lambda part: rank.get(str(part.labels[column]), len(order)))
+    elif reference is None and column == "cue":
+        found.sort(key=lambda part: part.labels[column] != "uncued")
+    elif reference is not None:
+        found.sort(key=lambda part: not _is(part.labels[column], reference))
+        if not _is(found[0].labels[column], reference):
+            have = ", ".join(str(part.labels[column]) for part in found)
+            raise InputError(f"{trials.source}: no {column} is '{reference}'. There are: {have}.")
+    return found
+
+
+def _is(value: object, wanted: object) -> bool:
+    return str(wanted) in (str(value), str(value).removesuffix(".0")) or value == wanted
+
+
+def compare(
+    data: Data,
+    column: str = "condition",
+    *,
+    reference: object = None,
+    task: str | None = None,
+    by: Sequence[str] | str = (),
+    lapse: float | None = None,
+    link: str | None = None,
+) -> tuple[Comparison, ...]:
+    """Compare each value of `column` with the `reference` value, within each group.
+
+    The reference is the protocol's first condition, or else the smallest value. The other
+    parameters are those of `fit`.
+    """
+    by = [by] if isinstance(by, str) else by
+    trials = read_trials(data, task=task, columns=[*by, column])
+    column, results = trials.column(column), []
+    for group in groups(trials, by):
+        base, *others = conditions(trials, group, column, reference)
+        for other in others:
+            pair = solve_pair(base.counts(), other.counts(), group.link(link), group.lapse(lapse))
+            results.append(_describe(pair, group, column, base, other))
+    if not results:
+        raise InputError(
+            f"{trials.source}: no group has two values of '{column}' to compare. Models, tasks "
+            "and comparisons are always fitted apart: compare their intervals from `fit`."
+        )
+    return tuple(results)
+
+
+def _describe(
+    pair: PairSolution, group: Group, column: str, base: Group, other: Group
+) -> Comparison:
+    def change(shift: int) -> Change:
+        ends = pair.interval(shift)[0] if pair.above_chance[0] else np.array([-np.inf, np.inf])
+        ratio = math.exp(pair.best.parameters[0, 0, shift]) if np.isfinite(ends).all() else None
+        return Change(ratio, closed_exp(ends), float(pair.p_value(shift)[0]))
+
+    scaling, gain = change(SCALING_SHIFT), change(GAIN_SHIFT)
+    aic = pair.deviance[0] + 2 * np.array(list(_MODELS.values()))
+    conclusion = conclude(scaling.interval, gain.interval)
+    if not pair.above_chance[0]:
+        conclusion = "A condition is not reliably above chance, so the two cannot be compared."
+    notes = []
+    if observers := group.varying("observer").get("observer"):
+        notes.append(
+            f"Pools {observers} observers, whose differences can pass for a shift. "
+            "Add --by observer, or --hierarchical."
+        )
+    return Comparison(
+        labels=group.labels,
+        column=column,
+        reference=base.labels[column],
+        condition=other.labels[column],
+        n_trials=int(pair.problem.counts.n_trials.sum()),
+        critical_scaling=scaling,
+        gain=gain,
+        aic=dict(zip(_MODELS, (aic - aic.min()).tolist(), strict=True)),
+        conclusion=conclusion,
+        notes=tuple(notes),
+    )
+
+
+def conclude(scaling: Interval, gain: Interval) -> str:
+    """What the intervals of the two ratios show, in words."""
+
+    def direction(interval: Interval) -> str | None:
+        return "higher" if (interval[0] or 0) > 1 else "lower" if (interval[1] or 2) < 1 else None
+
+    moved, scaled = direction(scaling), direction(gain)
+    first = (
+        f"The critical scaling is {moved}" if moved else "No shift in critical scaling was found"
+    )
+    second = f"the gain is {scaled}" if scaled else "no change in gain was found"
+    return f"{first}; {second}."

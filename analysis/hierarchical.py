@@ -1,0 +1,252 @@
+"""Estimates that generalize: observer, image and condition effects fitted together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from metamerlab.analysis import observer
+from metamerlab.analysis.comparison import conclude, conditions
+from metamerlab.analysis.fitting import Progress, locate
+from metamerlab.analysis.likelihood import Array, Interval
+from metamerlab.analysis.physiology import consistent_areas
+from metamerlab.analysis.trials import Data, Group, Labels, groups, read_trials
+from metamerlab.errors import InputError
+from metamerlab.psychometric import Link
+
+if TYPE_CHECKING:
+    from metamerlab.analysis.posterior import Model, Posterior
+
+PRIOR_LOG_SCALING = {"luminance": -4.0, "energy": -1.38}
+"""Broderick et al.'s prior means. Any other model's is the middle of its tested scalings."""
+PRIOR_LOG_GAIN = 1.6
+MAX_R_HAT, MIN_EFFECTIVE_SAMPLES, MAX_DIVERGENT_SHARE = 1.01, 400, 0.002
+MAX_CELLS, MAX_CONDITIONS, MAX_STORED = 200_000, 20, 10**8
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A posterior median with its central 95% interval."""
+
+    value: float | None
+    """None for a critical scaling that its own trials cannot locate."""
+    interval: Interval
+
+
+@dataclass(frozen=True)
+class Level:
+    """The parameters of one observer, image or condition."""
+
+    name: str | float
+    critical_scaling: Estimate
+    gain: Estimate
+    lapse: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A condition over the reference condition, in the population."""
+
+    reference: str | float
+    condition: str | float
+    critical_scaling: Estimate
+    gain: Estimate
+    conclusion: str
+
+
+@dataclass(frozen=True)
+class HierarchicalFit:
+    """One group's posterior. Where `reason` is set, nothing was sampled."""
+
+    labels: Labels
+    n_trials: int
+    link: Link
+    critical_scaling: float | None
+    """In the population of observers and images, averaged over conditions."""
+    critical_scaling_interval: Interval
+    reason: str | None = None
+    gain: float | None = None
+    gain_interval: Interval = (None, None)
+    tested: Level | None = None
+    """The average of the observers and images that were tested, which is known more exactly."""
+    consistent_with: tuple[str, ...] = ()
+    observers: tuple[Level, ...] = ()
+    images: tuple[Level, ...] = ()
+    conditions: tuple[Level, ...] = ()
+    contrasts: tuple[Contrast, ...] = ()
+    spreads: tuple[Level, ...] = ()
+    """Standard deviations of the logarithms, between observers and between images."""
+    chains: int = 0
+    draws: int = 0
+    r_hat: float | None = None
+    """The worst over all parameters, like `effective_samples`."""
+    effective_samples: float | None = None
+    divergences: int = 0
+    converged: bool = False
+    notes: tuple[str, ...] = ()
+
+
+def fit_hierarchical(
+    data: Data,
+    *,
+    task: str | None = None,
+    by: Sequence[str] | str = (),
+    compare: str | None = None,
+    reference: object = None,
+    lapse: float | None = None,
+    link: str | None = None,
+    chains: int = 4,
+    draws: int = 1000,
+    rng: np.random.Generator | None = None,
+    progress: Progress | None = None,
+) -> tuple[HierarchicalFit, ...]:
+    """Sample the hierarchical model of each group.
+
+    Parameters
+    ----------
+    data, task, by, lapse, link
+        As for `fit`.
+    compare, reference
+        The column whose values get condition effects (``condition`` by default), and the value
+        that the others are compared with.
+    chains, draws
+        Each chain keeps `draws` draws, after half as many to warm up.
+    """
+    from metamerlab.analysis.posterior import sample
+
+    if not (2 <= chains <= 64 and 20 <= draws <= 100_000):
+        raise InputError("Use 2 to 64 chains, with 20 to 100,000 draws each.")
+    by = [by] if isinstance(by, str) else by
+    trials = read_trials(data, task=task, columns=[*by, *filter(None, [compare])])
+    column = trials.column(compare) if compare else "condition"
+    found, fits, rng = groups(trials, by), [], rng or np.random.default_rng(0)
+    for done, group in enumerate(found):
+        if progress:
+            progress(done, len(found))
+        settings = group.link(link), group.lapse(lapse)
+        common = group.labels, int(group.rows["n_trials"].sum()), settings[0]
+        _, interval, reason = locate(group.counts(), *settings)
+        if reason:  # The prior would close the interval, and pass for a measurement.
+            fits.append(HierarchicalFit(*common, None, interval, reason))
+            continue
+        parts = conditions(trials, group, column, reference) if column in group.rows else [group]
+        model = build_model(group, parts, *settings)
+        if chains * draws * 4 * sum(family.size for family in model.families) > MAX_STORED:
+            raise InputError(f"{trials.source}: too many effects for so many draws. Lower --draws.")
+        posterior = sample(model, chains, draws, rng)
+        fits.append(_summarize(posterior, group, parts, column, settings, (chains, draws)))
+    if progress:
+        progress(len(found), len(found))
+    return tuple(fits)
+
+
+def build_model(group: Group, parts: Sequence[Group], link: Link, lapse: float | None) -> "Model":
+    """The numpyro model of a group whose conditions are `parts`."""
+    from metamerlab.analysis.posterior import Cells, Model
+
+    rows = group.rows[["scaling", "n_correct", "n_trials"]].assign(condition=0)
+    for number, part in enumerate(parts):
+        rows.loc[part.rows.index, "condition"] = number
+    for name in ("observer", "image"):
+        rows[name] = pd.factorize(group.rows[name], sort=True)[0] if name in group.rows else 0
+    keys = ["observer", "image", "condition"]
+    cells = rows.groupby([*keys, "scaling"], as_index=False).sum()
+    if len(cells) > MAX_CELLS or len(parts) > MAX_CONDITIONS:
+        raise InputError(
+            f"{len(parts)} conditions and {len(cells):,} cells are over the hierarchical model's "
+            f"limits of {MAX_CONDITIONS} and {MAX_CELLS:,}. Divide the data with --by."
+        )
+    counts = group.counts()
+    middle = float(np.log(counts.levels[0, [0, -1]]).mean())
+    prior = [PRIOR_LOG_SCALING.get(str(group.labels.get("model")), middle), PRIOR_LOG_GAIN]
+    arrays = {name: cells[name].to_numpy() for name in cells.columns}
+    guess = observer.solve(counts, link, lapse).best.parameters[0, 0]
+    return Model(Cells(**arrays), link, lapse, np.array(prior), guess)
+
+
+def _estimate(draws: Array, known: bool = True) -> Estimate:
+    low, middle, high = np.quantile(draws, [0.025, 0.5, 0.975]).tolist()
+    return Estimate(middle if known else None, (low, high))
+
+
+def _summarize(
+    posterior: "Posterior",
+    group: Group,
+    parts: Sequence[Group],
+    column: str,
+    settings: tuple[Link, float | None],
+    shape: tuple[int, int],
+) -> HierarchicalFit:
+    def level(part: Group, name: str, logs: Array, lapse: Array | None = None) -> Level:
+        known = locate(part.counts(), *settings)[2] is None
+        scaling, gain = _estimate(np.exp(logs[:, 0]), known), _estimate(np.exp(logs[:, 1]))
+        rate = None if lapse is None else _estimate(lapse)
+        return Level(part.labels.get(name, name), scaling, gain, rate)
+
+    def family(name: str, lapses: Array | None = None) -> tuple[Level, ...]:
+        members = group.split([name]) if name in group.rows else [group]
+        effects = posterior.effects.get(name, np.zeros((1, 1, 2)))
+        return tuple(
+            level(
+                part,
+                name,
+                posterior.tested + effects[:, k],
+                *[] if lapses is None else [lapses[:, k]],
+            )
+            for k, part in enumerate(members)
+        )
+
+    population = posterior.population
+    shown = [level(part, column, population[:, k]) for k, part in enumerate(parts)]
+    contrasts = []
+    for k, other in enumerate(shown[1:], 1):
+        ratios = np.exp(population[:, k] - population[:, 0])
+        scaling, gain = _estimate(ratios[:, 0]), _estimate(ratios[:, 1])
+        conclusion = conclude(scaling.interval, gain.interval)
+        if None in (shown[0].critical_scaling.value, other.critical_scaling.value):
+            scaling = Estimate(None, (None, None))
+            conclusion = "One condition's trials cannot locate its critical scaling."
+        contrasts.append(Contrast(shown[0].name, other.name, scaling, gain, conclusion))
+    scaling, gain = (_estimate(draws) for draws in np.exp(population.mean(1)).T)
+
+    converged = (
+        posterior.r_hat < MAX_R_HAT
+        and posterior.effective_samples >= MIN_EFFECTIVE_SAMPLES
+        and posterior.divergences <= MAX_DIVERGENT_SHARE * len(population)
+    )
+    notes = [
+        f"NOT CONVERGED: do not report these estimates. R-hat should be under {MAX_R_HAT}, the "
+        f"effective samples at least {MIN_EFFECTIVE_SAMPLES}, and divergences rare. Raise --draws."
+    ] * (not converged)
+    if single := [name for name in ("observer", "image") if name not in posterior.effects]:
+        notes.append(
+            f"The data tell no two {'s or '.join(single)}s apart, so it holds only for those tested."
+        )
+    return HierarchicalFit(
+        labels=group.labels,
+        n_trials=int(group.rows["n_trials"].sum()),
+        link=settings[0],
+        critical_scaling=scaling.value,
+        critical_scaling_interval=scaling.interval,
+        gain=gain.value,
+        gain_interval=gain.interval,
+        tested=level(group, "tested", posterior.tested),
+        consistent_with=consistent_areas(scaling.interval),
+        observers=family("observer", posterior.lapse),
+        images=family("image") if "image" in posterior.effects else (),
+        conditions=tuple(shown) if contrasts else (),
+        contrasts=tuple(contrasts),
+        spreads=tuple(
+            Level(name, _estimate(s[:, 0]), _estimate(s[:, 1]))
+            for name, s in posterior.spreads.items()
+        ),
+        chains=shape[0],
+        draws=shape[1],
+        r_hat=posterior.r_hat,
+        effective_samples=posterior.effective_samples,
+        divergences=posterior.divergences,
+        converged=converged,
+        notes=tuple(notes),
+    )

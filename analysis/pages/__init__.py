@@ -1,0 +1,1 @@
+"""The results page and the stimulus page. Neither makes any outside request."""

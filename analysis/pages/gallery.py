@@ -1,0 +1,103 @@
+"""The report's pictures: photographs beside their metamers."""
+
+import io
+from dataclasses import dataclass
+from pathlib import Path
+
+from metamerlab.analysis.pages.rendering import data_url, flaws, model_name, picture, targets
+from metamerlab.analysis.trials import Trials
+from metamerlab.errors import InputError
+from metamerlab.formats.selection import select
+from metamerlab.formats.stimulus_set import Stimulus, StimulusSet, digest
+
+PHOTOGRAPHS, SCALINGS, LONGEST_PX = 4, 11, 520
+"""The most that are shown for each model. `browse` shows the rest."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    """One picture."""
+
+    url: str
+    caption: str
+    flaws: list[str]
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """One model's metamers, with a row of tiles for each of a few photographs."""
+
+    model: str
+    used: bool
+    """Whether any trial showed this model."""
+    stimuli: list[Stimulus]
+    rows: dict[str, list[Tile]]
+
+    @property
+    def summary(self) -> str:
+        """How many metamers there are, and how good they are."""
+        qualities = [s.quality for s in self.stimuli if s.quality]
+        text = f"{len(self.stimuli):,} in the set"
+        if qualities:
+            text += (
+                f"; worst band error {max(q.band_error for q in qualities):.2%}"
+                f"; {sum(not q.converged for q in qualities)} not converged"
+                f"; {sum(q.near_copy for q in qualities)} near-copies"
+            )
+        return text + "."
+
+
+def shelves(trials: Trials, given: Path | None) -> tuple[list[Shelf], list[str]]:
+    """The stimuli of the set that was given, or of those that the logs name, and any warnings."""
+    logs_by_set = {given.resolve(): list(trials.logs)} if given else {}
+    for log in () if given else trials.logs:
+        path = log.path.parent / log.header.stimulus_set.replace("\\", "/")
+        logs_by_set.setdefault(path.resolve(), []).append(log)
+    found, warnings = [], []
+    for path, logs in logs_by_set.items():
+        if not given and not path.is_file():
+            warnings.append(f"The stimulus set {path.name} was not found. Name it with --stimuli.")
+            continue
+        with StimulusSet(path) as stored:
+            shown: dict[str, Stimulus] = {}
+            for header in {log.header.stimulus_hash: log.header for log in logs}.values():
+                try:
+                    stimuli = select(header.protocol.stimuli, stored).stimuli
+                except InputError:
+                    stimuli = []
+                shown |= {stimulus.id: stimulus for stimulus in stimuli}
+                if digest(stimuli) != header.stimulus_hash:
+                    warnings.append(
+                        f"{path.name} no longer holds the very pixels that {header.observer} saw."
+                    )
+            found += _of_set(stored, {s.recipe for s in shown.values()} if logs else None)
+    return found, warnings
+
+
+def _of_set(stored: StimulusSet, recipes_shown: set[str] | None) -> list[Shelf]:
+    by_model: dict[tuple[str, str], list[Stimulus]] = {}
+    for stimulus in stored.stimuli.values():
+        if stimulus.model:
+            by_model.setdefault((model_name(stimulus), stimulus.recipe), []).append(stimulus)
+    originals, found = targets(stored.stimuli.values()), []
+    for (name, recipe), stimuli in by_model.items():
+        rows = {}
+        for source in list(dict.fromkeys(s.source for s in stimuli))[:PHOTOGRAPHS]:
+            # Of a scaling's seeds, a flawed one is the one to see.
+            ranked = sorted(stimuli, key=lambda s: (s.scaling or 0, bool(flaws(s)), -(s.seed or 0)))
+            chosen = list({s.scaling: s for s in ranked if s.source == source}.values())
+            chosen = chosen[:: -(-len(chosen) // SCALINGS)]
+            original = [originals[chosen[0].id]] if chosen[0].id in originals else []
+            rows[source] = [_tile(stored, stimulus) for stimulus in original + chosen]
+        found.append(Shelf(name, recipes_shown is None or recipe in recipes_shown, stimuli, rows))
+    return sorted(found, key=lambda shelf: not shelf.used)
+
+
+def _tile(stored: StimulusSet, stimulus: Stimulus) -> Tile:
+    kind = "png" if max(stored.header.geometry.shape) <= LONGEST_PX else "jpeg"
+    file = io.BytesIO()
+    picture(stored.image(stimulus.id), LONGEST_PX).save(file, kind, quality=90)
+    caption = f"scaling {stimulus.scaling:g}" if stimulus.scaling else stimulus.model
+    return Tile(
+        data_url(file.getvalue(), f"image/{kind}"), caption or "photograph", flaws(stimulus)
+    )

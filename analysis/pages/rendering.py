@@ -1,0 +1,74 @@
+"""What both pages share: templates, display-encoded pictures, and a set's metamers by photograph."""
+
+import base64
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from PIL import Image as Pillow
+
+from metamerlab.calibration.luminance import SRGB, DisplayTable
+from metamerlab.formats.files import replacing
+from metamerlab.formats.stimulus_set import Image, Stimulus
+
+
+def render(template: str, path: Path, **values: object) -> None:
+    """Write a page. Everything that is put into it is escaped."""
+    loader = FileSystemLoader(Path(__file__).with_name("templates"))
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    with replacing(path) as temporary:
+        temporary.write_text(environment.get_template(template).render(values), encoding="utf-8")
+
+
+def data_url(content: bytes, media_type: str) -> str:
+    """A file, inside a link."""
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+@cache
+def _srgb() -> DisplayTable:
+    return DisplayTable(SRGB)
+
+
+def picture(image: Image, longest_px: int | None = None) -> Pillow.Image:
+    """Linear luminance as an sRGB picture. It is reduced, if need be, by averaging light."""
+    factor = -(-max(image.shape[:2]) // longest_px) if longest_px else 1
+    if factor > 1:
+        planes = np.moveaxis(np.atleast_3d(image), 2, 0)
+        reduced = [np.asarray(Pillow.fromarray(plane).reduce(factor)) for plane in planes]
+        image = np.stack(reduced, axis=-1) if image.ndim == 3 else reduced[0]
+    return Pillow.fromarray(_srgb().encode(image))
+
+
+def model_name(stimulus: Stimulus) -> str:
+    """What the protocol calls a stimulus's model, or an empty string if it has none."""
+    return str(stimulus.settings.get("name") or stimulus.model) if stimulus.model else ""
+
+
+def flaws(stimulus: Stimulus) -> list[str]:
+    """Why a metamer should not be trusted."""
+    if (quality := stimulus.quality) is None:
+        return []
+    return ["not converged"] * (not quality.converged) + ["near-copy"] * quality.near_copy
+
+
+def targets(stimuli: Iterable[Stimulus]) -> dict[str, Stimulus]:
+    """The original of each stimulus that was made from one, by id."""
+    originals: dict[tuple[str, str], list[Stimulus]] = {}
+    made = []
+    for stimulus in stimuli:
+        if stimulus.model is None:
+            originals.setdefault((stimulus.source, stimulus.source_sha256), []).append(stimulus)
+        else:
+            made.append(stimulus)
+    found = {}
+    for stimulus in made:
+        # A set may hold a photograph under several settings. Every model keeps the mean luminance.
+        if candidates := originals.get((stimulus.source, stimulus.source_sha256)):
+            gaps = [abs(other.mean_luminance - stimulus.mean_luminance) for other in candidates]
+            found[stimulus.id] = candidates[gaps.index(min(gaps))]
+    return found

@@ -1,0 +1,152 @@
+"""Session logs, tables and DataFrames as rows of one shape.
+
+Every row has its level (usually ``scaling``), ``n_correct`` and ``n_trials``. Labels are
+categorical, so that a million rows take little memory.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from metamerlab.errors import InputError
+from metamerlab.formats.session import Attempt, Event, Header, stream_session
+from metamerlab.formats.tables import Table, column_key, read_table
+
+LABELS = {
+    "observer": ("observer", "subject", "participant"),
+    "image": ("image", "image_name"),
+    **{n: (n,) for n in ("model", "task", "comparison", "condition", "outcome", "recipe")},
+}
+"""Columns that are always text, and the names that a table may give them."""
+FLAGS = ("simulated", "pilot", "practice")
+MEASURES = (
+    "response_time_ms", "max_deviation_deg", "lost_share", "timing_error_ms", "dropped_frames",
+)  # fmt: skip
+_ORDER = ("session", "block", "answer", "response")
+_SCORES = ("correct", "n_correct", "chosen", "n_chosen")
+_ATTEMPT = (
+    "block", "practice", "condition", "stimulus_ms", "cue", "model", "comparison", "image",
+    "scaling", "answer", "outcome", "response", "response_time_ms", "dropped_frames",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Log:
+    """A session log without its attempts."""
+
+    path: Path
+    header: Header
+    events: tuple[Event, ...]
+
+
+def log_rows(path: Path) -> tuple[Log, pd.DataFrame]:
+    """One row for each attempt in a session log."""
+    header, records = stream_session(path)
+    events, rows = [], []
+    for record in records:
+        if isinstance(record, Event):
+            events.append(record)
+        else:
+            rows.append((*(getattr(record, name) for name in _ATTEMPT), *_measured(record)))
+    derived = ["n_correct", "max_deviation_deg", "lost_share", "timing_error_ms"]
+    frame = pd.DataFrame(rows, columns=[*_ATTEMPT, *derived])
+    frame = frame.astype(dict.fromkeys(["scaling", "n_correct", "response", *MEASURES], float))
+    protocol, stimuli = header.protocol, header.protocol.stimuli
+    frame = frame.assign(
+        n_trials=1.0,
+        observer=header.observer,
+        session=header.session,
+        session_id=header.session_id,
+        simulated=header.simulated,
+        pilot=header.pilot,
+        protocol=protocol.name,
+        task=protocol.task.kind,
+        recipe=frame["model"].map({m.name: stimuli.recipe(m) for m in stimuli.models}),
+        protocol_link=protocol.analysis.link or "",
+        protocol_lapse=np.nan if protocol.analysis.lapse is None else protocol.analysis.lapse,
+    )
+    return Log(path, header, tuple(events)), frame
+
+
+def _measured(attempt: Attempt) -> tuple[float | None, ...]:
+    gaze = attempt.gaze
+    return (
+        attempt.correct,
+        gaze.max_deviation_deg if gaze else None,
+        gaze.lost_samples / gaze.samples if gaze and gaze.samples else None,
+        max((abs(shown - attempt.stimulus_ms) for shown in attempt.shown_ms), default=None),
+    )
+
+
+def as_table(
+    data: Path | str | pd.DataFrame, expect: Sequence[str], keep: Sequence[str] | None
+) -> Table:
+    """Read a file, or view a DataFrame as a table, so that both are checked in the same way."""
+    if not isinstance(data, pd.DataFrame):
+        return read_table(data, expect, keep=keep)
+    frame = data.reset_index(drop=not any(data.index.names) or data.index.name in data)
+    names = tuple(map(str, frame.columns))
+    keys = set(map(column_key, names if keep is None else keep))
+    cells = {}
+    for position in (k for k, name in enumerate(names) if column_key(name) in keys):
+        codes, values = pd.factorize(frame.iloc[:, position])
+        cells[position] = np.array([*map(str, values), ""], dtype=object)[codes]
+    rows = range(len(frame))
+    return Table(Path("DataFrame"), names, pd.DataFrame(cells, rows, dtype=object), False)
+
+
+def labels(table: Table, name: str) -> pd.Categorical:
+    """A column to group by: numbers if every cell is plainly one, and text otherwise."""
+    text = table.text(name)
+    if not all(re.fullmatch(r"-?(0|[1-9]\d{0,14})([.,]\d+)?", cell) for cell in text.categories):
+        return text
+    numbers = table.numbers(name)
+    return pd.Categorical(numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers)
+
+
+def table_rows(
+    data: Path | pd.DataFrame, level: str, columns: Sequence[str] | None
+) -> pd.DataFrame:
+    """The rows of a table of trials or counts, with the known columns and those in `columns`."""
+    aliases = [alias for names in LABELS.values() for alias in names]
+    known = [level, *_SCORES, "n_trials", *aliases, *FLAGS, *MEASURES, *_ORDER]
+    table = as_table(data, known[:6], None if columns is None else [*known, *columns])
+    rows: dict[str, object] = {level: table.numbers(level)}
+    if level == "scaling":
+        scalings = table.numbers(level)
+        table.refuse(level, scalings <= 0, "is no scaling. It must be above 0")
+        table.refuse(level, (scalings < 1e-6) | (scalings > 1e6), "is out of range. Correct it")
+    rows["n_correct"], rows["n_trials"], rows["choice"] = _scores(table)
+    rows |= {name: table.text(found) for name in LABELS if (found := table.find(*LABELS[name]))}
+    rows |= {name: table.booleans(name) == 1 for name in FLAGS if table.find(name)}
+    rows |= {name: table.numbers(name, missing=True) for name in MEASURES if table.find(name)}
+    taken = {column_key(name) for name in [*rows, *_SCORES]}
+    for name in [*_ORDER, *(filter(None, table.columns) if columns is None else columns)]:
+        if column_key(name) not in taken and (name not in _ORDER or table.find(name)):
+            taken.add(column_key(name))
+            rows[name] = table.text(name) if name.lower() in aliases else labels(table, name)
+    return pd.DataFrame(rows)
+
+
+def _scores(table: Table) -> tuple[object, object, bool]:
+    """Successes and trials, and whether the successes are choices rather than right answers."""
+    counted = table.find("n_correct", "n_chosen")
+    name = counted or table.require(*_SCORES)
+    choice = "chosen" in name.lower()
+    if not counted:
+        if table.find("n_trials"):
+            raise InputError(
+                f"{table.path}: '{name}' beside 'n_trials' could be single trials or counts. "
+                "Rename it 'n_correct' for counts, or remove 'n_trials'."
+            )
+        return table.booleans(name, missing=True), 1.0, choice
+    successes, trials = table.numbers(name), table.numbers("n_trials")
+    for column, values in ((name, successes), ("n_trials", trials)):
+        bad = (values < 0) | (values % 1 != 0) | (values > 1e9)
+        table.refuse(column, bad, "is no count. Give a whole number from 0 to a billion")
+    table.refuse(name, successes > trials, "is more than that row's n_trials. Correct it")
+    return successes, trials, choice

@@ -1,0 +1,200 @@
+"""Results as JSON records, as flat tables and as text."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from metamerlab.analysis.checks import ObserverCheck
+from metamerlab.analysis.comparison import Comparison
+from metamerlab.analysis.curves import CurveFit
+from metamerlab.analysis.fitting import Fit
+from metamerlab.analysis.hierarchical import Estimate, HierarchicalFit
+from metamerlab.analysis.likelihood import Interval
+from metamerlab.analysis.physiology import HingedLine
+from metamerlab.analysis.trials import title
+from metamerlab.errors import InputError
+
+Result = Fit | HierarchicalFit | Comparison | CurveFit | HingedLine | ObserverCheck
+
+
+def records(results: Iterable[Any]) -> list[dict[str, Any]]:
+    """Each result as plain data, led by its group's columns."""
+    found = []
+    for result in results:
+        fields = {k: v for k, v in asdict(result).items() if not k.startswith("_")}
+        labels = fields.pop("labels", {})
+        found.append({f"group_{k}" if k in fields else k: v for k, v in labels.items()} | fields)
+    return found
+
+
+def frame(results: Iterable[Any]) -> pd.DataFrame:
+    """One row for each result. An interval becomes two columns, ``_low`` and ``_high``."""
+    return pd.DataFrame([_flat(record) for record in records(results)])
+
+
+def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    for key, value in record.items():
+        name = (prefix + key.replace(" ", "_")).removesuffix("_value")
+        if isinstance(value, dict):
+            row |= _flat(value, name + "_")
+        elif key.endswith("interval"):
+            stem = name.removesuffix("interval")
+            row[stem + "low"], row[stem + "high"] = value or (None, None)
+        elif not isinstance(value, tuple):
+            row[name] = value
+        elif key in ("notes", "consistent_with"):
+            row[name] = "; ".join(value)
+    return row
+
+
+def spare(outputs: Iterable[Path], inputs: Iterable[Path | str]) -> None:
+    """Refuse to write a result over the data that it came from."""
+    taken = {Path(path).resolve() for path in inputs}
+    for path in outputs:
+        if path.resolve() in taken:
+            raise InputError(f"{path}: this holds the data. Write the results to another file.")
+
+
+def number(value: float | None) -> str:
+    """Three significant digits.
+
+    >>> number(0.0154063), number(2.0), number(1234.5), number(None)
+    ('0.0154', '2.00', '1,234', '–')
+    """
+    if value is None:
+        return "–"
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}" if value else "0"
+
+
+def span(interval: Interval | None) -> str:
+    """An interval in words, open ends and all."""
+    if interval is None:
+        return "fixed"
+    low, high = interval
+    if low is None:
+        return "unbounded" if high is None else f"below {number(high)}"
+    return f"above {number(low)}" if high is None else f"{number(low)} to {number(high)}"
+
+
+def estimate(value: float | None, interval: Interval | None) -> str:
+    """A value with its interval.
+
+    >>> estimate(0.5, (0.4, 0.6)), estimate(None, (None, 0.2))
+    ('0.500 (0.400 to 0.600)', 'not located (below 0.200)')
+    """
+    return f"{'not located' if value is None else number(value)} ({span(interval)})"
+
+
+def posterior(value: Estimate | None) -> str:
+    """`estimate` for a parameter of the hierarchical model."""
+    return estimate(value.value, value.interval) if value else "–"
+
+
+def p_value(p: float | None) -> str:
+    """A p-value, as journals print it."""
+    return "not tested" if p is None else "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def areas(names: Sequence[str]) -> str:
+    """The physiological ranges that an interval overlaps."""
+    return ", ".join(names) or "none of the published ranges"
+
+
+def describe(result: Result) -> str:
+    """A result as a few lines of text. Intervals are 95%."""
+    heading, notes = title(result.labels), getattr(result, "notes", ())
+    lines: list[tuple[str, str]]
+    if isinstance(result, Fit):
+        lines = _fit_lines(result)
+    elif isinstance(result, HierarchicalFit):
+        lines = _hierarchical_lines(result)
+    elif isinstance(result, CurveFit):
+        lines = _curve_lines(result)
+    elif isinstance(result, Comparison):
+        heading += f": {result.column} {result.condition} over {result.reference}"
+        changes = {"critical scaling ratio": result.critical_scaling, "gain ratio": result.gain}
+        lines = [
+            (k, f"{estimate(c.ratio, c.interval)}, {p_value(c.p)}") for k, c in changes.items()
+        ]
+        lines += [("ΔAIC", ", ".join(f"{name} {aic:.1f}" for name, aic in result.aic.items()))]
+        notes = (result.conclusion, *notes)
+    elif isinstance(result, HingedLine):
+        lines = [
+            ("cells", f"{result.n_cells:,}"),
+            ("scaling", estimate(result.scaling, result.scaling_interval)),
+            ("hinge", f"{number(result.floor_deg)}° wide up to {number(result.hinge_deg)}°"),
+        ]
+    else:
+        lines = [
+            ("response bias", p_value(result.bias_p)),
+            ("learning", p_value(result.learning_p)),
+        ]
+    notes = [*filter(None, [getattr(result, "reason", None)]), *notes]
+    body = [f"  {name:<23} {text}" for name, text in lines]
+    return "\n".join([heading, *body, *(f"  {note}" for note in notes)])
+
+
+def _fit_lines(fit: Fit) -> list[tuple[str, str]]:
+    lines = [
+        ("trials", f"{fit.n_trials:,}"),
+        ("critical scaling", estimate(fit.critical_scaling, fit.critical_scaling_interval)),
+        ("gain", estimate(fit.gain, fit.gain_interval)),
+        ("lapse", estimate(fit.lapse, fit.lapse_interval)),
+        ("deviance", f"{fit.deviance:.2f}, {p_value(fit.goodness_p)} ({fit.link} link)"),
+        ("consistent with", areas(fit.consistent_with)),
+    ]
+    if fit.dispersion is not None:
+        lines.insert(5, ("dispersion", f"{fit.dispersion:.2f}, {p_value(fit.dispersion_p)}"))
+    return lines
+
+
+def _hierarchical_lines(fit: HierarchicalFit) -> list[tuple[str, str]]:
+    lines = [
+        ("trials", f"{fit.n_trials:,}"),
+        ("critical scaling", estimate(fit.critical_scaling, fit.critical_scaling_interval)),
+    ]
+    if fit.reason:
+        return lines
+    lines += [
+        ("gain", estimate(fit.gain, fit.gain_interval)),
+        ("consistent with", areas(fit.consistent_with)),
+        ("sampling", sampling(fit)),
+    ]
+    families = {"": fit.conditions, "observer ": fit.observers, "image ": fit.images}
+    for prefix, levels in (families | {"SD of ln, by ": fit.spreads}).items():
+        lines += [
+            (
+                f"{prefix}{level.name}",
+                f"{posterior(level.critical_scaling)}, gain {posterior(level.gain)}",
+            )
+            for level in levels
+        ]
+    for c in fit.contrasts:
+        ratios = f"{posterior(c.critical_scaling)}, gain {posterior(c.gain)}"
+        lines += [(f"{c.condition} over {c.reference}", ratios), ("", c.conclusion)]
+    return lines
+
+
+def sampling(fit: HierarchicalFit) -> str:
+    """A sampler's diagnostics."""
+    return (
+        f"R-hat at most {fit.r_hat:.3f}, at least {fit.effective_samples:,.0f} effective samples, "
+        f"{fit.divergences} divergences"
+    )
+
+
+def _curve_lines(fit: CurveFit) -> list[tuple[str, str]]:
+    lines = [
+        ("trials", f"{fit.n_trials:,}"),
+        (f"threshold at {fit.criterion:.4g}", estimate(fit.threshold, fit.threshold_interval)),
+        ("slope", number(fit.slope)),
+        ("lapse", number(fit.lapse)),
+        ("deviance", f"{fit.deviance:.2f}, {p_value(fit.goodness_p)} ({fit.shape})"),
+    ]
+    if fit.pse_interval:
+        lines.insert(2, ("subjective equality", estimate(fit.pse, fit.pse_interval)))
+    return lines
