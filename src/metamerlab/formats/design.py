@@ -39,13 +39,12 @@ def trial_count(protocol: Protocol, photographs: int) -> int:
     """
     shown, blocks = curves(protocol), protocol.blocks
     count = sum(len(curve.scalings) for curve in shown) * photographs * blocks.repeats
-    where = f"Protocol '{protocol.name}'"
     if protocol.stimuli.seeds < 2 and any(c.comparison == "synth_vs_synth" for c in shown):
-        raise InputError(f"{where}: synth_vs_synth needs two metamers. Raise stimuli.seeds to 2.")
+        raise InputError("stimuli.seeds: synth_vs_synth needs two metamers. Raise it to 2 or more.")
     if count > MAX_TRIALS:
         raise InputError(
-            f"{where}: {count:,} trials are over the limit of {MAX_TRIALS:,}. Lower blocks.repeats."
+            f"blocks.repeats: {count:,} trials are over the limit of {MAX_TRIALS:,}. Lower it."
         )
     if count < blocks.sessions:
-        raise InputError(f"{where}: {count} trials leave a session empty. Lower blocks.sessions.")
+        raise InputError(f"blocks.sessions: {count} trials leave a session empty. Lower it.")
     return count

@@ -130,6 +130,15 @@ class Session:
     events: tuple[Event, ...]
 
 
+def parse_line(line: bytes) -> dict[str, Any] | None:
+    """The JSON object on a line, or None if there is no whole one."""
+    try:
+        content = from_json(line.removeprefix(codecs.BOM_UTF8))
+    except ValueError:
+        return None
+    return content if isinstance(content, dict) else None
+
+
 def _lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each line's place and content, without a last line that a crash cut short."""
     if not path.is_file():
@@ -141,13 +150,9 @@ def _lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
                 raise InputError(f"{where}: over {MAX_LINE_BYTES >> 20} MiB, so it is no record.")
             if line.isspace():
                 continue
-            try:
-                content = from_json(line.removeprefix(codecs.BOM_UTF8))
-            except ValueError:
+            if (content := parse_line(line)) is None:
                 if not line.endswith(b"\n"):
                     return
-                content = None
-            if not isinstance(content, dict):
                 raise InputError(f"{where}: not a record of a session log. Copy the file again.")
             yield where, content
 

@@ -1,0 +1,1 @@
+"""Displays, trackers and responders, real and simulated. Only these import PsychoPy or pylink."""

@@ -1,0 +1,181 @@
+"""A PsychoPy window that copies drive levels to the screen and never touches the gamma ramp."""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from metamerlab.errors import InputError
+from metamerlab.formats.profile import ScreenSettings
+from metamerlab.rig.devices import Key, Levels, Scene, Sprite
+from metamerlab.rig.schedule import Trial
+
+# Without Num Lock, and on some systems with it, the keypad's digits have these names.
+KEYPAD = {"num_end": "1", "num_down": "2", "num_next": "3", "num_page_down": "3"}
+
+
+def open_window(screen: ScreenSettings) -> Any:
+    """A `psychopy.visual.Window` in pixel units. Full screen, it may not have the size asked."""
+    try:
+        import pyglet
+        from psychopy import logging
+
+        logging.console.setLevel(logging.ERROR)  # It writes to standard output.
+        screens = pyglet.canvas.get_display().get_screens()
+        from psychopy import visual
+    except ModuleNotFoundError:
+        raise
+    except Exception as error:  # pyglet's errors share no base, and differ between systems.
+        raise InputError(
+            f"No window can be opened: {error}. Run this at the rig's own screen, with OpenGL "
+            "installed. `metamerlab simulate` needs no screen."
+        ) from None
+    if screen.number >= len(screens):
+        raise InputError(
+            f"screen.number is {screen.number}, and this computer's screens are numbered 0 to "
+            f"{len(screens) - 1}. Connect the display, or correct the rig profile."
+        )
+    window = visual.Window(
+        size=(screen.width_px, screen.height_px),
+        fullscr=screen.full_screen,
+        screen=screen.number,
+        winType="pyglet",
+        units="pix",
+        gamma=None,
+        allowGUI=False,
+        checkTiming=False,
+        autoLog=False,
+        title="metamerlab",
+    )
+    window.mouseVisible = False
+    return window
+
+
+def gamma_ramp(window: Any) -> NDArray[np.float64] | None:
+    """The graphics card's table as (3, n) in 0..1, or None if it cannot be read."""
+    try:
+        ramp = window.backend.getGammaRamp()
+    except OSError:
+        return None
+    if ramp is None:
+        return None
+    if sys.platform == "win32":
+        # PsychoPy swaps each entry's bytes and divides by 255, which suits only 8-bit entries.
+        ramp = np.rint(ramp * 255).astype(np.uint16).byteswap() / 65535
+    return np.asarray(ramp, dtype=float)
+
+
+class WindowDisplay:
+    """The real display. If the screen is not the profile's size, their centers coincide."""
+
+    def __init__(self, screen: ScreenSettings) -> None:
+        self.window = open_window(screen)
+        from psychopy import core, visual
+
+        self._visual, self._clock = visual, core.getTime
+        width, height = map(int, self.window.size)
+        physical = self.window.winHandle.screen
+        self.size_px = (width, height)
+        if not screen.full_screen:
+            self.size_px = min(width, physical.width), min(height, physical.height)
+        self._margin = (width - screen.width_px) // 2, (height - screen.height_px) // 2
+        self.origin_s = 0.0
+        """PsychoPy's time at our time 0."""
+        self._pace_s = self._flip_s = 0.0
+        self._stims: dict[str, Any] = {}
+        self._text = visual.TextStim(
+            self.window, "", height=max(height // 36, 12), wrapWidth=0.7 * width, autoLog=False
+        )
+
+    def close(self) -> None:
+        """Close the window."""
+        self._stims.clear()
+        self.window.close()
+
+    def now_s(self) -> float:
+        return float(self._clock()) - self.origin_s
+
+    def set_clock(self, time_s: float) -> None:
+        self.origin_s = self._clock() - time_s
+
+    def wait(self, seconds: float) -> None:
+        time.sleep(max(seconds, 0))
+
+    def pace(self, rate_hz: float) -> None:
+        self._pace_s = 1 / rate_hz
+
+    def gamma_ramp(self) -> NDArray[np.float64] | None:
+        return gamma_ramp(self.window)
+
+    def set_background(self, rgb: Levels) -> None:
+        self.window.color = (rgb / 127.5 - 1).tolist()
+        self._text.color = "black" if rgb[1] > 110 else "white"
+        self.window.clearBuffer()  # Or the old color would show for one more flip.
+
+    def load(self, name: str, sprite: Callable[[], Sprite]) -> None:
+        levels, left, top = sprite()
+        height, width = levels.shape[:2]
+        # Only 8-bit RGB(A) PIL images pass through PsychoPy unchanged.
+        picture = Image.fromarray(levels)
+        picture = picture.convert("RGB") if levels.ndim == 2 else picture
+        if name not in self._stims:  # A discarded one would hold its texture until collected.
+            self._stims[name] = self._visual.ImageStim(
+                self.window, units="pix", interpolate=False, autoLog=False
+            )
+        stim = self._stims[name]
+        stim.image, stim.size = picture, (width, height)
+        x, y = left + self._margin[0] + width / 2, top + self._margin[1] + height / 2
+        stim.pos = x - self.window.size[0] / 2, self.window.size[1] / 2 - y
+        stim.draw()  # Drivers put off the upload until the first draw.
+        self.window.clearBuffer()
+
+    def show(self, scene: Scene) -> float:
+        self._draw(scene)
+        if self._pace_s:
+            self.wait(self._flip_s + self._pace_s - self._clock())
+            self._flip_s = self._clock()
+        self.window.flip()
+        return self.now_s()
+
+    def capture(self, scene: Scene, box: tuple[slice, slice]) -> Levels:
+        self._draw(scene)
+        frame = np.asarray(self.window.getMovieFrame(buffer="back"))
+        self.window.movieFrames.clear()
+        self.window.clearBuffer()
+        return np.roll(frame, [-margin for margin in self._margin], axis=(1, 0))[box]
+
+    def pointer_px(self) -> tuple[float, float]:
+        """Where the mouse is."""
+        handle = self.window.winHandle
+        x, y = handle._mouse_x, self.window.size[1] - handle._mouse_y
+        return x - self._margin[0], y - self._margin[1]
+
+    def _draw(self, scene: Scene) -> None:
+        for name in scene.sprites:
+            self._stims[name].draw()
+        if scene.text:
+            if self._text.text != scene.text:
+                self._text.text = scene.text
+            self._text.draw()
+
+
+class Keyboard:
+    """Key presses by way of `psychopy.event`, timed to within a frame. A held key counts once."""
+
+    def __init__(self, display: WindowDisplay) -> None:
+        from psychopy import event
+
+        self._display, self._event = display, event
+
+    def prepare(self, trial: Trial) -> None:
+        pass
+
+    def keys(self, scene: Scene) -> Sequence[Key]:
+        return [
+            Key(KEYPAD.get(name, name.removeprefix("num_")), time_s - self._display.origin_s)
+            for name, time_s in self._event.getKeys(timeStamped=True)
+        ]

@@ -1,0 +1,121 @@
+"""Simulated observers, who press keys through the same interface as a real one."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metamerlab.calibration.luminance import DisplayTable
+from metamerlab.errors import InputError
+from metamerlab.formats.stimulus_set import Image
+from metamerlab.psychometric import DEFAULT_LINK, proportion_correct, sensitivity
+from metamerlab.rig.devices import Display, Key, Report, Scene
+from metamerlab.rig.experiment import Experiment
+from metamerlab.rig.painter import split_columns
+from metamerlab.rig.schedule import Trial
+from metamerlab.rig.tasks import task_form
+
+Perceive = Callable[[Sequence[Image], np.random.Generator], NDArray[np.floating]]
+"""From n frames in linear luminance to the n × n distances that are perceived between them."""
+Answer = Callable[[Trial, Sequence[Scene]], int]
+
+
+@dataclass(frozen=True)
+class Parametric:
+    """Is right as often as the psychometric function says, whatever the pixels are."""
+
+    critical_scaling: float
+    gain: float
+    lapse: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not (0 < self.critical_scaling < math.inf and 0 <= self.gain < math.inf):
+            raise InputError("The critical scaling must be above 0, and the gain 0 or more.")
+        if not 0 <= self.lapse <= 1:
+            raise InputError(f"The lapse rate must be from 0 to 1, not {self.lapse}.")
+
+    @property
+    def description(self) -> Report:
+        """For the log's header."""
+        return asdict(self)
+
+    def answerer(self, experiment: Experiment, _: Display, rng: np.random.Generator) -> Answer:
+        """How this observer answers in that experiment."""
+        protocol = experiment.protocol
+        link = protocol.analysis.link or DEFAULT_LINK[protocol.task.kind]
+        count = len(task_form(protocol).alternatives)
+
+        def answer(trial: Trial, _: Sequence[Scene]) -> int:
+            d_prime = sensitivity(trial.scaling, self.critical_scaling, self.gain)
+            right = rng.random() < proportion_correct(d_prime, link, self.lapse)
+            return trial.answer if right else (trial.answer + int(rng.integers(1, count))) % count
+
+        return answer
+
+
+@dataclass(frozen=True)
+class Perceiving:
+    """Answers from the pixels that the display drew, and knows nothing else about the trial."""
+
+    perceive: Perceive
+    description: Report = field(default_factory=dict)
+    """For the log's header."""
+
+    def answerer(self, experiment: Experiment, screen: Display, rng: np.random.Generator) -> Answer:
+        """How this observer answers in that experiment."""
+        form, table = task_form(experiment.protocol), DisplayTable.from_profile(experiment.profile)
+
+        def see(scene: Scene) -> Image:
+            levels = screen.capture(scene, experiment.layout.box)
+            return table.decode(levels if experiment.protocol.stimuli.color else levels[..., 0])
+
+        def answer(_: Trial, scenes: Sequence[Scene]) -> int:
+            seen = {scene: see(scene) for scene in set(scenes)}
+            frames = [seen[scene] for scene in scenes]
+            if form.split:
+                first, second = frames
+                frames = [first, first.copy(), first.copy()]
+                for frame, half in zip(frames[1:], split_columns(experiment), strict=True):
+                    frame[:, half] = second[:, half]
+            return form.decide(self.perceive(frames, rng))
+
+        return answer
+
+
+Observer = Parametric | Perceiving
+
+
+class SimulatedResponder:
+    """Goes on at every prompt, and answers after a plausible delay."""
+
+    def __init__(
+        self, observer: Observer, experiment: Experiment, display: Display, rng: np.random.Generator
+    ) -> None:
+        self._answer = observer.answerer(experiment, display, rng)
+        self._clock, self._rng = display.now_s, rng
+        self._answer_keys = task_form(experiment.protocol).keys(experiment.profile.keys)
+        self._proceed = experiment.profile.keys.proceed
+        self._limit_s = (experiment.protocol.timing.response_limit_ms or math.inf) / 1000
+        self._scene: Scene | None = None
+        self._seen: list[Scene] = []
+        self._due_s = math.inf
+
+    def prepare(self, trial: Trial) -> None:
+        self._trial, self._seen = trial, []
+
+    def keys(self, scene: Scene) -> Sequence[Key]:
+        if scene.phase == "prompt":
+            return [Key(self._proceed, self._clock())]
+        if scene is not self._scene:
+            self._scene, self._due_s = scene, math.inf
+            if scene.phase == "stimulus":
+                self._seen.append(scene)
+            elif scene.phase == "response":
+                typical_s = min(0.45, self._limit_s / 2)
+                self._due_s = self._clock() + typical_s * self._rng.lognormal(0, 0.25)
+        if self._clock() < self._due_s:
+            return ()
+        pressed_s, self._due_s = self._due_s, math.inf
+        return [Key(self._answer_keys[self._answer(self._trial, self._seen)], pressed_s)]

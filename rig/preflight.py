@@ -1,0 +1,184 @@
+"""What must hold before the first trial. Each fault comes with its cure."""
+
+import datetime
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from metamerlab.errors import InputError
+from metamerlab.formats.profile import RigProfile, ScreenSettings
+from metamerlab.formats.protocol import Protocol
+from metamerlab.formats.selection import Selection
+from metamerlab.rig.devices import Display, Scene
+from metamerlab.rig.layout import Layout
+from metamerlab.rig.phases import durations
+
+MAX_RATE_ERROR = 0.01
+MIN_FREE_BYTES = 50 * 2**20
+"""No trial starts with less."""
+
+
+@dataclass(frozen=True)
+class Refresh:
+    """How a display was found to flip."""
+
+    rate_hz: float
+    synchronized: bool
+    late_share: float
+
+
+def refuse(faults: list[str]) -> None:
+    """Stop with one message that has every fault."""
+    if faults:
+        lines = "".join(f"\n- {fault}" for fault in faults)
+        raise InputError(f"the rig is not ready.{lines}\n--pilot runs anyway, and marks the data.")
+
+
+def unconverged(selection: Selection) -> list[str]:
+    """Metamers that miss the protocol's tolerances."""
+    if not selection.unconverged:
+        return []
+    return [
+        f"Unconverged metamers would bias the critical scaling: {len(selection.unconverged)}, such "
+        f"as {selection.unconverged[0].id}. Raise the model's max_evaluations and run `metamerlab "
+        "build`, or loosen its max_band_error, max_log_error or max_group_error in the protocol."
+    ]
+
+
+def near_copies(selection: Selection) -> list[str]:
+    """Metamers that nearly reproduce their photograph."""
+    scalings = [s.scaling or 0 for s in selection.stimuli if s.quality and s.quality.near_copy]
+    if not scalings:
+        return []
+    return [
+        f"Near-copies of their photographs are in use: {len(scalings)}, at scalings up to "
+        f"{max(scalings):g}. Chance performance on them says little about pooling. Larger images "
+        "or scalings avoid it."
+    ]
+
+
+def old_calibration(profile: RigProfile, today: datetime.date) -> list[str]:
+    """A luminance table that is due to be checked."""
+    if profile.luminance is None or not profile.luminance.is_old(today):
+        return []
+    return [
+        f"The display's calibration is old ({profile.luminance.date}). Check it with `metamerlab "
+        "calibrate verify`, or measure it again."
+    ]
+
+
+def profile_faults(protocol: Protocol, profile: RigProfile, layout: Layout) -> list[str]:
+    """What the files alone show to be wrong."""
+    faults = []
+    tables = [profile.luminance, *filter(None, [profile.channels] * protocol.stimuli.color)]
+    if any(table is None or table.simulated for table in tables):
+        state = "is uncalibrated" if profile.luminance is None else "has a simulated calibration"
+        faults.append(
+            f"The display {state}, and metamers hold only in linear luminance. Run `metamerlab "
+            "calibrate measure` and `calibrate fit`."
+        )
+    if protocol.fixation.tracked and profile.tracker.kind != "eyelink":
+        faults.append(
+            f'The protocol enforces fixation, and the tracker is "{profile.tracker.kind}". Set '
+            'tracker.kind = "eyelink" and its address in the rig profile, or fixation.tracked = '
+            "false in the protocol."
+        )
+    if diode := profile.photodiode:
+        rows, columns = layout.box
+        if max(rows.start, columns.start) < diode.size_px and protocol.task.aperture == "none":
+            faults.append("The photodiode's patch covers part of the image. Shrink its size_px.")
+    return faults + duration_faults(protocol, profile.screen.refresh_hz)
+
+
+def duration_faults(protocol: Protocol, refresh_hz: float) -> list[str]:
+    """Durations that are too far from any whole number of frames."""
+    return [
+        f"At {refresh_hz:g} Hz, the {d.name} would last {d.shown_ms:.1f} ms, not {d.asked_ms:g}. "
+        f"Ask for {d.shown_ms:.1f} ms, change the refresh rate, or raise timing.tolerance."
+        for d in durations(protocol, refresh_hz)
+        if abs(d.shown_ms / d.asked_ms - 1) > protocol.timing.tolerance + 1e-9
+    ]
+
+
+def disk_faults(folder: Path, needed_bytes: float = 0) -> list[str]:
+    """Too little room where the data go."""
+    free, needed = shutil.disk_usage(folder).free, needed_bytes + MIN_FREE_BYTES
+    if free >= needed:
+        return []
+    return [
+        f"The disk that holds {folder} is full: {free / 1e6:.0f} MB are free and "
+        f"{needed / 1e6:.0f} MB are needed. Free some space."
+    ]
+
+
+def measure_refresh(display: Display, flips: int = 120) -> Refresh:
+    """Time some flips. Under vertical sync, a short wait before one does not move it."""
+    scene = Scene("rest")
+    period_s = float(np.median(np.diff([display.show(scene) for _ in range(20)])))
+    times_s = []
+    for k in range(flips + 1):
+        if k % 2:
+            display.wait(max(0.3 * period_s, 0.001))
+        times_s.append(display.show(scene))
+    intervals_s = np.diff(times_s)
+    delayed_s, prompt_s = np.median(intervals_s[0::2]), np.median(intervals_s[1::2])
+    steady = abs(intervals_s / np.median(intervals_s) - 1) < 0.5
+    synchronized = bool(abs(delayed_s / prompt_s - 1) < 0.1 and steady.mean() > 0.5)
+    rate_hz = 1 / (intervals_s[steady] if synchronized else intervals_s).mean()
+    return Refresh(float(rate_hz), synchronized, float(1 - steady.mean()))
+
+
+def refresh_faults(refresh: Refresh, screen: ScreenSettings) -> list[str]:
+    """Flips that would not give the protocol's durations."""
+    if not refresh.synchronized:
+        return [
+            "The display has no vertical sync. Turn it on in the graphics driver, turn off any "
+            "variable refresh rate and screen mirroring, and run full screen."
+        ]
+    if abs(refresh.rate_hz / screen.refresh_hz - 1) > MAX_RATE_ERROR:
+        return [
+            f"The display refreshes at {refresh.rate_hz:.1f} Hz, and the rig profile says "
+            f"{screen.refresh_hz:g}. Set the display to that rate, or correct screen.refresh_hz "
+            "and calibrate again."
+        ]
+    if refresh.late_share > 0.05:
+        return [
+            f"The display dropped {refresh.late_share:.0%} of its frames. Close other programs."
+        ]
+    return []
+
+
+def resolution_faults(size_px: tuple[int, int], screen: ScreenSettings) -> list[str]:
+    """A screen of another size than the profile's."""
+    if size_px == (screen.width_px, screen.height_px):
+        return []
+    return [
+        f"The screen's resolution is {size_px[0]} × {size_px[1]}, and the rig profile says "
+        f"{screen.width_px} × {screen.height_px}. Set that resolution with display scaling at "
+        "100%, or check screen.number."
+    ]
+
+
+def gamma_faults(ramp: np.ndarray | None) -> list[str]:
+    """A graphics card that changes drive levels after our own table has set them."""
+    if ramp is None or ramp.shape[-1] < 2:
+        return [
+            "The graphics card's gamma ramp cannot be read, so it cannot be verified. Use the "
+            "card's own driver and a local session (X11 on Linux), with no CI variables set."
+        ]
+    # Identity ramps are written both as i × 256 and as i × 257 of 65535, a level apart at the top.
+    error = float(abs(ramp - np.linspace(0, 1, ramp.shape[-1])).max()) * 255
+    if error <= 1.01:
+        return []
+    return [
+        f"The graphics card's gamma ramp is up to {error:.0f} levels from the identity. Turn off "
+        "night light and color profiles, and log in again to clear a ramp that a program left."
+    ]
+
+
+def display_faults(display: Display, refresh: Refresh, screen: ScreenSettings) -> list[str]:
+    """What the open display shows to be wrong."""
+    faults = resolution_faults(display.size_px, screen) + refresh_faults(refresh, screen)
+    return faults + gamma_faults(display.gamma_ramp())

@@ -1,0 +1,158 @@
+"""A session at the rig."""
+
+import datetime
+import hashlib
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from metamerlab.errors import InputError
+from metamerlab.formats.gaze_samples import SAMPLE
+from metamerlab.formats.profile import RigProfile
+from metamerlab.formats.schema import software_versions
+from metamerlab.formats.stimulus_set import digest
+from metamerlab.rig import preflight
+from metamerlab.rig.backends.mouse import MouseTracker
+from metamerlab.rig.backends.simulated_eye import SimulatedTracker
+from metamerlab.rig.backends.window import Keyboard, WindowDisplay
+from metamerlab.rig.course import due, new_header
+from metamerlab.rig.devices import Devices, Responder, Tracker
+from metamerlab.rig.experiment import Experiment, open_experiment
+from metamerlab.rig.layout import Layout
+from metamerlab.rig.logbook import Logbook, default_seed, observer_id
+from metamerlab.rig.observers import Observer, SimulatedResponder
+from metamerlab.rig.overview import session_seconds
+from metamerlab.rig.session import Operator, SessionLoop, Status
+
+StandIn = Literal["mouse", "simulated"]
+
+
+def run(
+    protocol: Path | str,
+    observer: str,
+    *,
+    rig: Path | str | None = None,
+    stimuli: Path | str | None = None,
+    out: Path | str | None = None,
+    pilot: bool = False,
+    tracker: StandIn | None = None,
+    simulated_observer: Observer | None = None,
+    max_trials: int | None = None,
+    operator: Operator | None = None,
+) -> Status:
+    """Run the observer's next session, or resume the unfinished one.
+
+    Parameters
+    ----------
+    out
+        The folder for logs. If None, ``sessions`` beside the protocol, or ``pilot`` for a pilot.
+    pilot
+        Run on a rig that fails its preflight, and mark the data.
+    tracker
+        Stands in for the profile's tracker, in a pilot.
+    simulated_observer
+        Answers in place of the keyboard.
+    max_trials
+        Stop after this many. The session can be resumed.
+    """
+    operator, observer = operator or Operator(), observer_id(observer)
+    folder = Path(out) if out else Path(protocol).with_name("pilot" if pilot else "sessions")
+    with ExitStack() as stack:
+        experiment = _with_tracker(
+            stack.enter_context(open_experiment(protocol, rig, stimuli)), tracker
+        )
+        settings, profile, selection = experiment.protocol, experiment.profile, experiment.selection
+        if faults := preflight.unconverged(selection):
+            raise InputError(f"{experiment.stored.path}: {faults[0]}")
+        kind = profile.tracker.kind if settings.fixation.tracked else None
+        if kind == "none" and pilot:
+            raise InputError(
+                "The protocol enforces fixation, and the rig profile has no tracker. Add "
+                "--tracker mouse, or set fixation.tracked = false in the protocol."
+            )
+        book = Logbook(folder, observer, settings, _pilot_tag(experiment) if pilot else "")
+        stack.enter_context(book.locked())
+        header = new_header(
+            experiment,
+            book,
+            default_seed(observer, settings),
+            simulated=simulated_observer is not None or kind == "simulated",
+            pilot=pilot,
+            simulated_observer=simulated_observer.description if simulated_observer else None,
+        )
+        if (course := due(experiment, book, header)) is None:
+            raise InputError(
+                f"{folder}: observer {observer} has finished every session of this protocol. "
+                "Check the id."
+            )
+        # Our samples and the tracker's own file, at the highest rate.
+        needed = 2 * 2000 * SAMPLE.itemsize * session_seconds(settings, len(course.schedule))
+        faults = preflight.profile_faults(settings, profile, experiment.layout)
+        faults += preflight.disk_faults(folder, needed if kind else 0)
+        preflight.refuse([] if pilot else faults)
+
+        display = stack.enter_context(closing(WindowDisplay(profile.screen)))
+        refresh = preflight.measure_refresh(display)
+        display_faults = preflight.display_faults(display, refresh, profile.screen)
+        preflight.refuse([] if pilot else display_faults)
+        refresh_hz = profile.screen.refresh_hz
+        if not refresh.synchronized:
+            display.pace(refresh_hz)
+        elif display_faults:
+            refresh_hz = refresh.rate_hz
+        warnings = faults + display_faults + preflight.near_copies(selection)
+        warnings += preflight.old_calibration(profile, datetime.date.today())
+        for warning in warnings:
+            operator.warn(warning)
+        packages = ["numpy", "psychopy-lib", *["sr-research-pylink"] * (kind == "eyelink")]
+        measured = {"refresh_hz": refresh.rate_hz, "software": software_versions(*packages)}
+        course.header = course.header.model_copy(update=measured | {"warnings": tuple(warnings)})
+
+        eye_rng, answer_rng = course.generator().spawn(2)
+        responder: Responder = Keyboard(display)
+        if simulated_observer:
+            responder = SimulatedResponder(simulated_observer, experiment, display, answer_rng)
+        eye = Tracker()
+        if kind:
+            eye = stack.enter_context(
+                closing(open_tracker(profile, experiment.layout, display, eye_rng))
+            )
+        loop = SessionLoop(
+            course,
+            Devices(display, eye, responder),
+            operator,
+            refresh_hz=refresh_hz,
+            strict=not display_faults,
+        )
+        return loop.run(max_trials)
+
+
+def open_tracker(
+    profile: RigProfile, layout: Layout, display: WindowDisplay, rng: np.random.Generator
+) -> Tracker:
+    """The tracker that a profile names."""
+    settings = profile.tracker
+    if settings.kind == "eyelink":
+        from metamerlab.rig.backends.eyelink import EyeLinkTracker
+
+        return EyeLinkTracker(settings, layout, display, Keyboard(display))
+    if settings.kind == "simulated":
+        return SimulatedTracker(layout, display.now_s, rng, settings.rate_hz)
+    return MouseTracker(display) if settings.kind == "mouse" else Tracker()
+
+
+def _with_tracker(experiment: Experiment, kind: StandIn | None) -> Experiment:
+    if kind is None:
+        return experiment
+    tracker = experiment.profile.tracker.model_copy(update={"kind": kind})
+    return replace(experiment, profile=experiment.profile.model_copy(update={"tracker": tracker}))
+
+
+def _pilot_tag(experiment: Experiment) -> str:
+    """Protocols change from one pilot to the next, so each version has logs of its own."""
+    facts = experiment.protocol.model_dump_json() + digest(experiment.selection.stimuli)
+    facts += experiment.profile.tracker.kind + experiment.profile.screen.model_dump_json()
+    return f"pilot-{hashlib.sha256(facts.encode()).hexdigest()[:6]}"

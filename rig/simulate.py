@@ -1,0 +1,72 @@
+"""A simulated observer does a whole protocol, through the real loop on a virtual clock."""
+
+from pathlib import Path
+
+from metamerlab.errors import InputError
+from metamerlab.rig import preflight
+from metamerlab.rig.backends.simulated_eye import Eye, SimulatedTracker
+from metamerlab.rig.backends.virtual import VirtualDisplay
+from metamerlab.rig.course import due, new_header
+from metamerlab.rig.devices import Devices, Tracker
+from metamerlab.rig.experiment import open_experiment
+from metamerlab.rig.logbook import Logbook, observer_id
+from metamerlab.rig.observers import Observer, Parametric, SimulatedResponder
+from metamerlab.rig.session import Operator, SessionLoop
+
+
+def simulate(
+    protocol: Path | str,
+    observer: Observer,
+    out: Path | str,
+    *,
+    seed: int = 0,
+    name: str | None = None,
+    rig: Path | str | None = None,
+    stimuli: Path | str | None = None,
+    eye: Eye | None = None,
+    operator: Operator | None = None,
+) -> list[Path]:
+    """Write one log for each session into `out`, marked simulated, and return their paths.
+
+    Parameters
+    ----------
+    observer
+        ``Parametric(critical_scaling, gain)``, or ``Perceiving(perceive)`` for a model.
+    seed
+        Fixes the schedule, the gaze and the answers.
+    name
+        The observer's id in the logs. Made from the parameters and the seed if None.
+    """
+    if seed < 0:
+        raise InputError(f"The seed must be 0 or more, not {seed}.")
+    operator = operator or Operator()
+    if name is None and isinstance(observer, Parametric):
+        name = f"sim-s{observer.critical_scaling:.4g}-g{observer.gain:.4g}-{seed}".replace("+", "")
+    with open_experiment(protocol, rig, stimuli) as experiment:
+        settings, profile, selection = experiment.protocol, experiment.profile, experiment.selection
+        refresh_hz = profile.screen.refresh_hz
+        warnings = preflight.unconverged(selection) + preflight.near_copies(selection)
+        warnings += preflight.duration_faults(settings, refresh_hz)
+        for warning in warnings:
+            operator.warn(warning)
+        book = Logbook(Path(out), observer_id(name or f"sim-model-{seed}"), settings)
+        with book.locked():
+            for _ in range(settings.blocks.sessions):
+                header = new_header(
+                    experiment,
+                    book,
+                    seed,
+                    simulated=True,
+                    pilot=False,
+                    simulated_observer=observer.description,
+                ).model_copy(update={"warnings": tuple(warnings)})
+                if (course := due(experiment, book, header)) is None:
+                    break
+                eye_rng, answer_rng = course.generator().spawn(2)
+                display, tracker = VirtualDisplay(profile.screen), Tracker()
+                if settings.fixation.tracked:
+                    tracker = SimulatedTracker(experiment.layout, display.now_s, eye_rng, eye=eye)
+                responder = SimulatedResponder(observer, experiment, display, answer_rng)
+                devices = Devices(display, tracker, responder)
+                SessionLoop(course, devices, operator, refresh_hz=refresh_hz, sync=False).run()
+        return [book.path(n) for n in range(1, settings.blocks.sessions + 1)]

@@ -1,0 +1,99 @@
+"""``metamerlab run``."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from metamerlab.cli.common import JsonOption, ProtocolArgument, RigOption, SetOption, print_json
+
+if TYPE_CHECKING:
+    from metamerlab.rig.session import Operator, Status
+
+
+def command(
+    protocol: ProtocolArgument,
+    observer: Annotated[str, typer.Option(metavar="ID", help="Who is in the chair.")],
+    rig: RigOption = None,
+    stimuli: SetOption = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="The folder for logs. Default: sessions, or pilot, by the protocol."),
+    ] = None,
+    pilot: Annotated[
+        bool, typer.Option("--pilot", help="Run on a rig that is not ready, and mark the data.")
+    ] = False,
+    tracker: Annotated[
+        Literal["mouse", "simulated"] | None,
+        typer.Option(help="Stands in for the profile's tracker, in a pilot."),
+    ] = None,
+    trials: Annotated[
+        int | None, typer.Option(min=1, help="Stop after this many. The session can be resumed.")
+    ] = None,
+    json: JsonOption = False,
+) -> None:
+    """Run an observer's next session, or resume the unfinished one.
+
+    By default P pauses, C recalibrates and Escape quits.
+
+    Example: metamerlab run protocol.toml --observer AB
+    """
+    from dataclasses import asdict
+
+    from metamerlab.rig.run import run
+
+    # PsychoPy and pylink print as they load.
+    with redirect_stdout(sys.stderr), terminal_operator() as operator:
+        status = run(
+            protocol,
+            observer,
+            rig=rig,
+            stimuli=stimuli,
+            out=out,
+            pilot=pilot,
+            tracker=tracker,
+            max_trials=trials,
+            operator=operator,
+        )
+    if json:
+        print_json(asdict(status) | {"complete": status.complete, "pilot": pilot})
+        return
+    state = "is complete" if status.complete else "can be resumed with the same command"
+    typer.echo(f"Session {status.session} {state}: {_describe(status)}.\nLog: {status.log}")
+
+
+def _describe(status: "Status") -> str:
+    parts = [f"{status.done} of {status.total} trials", f"{sum(status.aborts.values())} aborts"]
+    if status.aborts:
+        causes = (f"{n} {outcome.replace('_', ' ')}" for outcome, n in status.aborts.items())
+        parts[-1] += f" ({', '.join(causes)})"
+    if status.abandoned:
+        parts.append(f"{status.abandoned} given up")
+    return ", ".join(parts)
+
+
+@contextmanager
+def terminal_operator(real_time: bool = True) -> Iterator["Operator"]:
+    """Report on standard error. There is no drawing thread, which could delay a frame."""
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    from metamerlab.rig.session import Operator
+
+    console = Console(stderr=True)
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+
+        def progress(status: "Status") -> None:
+            line = f"Session {status.session}: {_describe(status)}"
+            if real_time and status.seconds_left:
+                line += f", {status.seconds_left / 60:.0f} min left"
+            if console.is_terminal and (real_time or status.done % 20 == 0):
+                live.update(Text(line), refresh=True)
+            elif real_time:
+                console.out(line, highlight=False)
+
+        yield Operator(progress, lambda text: console.out(f"Warning: {text}", highlight=False))

@@ -1,0 +1,95 @@
+"""``metamerlab simulate``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from metamerlab.cli.common import JsonOption, ProtocolArgument, RigOption, SetOption, print_json
+from metamerlab.cli.run import terminal_operator
+from metamerlab.errors import InputError
+
+if TYPE_CHECKING:
+    from metamerlab.rig.observers import Observer
+
+Number = float | None
+
+
+def command(
+    protocol: ProtocolArgument,
+    out: Annotated[Path, typer.Option(help="The folder for the logs.")],
+    critical_scaling: Annotated[Number, typer.Option(help="Of the parametric observer.")] = None,
+    gain: Annotated[Number, typer.Option(help="Its d′ at large scalings.")] = None,
+    lapse: Annotated[Number, typer.Option(help="The share of trials that it guesses.")] = None,
+    observer: Annotated[
+        Literal["parametric", "model"],
+        typer.Option(help="A model observer pools the pixels that were drawn."),
+    ] = "parametric",
+    observer_scaling: Annotated[Number, typer.Option(help="Of the model observer.")] = None,
+    observer_model: Annotated[
+        str | None, typer.Option(help="Which of the protocol's models it has. Default: the first.")
+    ] = None,
+    noise: Annotated[Number, typer.Option(help="Its internal noise.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Fixes the schedule, gaze and answers.")] = 0,
+    name: Annotated[str | None, typer.Option(help="The observer's id in the logs.")] = None,
+    rig: RigOption = None,
+    stimuli: SetOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Let one simulated observer do the whole protocol, on a virtual clock.
+
+    Example: metamerlab simulate protocol.toml --critical-scaling 0.5 --gain 4 --seed 1 --out sim
+    """
+    from metamerlab.rig.observers import Parametric
+    from metamerlab.rig.simulate import simulate
+
+    parametric, model = (critical_scaling, gain, lapse), (observer_scaling, observer_model, noise)
+    simulated: Observer
+    if observer == "model" and observer_scaling is not None and set(parametric) == {None}:
+        simulated = _model(protocol, stimuli, observer_scaling, observer_model, noise)
+        name = name or f"sim-{simulated.description['kind']}-s{observer_scaling:.4g}-{seed}"
+    elif (
+        observer != "model"
+        and critical_scaling is not None
+        and gain is not None
+        and set(model) == {None}
+    ):
+        simulated = Parametric(critical_scaling, gain, lapse or 0.0)
+    else:
+        raise InputError(
+            "Give either --critical-scaling and --gain (and perhaps --lapse), or --observer model "
+            "and --observer-scaling (and perhaps --observer-model and --noise)."
+        )
+    with terminal_operator(real_time=False) as operator:
+        logs = simulate(
+            protocol,
+            simulated,
+            out,
+            seed=seed,
+            name=name,
+            rig=rig,
+            stimuli=stimuli,
+            operator=operator,
+        )
+    if json:
+        print_json({"logs": logs, "simulated": True, "observer": simulated.description})
+    else:
+        typer.echo("\n".join(["Simulated data:", *map(str, logs)]))
+
+
+def _model(
+    protocol: Path, stimuli: Path | None, scaling: float, name: str | None, noise: float | None
+) -> "Observer":
+    from metamerlab.formats.protocol import read_protocol, set_path
+    from metamerlab.formats.stimulus_set import StimulusSet
+    from metamerlab.rig.observers import Perceiving
+    from metamerlab.stimuli.observer import ModelObserver
+
+    settings = read_protocol(protocol).stimuli
+    models = {model.name: model for model in settings.models}
+    if (model := models.get(name or settings.models[0].name)) is None:
+        raise InputError(f"{protocol}: no model is named '{name}'. Use {', '.join(models)}.")
+    with StimulusSet(set_path(protocol, stimuli)) as stored:
+        perceive = ModelObserver(settings, model, stored.header.geometry, scaling, noise)
+    described = {"model": model.name, "kind": model.model, "scaling": scaling, "noise": noise}
+    return Perceiving(perceive, dict(described))
