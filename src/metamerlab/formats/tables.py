@@ -6,6 +6,7 @@ import re
 import unicodedata
 import zipfile
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -172,19 +173,31 @@ def read_table(
     return Table(path, header.names, cells, comma)
 
 
-def write_table(path: Path | str, frame: pd.DataFrame) -> None:
+def write_table(
+    path: Path | str, frame: pd.DataFrame, *, missing: str = "", append: bool = False
+) -> None:
     """Write CSV, or tab-separated text if `path` ends in ``.tsv``.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe, which `Table.text`
-    takes off again.
+    takes off again. With `append`, rows are added to the file if there is one.
     """
     path = Path(path)
     safe = frame.rename(columns=_defuse)
     for name in safe.select_dtypes(exclude=["number", "bool", "datetime"]):
-        safe[name] = safe[name].map(_defuse)
+        if any(_defuse(cell) is not cell for cell in safe[name].unique()):
+            safe[name] = safe[name].map(_defuse)
     separator = "\t" if path.suffix.lower() == ".tsv" else ","
-    with replacing(path) as temporary:
-        safe.to_csv(temporary, sep=separator, index=False, lineterminator="\n")
+    append = append and path.exists()
+    with nullcontext(path) if append else replacing(path) as target:
+        safe.to_csv(
+            target,
+            mode="a",
+            header=not append,
+            sep=separator,
+            na_rep=missing,
+            index=False,
+            lineterminator="\n",
+        )
 
 
 class _Header(NamedTuple):
