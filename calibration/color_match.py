@@ -1,0 +1,214 @@
+"""A stimulus set of color matches and cone-isolating pairs for one display."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import JsonValue
+
+from metamerlab.calibration.color import (
+    CONES,
+    WAVELENGTH_NM,
+    ColorDisplay,
+    FieldSize,
+    cone_error,
+    null_space_metamer,
+    resample,
+)
+from metamerlab.calibration.curve import Floats
+from metamerlab.calibration.luminance import DisplayTable
+from metamerlab.errors import InputError
+from metamerlab.formats.profile import RigProfile
+from metamerlab.formats.schema import software_versions
+from metamerlab.formats.stimulus_set import (
+    Image,
+    SetHeader,
+    Stimulus,
+    StimulusSet,
+    pixel_hash,
+    write_set,
+)
+from metamerlab.formats.tables import read_table
+from metamerlab.geometry import Geometry, extent_px
+
+BACKGROUND = np.full(3, 0.5)
+MAX_LIGHTS = 1000
+
+
+@dataclass(frozen=True)
+class Match:
+    """The display's metamer of one light. Errors are the largest over L, M and S, as fractions."""
+
+    name: str
+    rgb: list[float]
+    in_gamut: bool
+    cone_error: float
+    spectral_difference: float
+    """The norm of the difference between the two spectra, over that of the light."""
+    other_observer_error: float
+    """For the 10° observer if the match is for the 2° one, and the reverse."""
+    shown_error: float
+    """After clipping, and rounding to the display's levels."""
+
+
+@dataclass(frozen=True)
+class IsolatingPair:
+    """Two colors about the background that differ for one class of cones alone."""
+
+    cone: str
+    contrast: float
+    max_contrast: float
+    in_gamut: bool
+    rgb: list[list[float]]
+    """The increment and the decrement."""
+    shown_contrast: list[float]
+    """For L, M and S, after clipping, and rounding to the display's levels."""
+
+
+@dataclass(frozen=True)
+class ColorMatches:
+    """What `match_colors` found."""
+
+    field_deg: FieldSize
+    scale: float
+    """What the lights were multiplied by."""
+    matches: tuple[Match, ...]
+    pairs: tuple[IsolatingPair, ...]
+    spectra: pd.DataFrame
+    """By wavelength: each light, the display's match, and a metamer from the cones' null space."""
+
+
+def read_lights(path: Path | str) -> dict[str, Floats]:
+    """Spectra from a table with a column ``nm`` or ``wavelength``, and one for each light."""
+    names = ("nm", "wavelength", "wavelength_nm")
+    table = read_table(path, names)
+    first = table.require(*names)
+    nm = table.numbers(first)
+    table.refuse(first, pd.Series(nm).duplicated().to_numpy(), "is listed twice. Remove one")
+    order = np.argsort(nm)
+    lights = {c: resample(nm[order], table.numbers(c)[order]) for c in table.columns if c}
+    del lights[first]
+    if not 0 < len(lights) <= MAX_LIGHTS:
+        raise InputError(f"{path}: give 1 to {MAX_LIGHTS} lights, each in its own column.")
+    if dark := [name for name, light in lights.items() if light.sum() <= 0]:
+        raise InputError(f"{path}: '{dark[0]}' has no power from 390 to 780 nm. Check the units.")
+    return lights
+
+
+def match_colors(
+    profile: RigProfile,
+    lights: Mapping[str, Floats],
+    rng: np.random.Generator,
+    *,
+    contrast: float = 0.1,
+    field_deg: FieldSize = 2,
+    scale: float | None = None,
+) -> ColorMatches:
+    """Match each light on the profile's display, and isolate each class of cones about mid-gray.
+
+    `lights` are sampled at `WAVELENGTH_NM`. Give a `scale` of 1 if they are in the unit of the
+    display's spectra. With None, one factor brings the brightest to 90% of the display's range.
+    """
+    if not 0 < contrast <= 1 or not (scale is None or 0 < scale < np.inf):
+        raise InputError("The contrast must be above 0 and at most 1, and the scale above 0.")
+    display, table = (
+        ColorDisplay.from_profile(profile, field_deg),
+        DisplayTable.from_profile(profile),
+    )
+    if scale is None:
+        floor = display.match(np.zeros(len(WAVELENGTH_NM)))
+        scale = float(
+            min(1 / ((display.match(s) - floor) / (0.9 - floor)).max() for s in lights.values())
+        )
+
+    def shown(rgb: Floats) -> Floats:
+        return table.decode(table.encode(np.tile(rgb, (64, 64, 1)))).mean(axis=(0, 1), dtype=float)
+
+    def worst(light: Floats, other: Floats, field: FieldSize) -> float:
+        with np.errstate(divide="ignore", invalid="ignore"):  # Deep red gives S cones nothing.
+            errors = np.abs(cone_error(light, other, field))
+        return float(errors[np.isfinite(errors)].max(initial=0))
+
+    matches, spectra = [], {"nm": WAVELENGTH_NM}
+    for name, given in lights.items():
+        light = given * scale
+        rgb = display.match(light)
+        emitted = display.spectrum(rgb)
+        matches.append(
+            Match(
+                name,
+                rgb.tolist(),
+                in_gamut=bool(np.abs(rgb - 0.5).max() <= 0.5 + 1e-9),
+                cone_error=worst(light, emitted, field_deg),
+                spectral_difference=float(np.linalg.norm(emitted - light) / np.linalg.norm(light)),
+                other_observer_error=worst(light, emitted, 10 if field_deg == 2 else 2),
+                shown_error=worst(light, display.spectrum(shown(rgb)), field_deg),
+            )
+        )
+        spectra |= {name: light, f"{name} (display)": emitted}
+        spectra[f"{name} (null space)"] = null_space_metamer(light, rng, field_deg)
+    pairs = []
+    for cone in CONES:
+        direction = display.isolating_direction(cone, BACKGROUND)
+        limit = float(0.5 / np.abs(direction).max())
+        ends = BACKGROUND + np.outer([contrast, -contrast], direction)
+        high, low = (display.cones(shown(end)) for end in ends)
+        seen = ((high - low) / (high + low)).tolist()
+        pairs.append(IsolatingPair(cone, contrast, limit, contrast <= limit, ends.tolist(), seen))
+    return ColorMatches(field_deg, scale, tuple(matches), tuple(pairs), pd.DataFrame(spectra))
+
+
+def write_color_set(
+    result: ColorMatches, profile: RigProfile, out: Path | str, diameter_deg: float | None = None
+) -> int:
+    """Store each color that is in gamut as a disc on mid-gray, and return how many there are.
+
+    The discs are as wide as the observer's field unless `diameter_deg` is given.
+    """
+    if Path(out).exists():
+        with StimulusSet(out) as old:
+            if "color_match" not in old.notes():
+                raise InputError(f"{out}: this holds other stimuli. Choose another name.")
+    screen = profile.screen
+    degrees = result.field_deg if diameter_deg is None else diameter_deg
+    diameter = extent_px(degrees, screen.pixels_per_degree) if 0 < degrees < 160 else 0
+    if not 2 <= diameter <= min(screen.width_px, screen.height_px):
+        raise InputError(f"A disc of {degrees:g}° does not fit the screen. Change its diameter.")
+    side = min(2 * int(0.75 * diameter), screen.width_px, screen.height_px)
+    geometry = Geometry(side, side, screen.pixels_per_degree, projection="exact")
+    disc = (geometry.polar_grid()[0] <= degrees / 2)[..., None]
+    colors = {f"match-{m.name}": (m.name, m.rgb) for m in result.matches if m.in_gamut}
+    for pair in (pair for pair in result.pairs if pair.in_gamut):
+        for sign, rgb in zip(("plus", "minus"), pair.rgb, strict=True):
+            colors[f"{pair.cone}-{sign}"] = (f"{pair.cone} cones, {sign}", rgb)
+    if not colors:
+        raise InputError("Every color is out of gamut. Lower the contrast or the scale.")
+
+    def pixels(key: str) -> Image:
+        return np.where(disc, colors[key][1], BACKGROUND).clip(0, 1).astype(np.float32)
+
+    stimuli = [
+        Stimulus(
+            id=key,
+            source=source,
+            pixel_sha256=pixel_hash(image := pixels(key)),
+            mean_luminance=float(image.mean()),
+            settings={"rgb": [*rgb], "field_deg": result.field_deg, "diameter_deg": degrees},
+        )
+        for key, (source, rgb) in colors.items()
+    ]
+    header = SetHeader(geometry=geometry, color=True, software=software_versions("colour-science"))
+    write_set(Path(out), header, stimuli, lambda s: pixels(s.id), {"color_match": summary(result)})
+    return len(stimuli)
+
+
+def summary(result: ColorMatches) -> dict[str, JsonValue]:
+    """The result without its spectra, as plain data."""
+    return {
+        "field_deg": result.field_deg,
+        "scale": result.scale,
+        "matches": [asdict(match) for match in result.matches],
+        "pairs": [asdict(pair) for pair in result.pairs],
+    }
