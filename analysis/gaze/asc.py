@@ -1,0 +1,172 @@
+"""The text that SR Research's ``edf2asc`` writes.
+
+Nearly every line is a sample. Python looks only at the others, and the samples between them go to
+pandas' C parser a few megabytes at a time.
+"""
+
+import csv
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from metamerlab.analysis.gaze.recording import EYES, Block, Recording, check_size, from_eyelink
+from metamerlab.errors import InputError
+
+CHUNK_BYTES = 2**22
+MAX_LINE_BYTES = 2**16
+MAX_OTHER_LINES = 5_000_000
+"""Of messages and events."""
+
+_OTHER_LINE = re.compile(rb"\n(?!\d[\d.]*+[\t ]++[-.\d])([^\n]*+)")
+_MESSAGE = re.compile(rb"MSG\s+(\d{1,12}(?:\.\d+)?)\s(.*)")
+_RATE = re.compile(rb"\sRATE\s+(\d{1,6}(?:\.\d+)?)")
+_RESOLUTION = re.compile(rb"\sRES\s+(\d{1,6}\.?\d*)\s+(\d{1,6}\.?\d*)")
+
+
+def read_asc(path: Path | str) -> Recording:
+    """Read an ASC file, plain or gzipped (``.gz``)."""
+    reader = _Reader(Path(path))
+    try:
+        for chunk in _chunks(reader):
+            reader.read(chunk)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: cannot unpack this file ({error}). Copy it again.") from None
+    return reader.finish()
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.rows = self.lines = self.other_lines = 0
+        self.eyes: tuple[str, ...] = ()
+        """Those being recorded now. Between blocks, lines of numbers are calibration data."""
+        self.starts: list[Block] = []
+        self.messages: list[tuple[float, str]] = []
+        self.resolutions: list[float] = []
+        self.warnings: list[str] = []
+        self.parts: list[tuple[tuple[str, ...], NDArray[np.float64], NDArray[np.float32]]] = []
+
+    def read(self, chunk: bytes) -> None:
+        """Take whole lines, each with its line break in front."""
+        spans: list[tuple[int, int]] = []
+        position, layout = 0, self.eyes
+        for line in _OTHER_LINE.finditer(chunk + b"\n"):
+            if self.eyes and line.start() > position:
+                if self.eyes != layout:
+                    self._parse(chunk, spans, layout)
+                    spans, layout = [], self.eyes
+                spans.append((position, line.start()))
+                self.rows += chunk.count(b"\n", position, line.start())
+            position = line.end()
+            self._other(line[1].strip())
+        self._parse(chunk, spans, layout)
+        self.lines += chunk.count(b"\n")
+        check_size(self.rows, self.path)
+
+    def finish(self) -> Recording:
+        time_ms = np.empty(self.rows)
+        tracked = {eye for start in self.starts for eye in start.eyes}
+        eyes = {eye: np.empty((self.rows, 3), np.float32) for eye in tracked}
+        end = self.rows
+        while self.parts:  # Each part is freed once copied, so memory does not double.
+            layout, times, values = self.parts.pop()
+            rows = slice(end - len(times), end)
+            time_ms[rows], end = times, rows.start
+            for eye, samples in eyes.items():
+                column = 3 * layout.index(eye) if eye in layout else None
+                samples[rows] = np.nan if column is None else values[:, column : column + 3]
+        if any(start.rate_hz == 2000 for start in self.starts):  # Each ms is stamped twice.
+            time_ms[1:][time_ms[1:] == time_ms[:-1]] += 0.5
+        return from_eyelink(
+            self.path, time_ms, eyes, self.starts, self.messages, self.resolutions, self.warnings
+        )
+
+    def _other(self, line: bytes) -> None:
+        self.other_lines += 1
+        if self.other_lines > MAX_OTHER_LINES:
+            raise InputError(
+                f"{self.path}: over the limit of {MAX_OTHER_LINES:,} lines that are not samples. "
+                "Check that this is an ASC file."
+            )
+        if message := _MESSAGE.match(line):
+            self.messages.append((float(message[1]), message[2].decode(errors="replace").strip()))
+        elif line.startswith(b"SAMPLES"):
+            words, rate = line.split(), _RATE.search(line)
+            self.eyes = tuple(eye for eye in EYES if eye.upper().encode() in words)
+            if b"GAZE" not in words or not rate or not self.eyes:
+                raise InputError(
+                    f"{self.path}: the line {line[:80].decode(errors='replace')!r} does not "
+                    "announce gaze on the screen. Convert the EDF again, with `edf2asc -sg`."
+                )
+            self.starts.append(Block(self.rows, self.eyes, float(rate[1])))
+        elif line.startswith((b"END\t", b"END ")):
+            self.eyes = ()
+            if found := _RESOLUTION.search(line):
+                self.resolutions.append((float(found[1]) + float(found[2])) / 2)
+
+    def _parse(self, chunk: bytes, spans: list[tuple[int, int]], layout: tuple[str, ...]) -> None:
+        """Only the leading columns are read: what follows them varies, whatever the header says."""
+        if not spans:
+            return
+        text, width = b"".join(chunk[start:end] for start, end in spans), 1 + 3 * len(layout)
+        try:
+            values = _numbers(text[1:], width)
+            if len(values) != text.count(b"\n") or not np.isfinite(values[:, 0]).all():
+                raise ValueError
+        except ValueError:
+            raise self._bad_line(chunk, spans, width) from None
+        with np.errstate(over="ignore"):
+            self.parts.append((layout, values[:, 0].copy(), values[:, 1:].astype(np.float32)))
+
+    def _bad_line(self, chunk: bytes, spans: list[tuple[int, int]], width: int) -> InputError:
+        number = rb"(?:-?\d+\.?\d*(?:[eE][-+]?\d+)?|\.)"
+        bad = re.compile(rb"\n(?!(?:%b(?:[\t ]+|\r?$)){%d})" % (number, width), re.MULTILINE)
+        found = next(filter(None, (bad.search(chunk, *span) for span in spans)), None)
+        line = self.lines + 1 + (chunk.count(b"\n", 0, found.start()) if found else 0)
+        return InputError(
+            f"{self.path}: line {line}{'' if found else ' or one after it'} is not a sample of "
+            f"{width} numbers. Convert the EDF again, or delete that line."
+        )
+
+
+def _numbers(text: bytes, width: int) -> NDArray[np.float64]:
+    return pd.read_csv(
+        io.BytesIO(text),
+        sep=r"\s+",
+        header=None,
+        usecols=range(width),
+        dtype=np.float64,
+        na_values=["."],
+        keep_default_na=False,
+        quoting=csv.QUOTE_NONE,
+        encoding="latin-1",
+        low_memory=False,
+    ).to_numpy()
+
+
+def _chunks(reader: _Reader) -> Iterator[bytes]:
+    """Whole lines, each with its line break in front."""
+    path = reader.path
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        rest = b"\n"
+        while block := file.read(CHUNK_BYTES):
+            text = rest + block
+            cut = text.rfind(b"\n")
+            if len(rest := text[cut:]) > MAX_LINE_BYTES:
+                raise InputError(
+                    f"{path}: a line is over the limit of {MAX_LINE_BYTES:,} characters. Check "
+                    "that this is an ASC file."
+                )
+            yield text[:cut]
+    # A copy that was cut short can end inside a number. A whole sample has flags after its numbers.
+    if reader.eyes and rest[1:2].isdigit() and len(rest.split()) <= 1 + 3 * len(reader.eyes):
+        reader.warnings.append("The file ends inside a sample, which was left out.")
+    else:
+        yield rest

@@ -1,0 +1,67 @@
+"""``metamerlab gaze``."""
+
+from pathlib import Path
+from statistics import median
+from typing import Annotated
+
+import typer
+
+from metamerlab.cli.common import JsonOption, print_json
+
+ROWS = (
+    ("Signal lost", "lost_share", "{:.2%}"),
+    ("Blinks", "blinks", "{}"),
+    ("  per minute", "blinks_per_minute", "{:.1f}"),
+    ("  median length", "median_blink_ms", "{:.0f} ms"),
+    ("Longer losses", "long_losses", "{}"),
+    ("Precision, SD", "precision_sd_deg", "{:.3f}°"),
+    ("  sample to sample", "precision_rms_deg", "{:.3f}°"),
+    ("Offset from fixation", "median_offset_deg", "{:.2f}°"),
+    ("  drift per minute", "drift_deg_per_minute", "{:+.3f}°"),
+)
+
+
+def command(
+    file: Annotated[Path, typer.Argument(help="An .asc, .asc.gz or .edf file, or a session log.")],
+    plot: Annotated[Path | None, typer.Option(help="Draw the plots in this file.")] = None,
+    ppd: Annotated[
+        float | None, typer.Option(help="Pixels per degree. Default: the file's own value.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Report a gaze recording's data loss, precision, blinks and drift.
+
+    Example: metamerlab gaze s01.asc --plot s01-gaze.png
+    """
+    from metamerlab.analysis.gaze.quality import gaze_quality
+    from metamerlab.analysis.gaze.read import read_recording
+
+    quality = gaze_quality(read_recording(file), ppd)
+    if plot:
+        from metamerlab.analysis.gaze.plots import plot_quality
+
+        plot_quality(quality, plot)
+    found = quality.summary()
+    if as_json:
+        print_json(found)
+        return
+    typer.echo(
+        f"{file}{' (simulated)' if found['simulated'] else ''}: {found['samples']:,} samples at "
+        f"{found['rate_hz']:g} Hz, {found['recorded_s']:.1f} s in {found['blocks']} block(s), "
+        f"{found['skipped_samples']:,} skipped."
+    )
+    typer.echo(" " * 22 + "".join(f"{eye:>10}" for eye in found["eyes"]))
+    for label, key, form in ROWS:
+        values = [eye[key] for eye in found["eyes"].values()]
+        if any(value is not None for value in values):
+            cells = ("" if value is None else form.format(value) for value in values)
+            typer.echo(f"{label:22}" + "".join(f"{cell:>10}" for cell in cells))
+    for kind, label in (("validation", "Validations"), ("drift_check", "Drift checks")):
+        if errors := [c.error_deg for c in quality.recording.checks if c.kind == kind]:
+            typer.echo(
+                f"{label}: {len(errors)}, median {median(errors):.2f}°, worst {max(errors):.2f}°."
+            )
+    if quality.pixels_per_degree is None:
+        typer.echo("This file does not give pixels per degree. For precision, add --ppd.")
+    for warning in found["warnings"]:
+        typer.echo(f"Warning: {warning}")
