@@ -1,0 +1,214 @@
+"""Sessions as a BIDS 1.11 dataset of behavior with eye tracking."""
+
+import gzip
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from metamerlab import __version__
+from metamerlab.analysis.export.rows import (
+    ATTEMPT_COLUMNS,
+    attempt_rows,
+    find_logs,
+    new_folder,
+    number_lines,
+)
+from metamerlab.analysis.gaze.read import session_recording
+from metamerlab.analysis.gaze.recording import Recording
+from metamerlab.errors import InputError
+from metamerlab.formats.session import Attempt, Header, Session, read_session
+from metamerlab.formats.tables import write_table
+
+RUN_GAP_S = 300
+"""A longer break starts a new run, so that the gap need not be filled with empty samples."""
+
+_README = """\
+Discrimination of metamers, exported by metamerlab {version}.
+{simulated}
+Each row of an events file is one attempt at a trial. Analyze those whose outcome is "completed"
+and that are not practice. Gaze is recorded only during attempts: between them, the physio files
+hold n/a, so that their rows are evenly spaced in time. Each events sidecar holds the whole protocol.
+"""
+_EVENT_COLUMNS = {
+    "onset": "The attempt's first flip, in seconds from the start of the run.",
+    "duration": "Until its last flip, in seconds.",
+    "trial_type": ATTEMPT_COLUMNS["condition"],
+    "response_time": "From the end of the last stimulus, in seconds.",
+    **{
+        f"onset_{n}": f"The flip that showed stimulus {n}, in seconds, like onset."
+        for n in (1, 2, 3)
+    },
+} | {
+    k: v
+    for k, v in ATTEMPT_COLUMNS.items()
+    if k not in ("condition", "response_time_ms", "start_s")
+}
+_PHYSIO_COLUMNS = {
+    "timestamp": {"Description": "Time since the session began.", "Units": "ms"},
+    "x_coordinate": {"Description": "Gaze, rightward from the screen's left.", "Units": "pixel"},
+    "y_coordinate": {"Description": "Gaze, downward from the screen's top.", "Units": "pixel"},
+    "pupil_size": {"Description": "Pupil area or diameter, as the tracker was set.", "Units": "arbitrary"},
+}  # fmt: skip
+
+
+def export_bids(
+    data: Iterable[Path | str],
+    out: Path | str,
+    *,
+    progress: Callable[[int, int], None] | None = None,
+) -> list[Path]:
+    """Write logs, or folders of logs, to a new folder as a BIDS dataset. Return its files."""
+    logs = find_logs(data)
+    subjects = _labels(header.observer for header in logs.values())
+    tasks = _labels(header.protocol.name for header in logs.values())
+    runs: Counter[Path] = Counter()
+    with new_folder(Path(out)) as folder:
+        for done, (path, header) in enumerate(logs.items(), 1):
+            subject, visit = f"sub-{subjects[header.observer]}", f"ses-{header.session}"
+            name = f"{subject}_{visit}_task-{tasks[header.protocol.name]}"
+            stem = folder / subject / visit / "beh" / name
+            for run in _runs(read_session(path)):
+                runs[stem] += 1
+                _write_run(f"{stem}_run-{runs[stem]}", run)
+            if progress:
+                progress(done, len(logs))
+        if not runs:
+            raise InputError(f"{next(iter(logs))}: there are no trials to export.")
+        present = {
+            name: label for name, label in subjects.items() if (folder / f"sub-{label}").exists()
+        }
+        _write_dataset(folder, present, list(logs.values()))
+    return sorted(path for path in Path(out).rglob("*") if path.is_file())
+
+
+def _labels(names: Iterable[str]) -> dict[str, str]:
+    """Letters and digits for each name, which differ even where letter case is ignored."""
+    labels: dict[str, str] = {}
+    taken: set[str] = set()
+    for name in sorted(
+        set(names), key=lambda name: (not (name.isascii() and name.isalnum()), name)
+    ):
+        plain = re.sub("[^A-Za-z0-9]", "", unicodedata.normalize("NFKD", name))[:40] or "x"
+        label, copy = plain, 1
+        while label.lower() in taken:
+            label = f"{plain}x{(copy := copy + 1)}"
+        labels[name] = label
+        taken.add(label.lower())
+    return labels
+
+
+def _runs(session: Session) -> Iterator[Session]:
+    attempts = tuple(attempt for attempt in session.attempts if attempt.flips_s)
+    gaps = [b.flips_s[0] - a.flips_s[-1] for a, b in pairwise(attempts)]
+    cuts = [k for k, gap in enumerate(gaps, 1) if not 0 <= gap <= RUN_GAP_S]
+    for start, stop in pairwise([0, *cuts, len(attempts)] if attempts else []):
+        yield replace(session, attempts=attempts[start:stop])
+
+
+def _write_run(stem: str, run: Session) -> None:
+    header, screen = run.header, run.header.profile.screen
+    zero_s = run.attempts[0].flips_s[0]
+    rows = attempt_rows(run.attempts)
+    onsets = np.array([_stimulus_onsets_s(attempt) for attempt in run.attempts]) - zero_s
+    rows = rows.assign(
+        onset=rows["start_s"] - zero_s,
+        duration=[attempt.flips_s[-1] - attempt.flips_s[0] for attempt in run.attempts],
+        trial_type=rows["condition"],
+        response_time=rows["response_time_ms"].astype(float) / 1000,
+        practice=rows["practice"].map({True: "true", False: "false"}),
+        **{f"onset_{n}": onsets[:, n - 1] for n in (1, 2, 3)},
+    )
+    _write_tsv(Path(f"{stem}_events.tsv"), rows[list(_EVENT_COLUMNS)].round(6))
+    task = {"TaskName": header.protocol.name, "Simulated": header.simulated, "Pilot": header.pilot}
+    presentation = {
+        "ScreenDistance": screen.distance_cm / 100,
+        "ScreenOrigin": ["top", "left"],
+        "ScreenResolution": [screen.width_px, screen.height_px],
+        "ScreenSize": [screen.width_cm / 100, screen.height_cm / 100],
+        "ScreenRefreshRate": header.refresh_hz,
+        "SoftwareName": "metamerlab",
+        "SoftwareVersion": header.software.get("metamerlab", "n/a"),
+    }
+    columns = {name: {"Description": text} for name, text in _EVENT_COLUMNS.items()}
+    more = {
+        "StimulusPresentation": presentation,
+        "Protocol": header.protocol.model_dump(mode="json"),
+    }
+    _write_json(Path(f"{stem}_events.json"), task | columns | more)
+    if (recording := session_recording(run)) is None:
+        return
+    eyelink = header.profile.tracker.kind == "eyelink" and not recording.simulated
+    for number, eye in enumerate(recording.eyes, 1):
+        name = f"{stem}_recording-eye{number}_physio"
+        with gzip.GzipFile(f"{name}.tsv.gz", "wb", compresslevel=3, mtime=0) as file:
+            file.writelines(_physio_lines(recording, eye))
+        sidecar = {
+            "SamplingFrequency": recording.rate_hz,
+            "StartTime": round(recording.time_ms[0] / 1000 - zero_s, 6),
+            "Columns": list(_PHYSIO_COLUMNS),
+            "PhysioType": "eyetrack",
+            "RecordedEye": eye,
+            "SampleCoordinateSystem": "gaze-on-screen",
+            "Manufacturer": "SR Research" if eyelink else "n/a",
+        }
+        _write_json(Path(f"{name}.json"), task | sidecar | _PHYSIO_COLUMNS)
+
+
+def _stimulus_onsets_s(attempt: Attempt) -> list[float]:
+    flips = [first for phase, first in attempt.phases if phase == "stimulus"]
+    return [*(attempt.flips_s[k] for k in flips if k < len(attempt.flips_s)), *[np.nan] * 3][:3]
+
+
+def _physio_lines(recording: Recording, eye: str) -> Iterator[bytes]:
+    """BIDS takes row n to lie at StartTime + n / rate, so every gap is filled."""
+    step_ms, start_ms = 1000 / recording.rate_hz, recording.time_ms[0]
+    written = 0
+    for rows in recording.stretches(eye):
+        time_ms = recording.time_ms[rows]
+        # One rounding for the block, or samples that lie half-way could fall on the same row.
+        first = max(round((time_ms[0] - start_ms) / step_ms), written) - written
+        places = first + np.rint((time_ms - time_ms[0]) / step_ms).astype(int)
+        if places.min() < 0 or places.max() * step_ms > 12 * 3600e3:
+            raise InputError(f"{recording.path}: its gaze has damaged time stamps. Copy it again.")
+        grid = np.full((places.max() + 1, 3), np.nan, np.float32)
+        grid[places] = recording.eyes[eye][rows]
+        stamps = start_ms + step_ms * np.arange(written, written + len(grid))
+        yield number_lines([(stamps, 1), *((column, 1) for column in grid.T)], b"\t", b"n/a")
+        written += len(grid)
+
+
+def _write_dataset(folder: Path, subjects: Mapping[str, str], headers: list[Header]) -> None:
+    simulated = {header.observer for header in headers if header.simulated}
+    name = ", ".join(sorted({header.protocol.name for header in headers}))
+    description = {
+        "Name": name + (" (simulated)" if simulated else ""),
+        "BIDSVersion": "1.11.0",
+        "DatasetType": "raw",
+        "GeneratedBy": [{"Name": "metamerlab", "Version": __version__}],
+    }
+    _write_json(folder / "dataset_description.json", description)
+    note = "Some or all of these data are simulated: see participants.tsv.\n" if simulated else ""
+    (folder / "README").write_text(_README.format(version=__version__, simulated=note), "utf-8")
+    people = [(f"sub-{v}", k, str(k in simulated).lower()) for k, v in subjects.items()]
+    columns = {"observer": "The id in the session logs.", "simulated": "Whether any session is."}
+    _write_tsv(
+        folder / "participants.tsv", pd.DataFrame(people, columns=["participant_id", *columns])
+    )
+    _write_json(folder / "participants.json", {k: {"Description": v} for k, v in columns.items()})
+
+
+def _write_tsv(path: Path, rows: pd.DataFrame) -> None:
+    """BIDS readers do not honor quotes, so no cell may hold a tab or a line break."""
+    write_table(path, rows.replace(r"[\t\r\n]", " ", regex=True), missing="n/a")
+
+
+def _write_json(path: Path, content: Mapping[str, object]) -> None:
+    path.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
