@@ -19,11 +19,11 @@ class Posterior:
 
     def __init__(self, scalings: tuple[float, ...], link: Link) -> None:
         self._scalings = scalings
-        log_critical, log_gain = np.meshgrid(
+        grid = np.meshgrid(
             np.linspace(np.log(scalings[0] / 3), np.log(scalings[-1]), 200),
             np.linspace(np.log(0.5), np.log(30), 40),
         )
-        self._log_critical, log_gain = log_critical.ravel(), log_gain.ravel()
+        self._log_critical, log_gain = (axis.ravel() for axis in grid)
         d_prime = sensitivity(np.c_[list(scalings)], np.exp(self._log_critical), np.exp(log_gain))
         self._correct = proportion_correct(d_prime, link, LAPSE)
         self._log_likelihood = np.log([1 - self._correct, self._correct])

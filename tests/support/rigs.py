@@ -1,9 +1,24 @@
-"""A small protocol, profile and noise set for the rig's tests."""
+"""A small protocol, profile and noise set for the rig's tests, and a session to run them in."""
+
+from collections import Counter
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import tomli_w
 
+from metamerlab.formats.profile_devices import TrackerSettings
+from metamerlab.formats.session import read_session
+from metamerlab.rig.backends.simulated_eye import Eye, SimulatedTracker
+from metamerlab.rig.backends.virtual import VirtualDisplay
+from metamerlab.rig.course import due, new_header
+from metamerlab.rig.devices import Devices
+from metamerlab.rig.experiment import open_experiment
+from metamerlab.rig.logbook import Logbook
+from metamerlab.rig.observers import Parametric, SimulatedResponder
+from metamerlab.rig.session import Operator, SessionLoop
 from support.sets import noise_set
 
+STEADY = Eye(blinks_per_s=0, breaks_per_s=0)
 SCREEN = {
     "width_px": 320,
     "height_px": 240,
@@ -33,3 +48,69 @@ def write_experiment(folder, profile=None, stimuli=None, built=None, **sections)
     (folder / "protocol.toml").write_text(tomli_w.dumps(protocol | sections), encoding="utf-8")
     noise_set(folder / "protocol.toml", **(built or {}))
     return folder / "protocol.toml"
+
+
+class Recorder(VirtualDisplay):
+    """Keeps each scene that it showed, with the time."""
+
+    def __init__(self, screen, late=()):
+        super().__init__(screen, late)
+        self.shown = []
+
+    def show(self, scene):
+        self.shown.append((scene, super().show(scene)))
+        return self.shown[-1][1]
+
+    def texts(self):
+        return [scene.text for scene, _ in self.shown if scene.text]
+
+
+@contextmanager
+def bench(protocol, display=Recorder, observer=None, folder="sessions"):
+    """The parts of a session on a virtual clock. Swap any, then call `.run()`."""
+    observer = observer or Parametric(0.4, 4)
+    with open_experiment(protocol) as experiment:
+        book = Logbook(protocol.with_name(folder), "AB", experiment.protocol)
+        with book.locked():
+            header = new_header(
+                experiment, book, 5, simulated=True, pilot=False, simulated_observer=None
+            )
+            course, screen = due(experiment, book, header), display(experiment.profile.screen)
+            rng = course.generator()
+            parts = SimpleNamespace(
+                experiment=experiment,
+                display=screen,
+                tracker=SimulatedTracker(experiment.layout, screen.now_s, rng, eye=STEADY),
+                responder=SimulatedResponder(observer, experiment, screen, rng),
+                warnings=[],
+                progress=lambda status: None,
+                log=course.path,
+            )
+
+            def eyelink(patch, gaze=None, rate_hz=250):
+                """Put the real adapter, over the fake, in the tracker's place."""
+                from metamerlab.rig.backends.eyelink import EyeLinkTracker
+                from support.fake_eyelink import ADDRESS, FakeEyeLink
+
+                gaze = gaze or (lambda _: (None, (*experiment.layout.fixation_px, 900)))
+                fake = FakeEyeLink(protocol.with_name("host"), screen, gaze, rate_hz).install(patch)
+                settings = TrackerSettings(kind="eyelink", address=ADDRESS)
+                parts.tracker = EyeLinkTracker(settings, experiment.layout, screen, parts.responder)
+                return fake
+
+            def run(max_trials=None, sync=False):
+                devices = Devices(screen, parts.tracker, parts.responder)
+                operator = Operator(parts.progress, parts.warnings.append)
+                refresh_hz = experiment.profile.screen.refresh_hz
+                loop = SessionLoop(course, devices, operator, refresh_hz=refresh_hz, sync=sync)
+                parts.status = loop.run(max_trials)
+                return read_session(course.path)
+
+            parts.eyelink, parts.run = eyelink, run
+            yield parts
+
+
+def design_counts(attempts):
+    """Completed trials in each cell."""
+    done = [a for a in attempts if a.outcome == "completed" and not a.practice]
+    return Counter((a.condition, a.comparison, a.image, a.scaling, a.answer) for a in done)

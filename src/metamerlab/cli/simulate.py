@@ -91,5 +91,6 @@ def _model(
         raise InputError(f"{protocol}: no model is named '{name}'. Use {', '.join(models)}.")
     with StimulusSet(set_path(protocol, stimuli)) as stored:
         perceive = ModelObserver(settings, model, stored.header.geometry, scaling, noise)
-    described = {"model": model.name, "kind": model.model, "scaling": scaling, "noise": noise}
-    return Perceiving(perceive, dict(described))
+    return Perceiving(
+        perceive, {"model": model.name, "kind": model.model, "scaling": scaling, "noise": noise}
+    )
