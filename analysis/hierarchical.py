@@ -161,7 +161,11 @@ def build_model(group: Group, parts: Sequence[Group], link: Link, lapse: float |
     counts = group.counts()
     middle = float(np.log(counts.levels[0, [0, -1]]).mean())
     prior = [PRIOR_LOG_SCALING.get(str(group.labels.get("model")), middle), PRIOR_LOG_GAIN]
-    arrays = {name: cells[name].to_numpy() for name in cells.columns}
+    cells["place"] = cells.groupby(keys).cumcount()
+    wide = cells.pivot(index=keys, columns="place")
+    arrays = {name: wide.index.get_level_values(name).to_numpy() for name in keys}
+    for name, padding in (("scaling", 1), ("n_correct", 0), ("n_trials", 0)):
+        arrays[name] = wide[name].fillna(padding).to_numpy(float)
     guess = observer.solve(counts, link, lapse).best.parameters[0, 0]
     return Model(Cells(**arrays), link, lapse, np.array(prior), guess)
 

@@ -10,7 +10,8 @@ that leave the posterior unchanged and make it quick to sample:
   where they do not, with a smooth change between.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -23,7 +24,7 @@ import numpyro.distributions as dist
 from numpy.typing import NDArray
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from numpyro.distributions.transforms import ZeroSumTransform
-from numpyro.infer import MCMC, NUTS, init_to_sample, init_to_uniform
+from numpyro.infer import MCMC, NUTS, init_to_uniform
 from scipy.special import ndtri
 
 from metamerlab.analysis import observer
@@ -39,7 +40,8 @@ _STEPS_PER_D, _MAX_D = 256, 16
 
 @dataclass(frozen=True)
 class Cells:
-    """Counts for each observer, image, condition and scaling, which are numbered from 0."""
+    """Counts as (curves, scalings), padded with no trials, and the numbers of each curve's
+    observer, image and condition."""
 
     scaling: Array
     n_correct: Array
@@ -94,13 +96,14 @@ class Model:
         self.prior, self.guess = np.zeros((2, count, 2))
         self.prior[0], self.guess[0] = prior, [guess[0], min(guess[1], 2.3)]
         point = np.array([*self.guess[0], 0.02])
-        p = observer.predict(point + 1e-4 * np.eye(4, 3), cells.scaling, link)[[0, 1, 3]]
+        p = observer.predict(point + 1e-4 * np.eye(4, 3), cells.scaling.ravel(), link)[[0, 1, 3]]
         slopes = (p[:2] - p[2]) / 1e-4
         terms = [("observer", 0, cells.observer), ("image", 0, cells.image)]
         terms += [(f"observer shift {k}", k, cells.observer) for k in range(1, count)]
         self.families = []
         for name, term, index in terms:
-            weight = cells.n_trials * self.coding[cells.condition, term] ** 2 / (p[2] * (1 - p[2]))
+            trials = cells.n_trials * self.coding[cells.condition, term, None] ** 2
+            weight = trials.ravel() / (p[2] * (1 - p[2]))
             information = (slopes * weight) @ slopes.T / (index.max() + 1) + np.eye(2)
             if index.max() > 0:
                 error = np.sqrt(np.diag(np.linalg.inv(information)))
@@ -126,8 +129,8 @@ class Model:
         lapse: Any = self.lapse
         if lapse is None:
             rates = dist.Beta(*LAPSE_PRIOR).expand([cells.observer.max() + 1]).to_event(1)
-            lapse = numpyro.sample("lapse", rates)[cells.observer]
-        d_prime = values[:, 1] * jnp.maximum(1 - (values[:, 0] / cells.scaling) ** 2, 0)
+            lapse = numpyro.sample("lapse", rates)[cells.observer, None]
+        d_prime = values[:, 1:] * jnp.maximum(1 - values[:, :1] ** 2 / cells.scaling**2, 0)
         wrong = (1 - lapse) * self._errors(d_prime) + lapse * (1 - CHANCE[self.link])
         # Relative to the saturated model, the sum stays small enough for single precision.
         k, n = cells.n_correct, cells.n_trials
@@ -145,20 +148,26 @@ class Model:
 
 
 def _start(site: Mapping[str, Any]) -> Any:
-    return (init_to_sample if site["name"] == "lapse" else init_to_uniform)(site)
+    """Scattered starts, but for lapse rates, where a high one can trap a chain."""
+    if site["name"] == "lapse":
+        return jnp.full(site["fn"].shape(), 0.03)
+    return init_to_uniform(site)
 
 
-def sampler(model: Model, chains: int, draws: int) -> Any:
-    """NUTS, with half as many warm-up draws as kept ones."""
-    kernel = NUTS(model, target_accept_prob=0.9, init_strategy=partial(_start))
-    return MCMC(
-        kernel,
-        num_warmup=max(draws // 2, 100),
-        num_samples=draws,
-        num_chains=chains,
-        chain_method="vectorized",
-        progress_bar=False,
-    )
+def chain(model: Callable[[], None], draws: int) -> Callable[[Any], dict[str, Any]]:
+    """One NUTS chain as a function of its key, with half as many warm-up draws as kept ones.
+
+    It is compiled whole. Left to itself, numpyro compiles hundreds of small steps of its set-up.
+    """
+
+    def run(key: Any) -> dict[str, Any]:
+        kernel = NUTS(model, target_accept_prob=0.85, init_strategy=partial(_start))
+        mcmc = MCMC(kernel, num_warmup=max(draws // 2, 100), num_samples=draws, progress_bar=False)
+        mcmc.run(key)
+        return {**mcmc.get_samples(), **mcmc.get_extra_fields()}
+
+    compiled: Callable[[Any], dict[str, Any]] = jax.jit(run).lower(jax.random.PRNGKey(0)).compile()
+    return compiled
 
 
 def diagnose(draws: Array) -> tuple[float, float]:
@@ -175,11 +184,12 @@ def diagnose(draws: Array) -> tuple[float, float]:
 
 def sample(model: Model, chains: int, draws: int, rng: np.random.Generator) -> Posterior:
     """Draw from the posterior, and undo the change of coordinates."""
-    mcmc = sampler(model, chains, draws)
-    mcmc.run(jax.random.PRNGKey(int(rng.integers(2**31))))
+    run, keys = chain(model, draws), map(jax.random.PRNGKey, rng.integers(2**31, size=chains))
+    with ThreadPoolExecutor() as pool:
+        runs = list(pool.map(lambda key: jax.device_get(run(key)), keys))
     found = {
-        name: np.asarray(values, dtype=float)
-        for name, values in mcmc.get_samples().items()
+        name: np.concatenate([one[name] for one in runs], dtype=float)
+        for name in runs[0]
         if name.startswith(("center", "spread", "effects", "lapse"))
     }
     center = found["center"]
@@ -201,5 +211,5 @@ def sample(model: Model, chains: int, draws: int, rng: np.random.Generator) -> P
         lapse=found.get("lapse", fixed),
         r_hat=r_hat,
         effective_samples=effective_samples,
-        divergences=int(mcmc.get_extra_fields()["diverging"].sum()),
+        divergences=sum(int(one["diverging"].sum()) for one in runs),
     )

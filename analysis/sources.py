@@ -5,7 +5,7 @@ categorical, so that a million rows take little memory.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,6 +41,21 @@ class Log:
     path: Path
     header: Header
     events: tuple[Event, ...]
+
+
+def find_logs(data: Iterable[Path | str]) -> dict[Path, Header]:
+    """The logs among these files and below these folders, by observer and session."""
+    logs: dict[str, tuple[Path, Header]] = {}
+    for given in map(Path, data):
+        paths = sorted(given.rglob("[!.]*.[jJ][sS][oO][nN][lL]")) if given.is_dir() else [given]
+        if not paths:
+            raise InputError(f"{given}: this folder has no session logs (.jsonl). Check the path.")
+        for path in paths:
+            header = stream_session(path)[0]
+            first = logs.setdefault(header.session_id, (path, header))[0]
+            if not first.samefile(path):
+                raise InputError(f"{path} and {first} are copies of one session. Give only one.")
+    return dict(sorted(logs.values(), key=lambda log: (log[1].observer, log[1].session)))
 
 
 def log_rows(path: Path) -> tuple[Log, pd.DataFrame]:

@@ -1,6 +1,6 @@
 """Results as JSON records, as flat tables and as text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from metamerlab.analysis.curves import CurveFit
 from metamerlab.analysis.fitting import Fit
 from metamerlab.analysis.hierarchical import Estimate, HierarchicalFit
 from metamerlab.analysis.likelihood import Interval
-from metamerlab.analysis.physiology import HingedLine
+from metamerlab.analysis.physiology import HingedLine, consistent_areas
 from metamerlab.analysis.trials import title
 from metamerlab.errors import InputError
 
@@ -99,9 +99,18 @@ def p_value(p: float | None) -> str:
     return "not tested" if p is None else "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
-def areas(names: Sequence[str]) -> str:
-    """The physiological ranges that an interval overlaps."""
-    return ", ".join(names) or "none of the published ranges"
+def areas(interval: Interval) -> str:
+    """Where an interval of the critical scaling lies among the physiological ranges.
+
+    >>> areas((0.2, 0.3)), areas((0.3, 0.35))
+    ('consistent with V1', 'between V1 and V2')
+    """
+    if names := consistent_areas(interval):
+        return f"consistent with {', '.join(names)}"
+    below, above = consistent_areas((None, interval[0])), consistent_areas((interval[1], None))
+    if below and above:
+        return f"between {below[-1]} and {above[0]}"
+    return f"above {below[-1]}" if below else f"below {above[0]}"
 
 
 def describe(result: Result) -> str:
@@ -145,7 +154,7 @@ def _fit_lines(fit: Fit) -> list[tuple[str, str]]:
         ("gain", estimate(fit.gain, fit.gain_interval)),
         ("lapse", estimate(fit.lapse, fit.lapse_interval)),
         ("deviance", f"{fit.deviance:.2f}, {p_value(fit.goodness_p)} ({fit.link} link)"),
-        ("consistent with", areas(fit.consistent_with)),
+        ("physiology", areas(fit.critical_scaling_interval)),
     ]
     if fit.dispersion is not None:
         lines.insert(5, ("dispersion", f"{fit.dispersion:.2f}, {p_value(fit.dispersion_p)}"))
@@ -161,7 +170,7 @@ def _hierarchical_lines(fit: HierarchicalFit) -> list[tuple[str, str]]:
         return lines
     lines += [
         ("gain", estimate(fit.gain, fit.gain_interval)),
-        ("consistent with", areas(fit.consistent_with)),
+        ("physiology", areas(fit.critical_scaling_interval)),
         ("sampling", sampling(fit)),
     ]
     families = {"": fit.conditions, "observer ": fit.observers, "image ": fit.images}

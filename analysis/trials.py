@@ -10,7 +10,7 @@ import pandas as pd
 
 from metamerlab.analysis.exclusions import Criteria, Exclusion, exclude
 from metamerlab.analysis.likelihood import Counts
-from metamerlab.analysis.sources import FLAGS, Log, log_rows, table_rows
+from metamerlab.analysis.sources import FLAGS, Log, find_logs, log_rows, table_rows
 from metamerlab.errors import InputError
 from metamerlab.formats.tables import column_key
 from metamerlab.psychometric import DEFAULT_LINK, Link, Task
@@ -77,14 +77,16 @@ def read_trials(
         if task or where or criteria:
             raise InputError("These trials are read already. Give the options to read_trials.")
         return data
-    logs: dict[str, Log] = {}
     wanted = None if columns is None else [*columns, *(where or {})]
-    if isinstance(data, pd.DataFrame):
-        source, paths, frames = "DataFrame", [], [table_rows(data, level, wanted)]
-    else:
+    paths, source = [], "DataFrame"
+    if not isinstance(data, pd.DataFrame):
         paths = [Path(data)] if isinstance(data, Path | str) else list(map(Path, data))
         source = ", ".join(map(str, paths[:3])) + ", …" * (len(paths) > 3)
-        logs, frames = _read_files(paths, level, wanted)
+    tables = {p.resolve(): p for p in paths if not p.is_dir() and p.suffix.lower() != ".jsonl"}
+    logged = [log_rows(log) for log in find_logs(p for p in paths if p.resolve() not in tables)]
+    frames = [rows for _, rows in logged]
+    for table in [data] if isinstance(data, pd.DataFrame) else tables.values():
+        frames.append(table_rows(table, level, wanted))
     rows = _joined(frames, source)
     rows = rows.rename(columns={_column(rows, level, source): level})
     for name, value in (where or {}).items():
@@ -95,34 +97,9 @@ def read_trials(
     if kept.empty:
         removed = "".join(f" {e.rule}: {e.removed} removed." for e in exclusions)
         raise InputError(f"{source}: no completed trials are left to fit.{removed}")
-    return Trials(source, tuple(paths), rows, kept, exclusions, tuple(logs.values()), assumed)
-
-
-def _read_files(
-    paths: Sequence[Path], level: str, columns: Sequence[str] | None
-) -> tuple[dict[str, Log], list[pd.DataFrame]]:
-    files: dict[Path, Path] = {}
-    for path in paths:
-        found = [path]
-        if path.is_dir():
-            found = sorted(p for p in path.rglob("[!.]*") if p.suffix.lower() == ".jsonl")
-        if not found:
-            raise InputError(f"{path}: this folder has no session logs (*.jsonl). Check the path.")
-        files |= {file.resolve(): file for file in found}
-    logs: dict[str, Log] = {}
-    frames = []
-    for file in files.values():
-        if file.suffix.lower() != ".jsonl":
-            frames.append(table_rows(file, level, columns))
-            continue
-        log, rows = log_rows(file)
-        if (first := logs.setdefault(log.header.session_id, log)) is not log:
-            raise InputError(
-                f"{file}: the same session as {first.path}, so its trials would count twice. "
-                "Move one of them away."
-            )
-        frames.append(rows)
-    return logs, frames
+    return Trials(
+        source, tuple(paths), rows, kept, exclusions, tuple(log for log, _ in logged), assumed
+    )
 
 
 def _joined(frames: Sequence[pd.DataFrame], source: str) -> pd.DataFrame:

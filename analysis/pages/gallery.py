@@ -4,7 +4,7 @@ import io
 from dataclasses import dataclass
 from pathlib import Path
 
-from metamerlab.analysis.pages.rendering import data_url, flaws, model_name, picture, targets
+from metamerlab.analysis.pages.rendering import data_url, flaws, model_names, picture, targets
 from metamerlab.analysis.trials import Trials
 from metamerlab.errors import InputError
 from metamerlab.formats.selection import select
@@ -75,13 +75,10 @@ def shelves(trials: Trials, given: Path | None) -> tuple[list[Shelf], list[str]]
 
 
 def _of_set(stored: StimulusSet, recipes_shown: set[str] | None) -> list[Shelf]:
-    by_model: dict[tuple[str, str], list[Stimulus]] = {}
-    for stimulus in stored.stimuli.values():
-        if stimulus.model:
-            by_model.setdefault((model_name(stimulus), stimulus.recipe), []).append(stimulus)
-    originals, found = targets(stored.stimuli.values()), []
-    for (name, recipe), stimuli in by_model.items():
-        rows = {}
+    everything = stored.stimuli.values()
+    originals, found = targets(everything), []
+    for (model, recipe), name in model_names(everything).items():
+        stimuli, rows = [s for s in everything if (s.model, s.recipe) == (model, recipe)], {}
         for source in list(dict.fromkeys(s.source for s in stimuli))[:PHOTOGRAPHS]:
             # Of a scaling's seeds, a flawed one is the one to see.
             ranked = sorted(stimuli, key=lambda s: (s.scaling or 0, bool(flaws(s)), -(s.seed or 0)))

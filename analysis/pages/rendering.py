@@ -1,4 +1,4 @@
-"""What both pages share: templates, display-encoded pictures, and a set's metamers by photograph."""
+"""What both pages share: templates, display-encoded pictures, and the names of stimuli."""
 
 import base64
 from collections.abc import Iterable
@@ -44,9 +44,15 @@ def picture(image: Image, longest_px: int | None = None) -> Pillow.Image:
     return Pillow.fromarray(_srgb().encode(image))
 
 
-def model_name(stimulus: Stimulus) -> str:
-    """What the protocol calls a stimulus's model, or an empty string if it has none."""
-    return str(stimulus.settings.get("name") or stimulus.model) if stimulus.model else ""
+def model_names(stimuli: Iterable[Stimulus]) -> dict[tuple[str, str], str]:
+    """A name for each (model, recipe). Variants of one model get the settings that set them apart."""
+    variants = {(s.model, s.recipe): s.settings for s in stimuli if s.model}
+    names = {}
+    for (model, recipe), settings in variants.items():
+        others = [other for key, other in variants.items() if key[0] == model and key[1] != recipe]
+        apart = [f"{k} {v}" for k, v in settings.items() if any(o.get(k) != v for o in others)]
+        names[model, recipe] = f"{model} ({', '.join(apart) or recipe[:6]})" if others else model
+    return names
 
 
 def flaws(stimulus: Stimulus) -> list[str]:
