@@ -13,10 +13,11 @@ VERBS = (
     "fit", "plan", "report", "browse", "gaze", "export", "inspect",
 )  # fmt: skip
 EXTRAS = {
-    "synthesis": ("imageio", "numba", "skimage", "submitit", "torch"),
+    "synthesis": ("imagecodecs", "numba", "psutil", "skimage", "submitit", "torch"),
     "rig": ("psychopy", "pyglet", "pylink"),
     "analysis": ("eyelinkio", "jax", "jinja2", "numpyro"),
     "color": ("colour",),
+    "photometer": ("psychopy_crs", "psychopy_minolta", "psychopy_photoresearch", "serial"),
 }
 
 app = typer.Typer(

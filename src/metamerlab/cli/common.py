@@ -16,6 +16,9 @@ SetOption = Annotated[
     Path | None,
     typer.Option("--stimuli", help="The stimulus set. Default: stimuli.h5 by the protocol."),
 ]
+DeviceOption = Annotated[
+    str | None, typer.Option(help="cpu, cuda or cuda:N. Default: cuda if there is one.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 

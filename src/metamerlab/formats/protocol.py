@@ -1,9 +1,9 @@
 """The protocol: an experiment, with no facts about a machine."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from metamerlab.formats.protocol_session import (
     BlockSettings,
@@ -12,6 +12,7 @@ from metamerlab.formats.protocol_session import (
     FixationSettings,
     TaskSettings,
     TimingSettings,
+    check_together,
 )
 from metamerlab.formats.protocol_stimuli import StimulusSettings
 from metamerlab.formats.schema import Record, read_toml
@@ -40,6 +41,11 @@ class Protocol(Record):
     conditions: tuple[Condition, ...] = (Condition(name="200 ms"),)
     blocks: BlockSettings = BlockSettings()
     analysis: AnalysisSettings = AnalysisSettings()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        check_together(self.stimuli, self.task, self.timing, self.fixation, self.conditions)
+        return self
 
 
 def read_protocol(path: Path | str) -> Protocol:

@@ -11,6 +11,12 @@ from metamerlab.geometry import Geometry, Projection, WindowShape, extent_px, of
 
 ModelKind = Literal["luminance", "energy", "texture"]
 Encoding = Literal["auto", "srgb", "linear"]
+Framing = Literal["fit", "crop", "enlarge"]
+TextureGroup = Literal[
+    "means", "pixel_variance", "skew", "kurtosis", "band_variance", "lowpass_variance",
+    "lowpass_autocovariance", "magnitude_autocovariance", "cross_orientation", "cross_scale",
+    "phase", "cross_color",
+]  # fmt: skip
 Scaling = Annotated[float, Field(gt=0, le=3)]
 Positive = Annotated[float, Field(gt=0)]
 Angle = Annotated[float, Field(gt=-80, lt=80)]
@@ -25,10 +31,12 @@ class ModelSettings(Record):
     """What logs and fits call it. The same as `model` unless given."""
     window: WindowShape
     """Cosine for texture and Gaussian otherwise, unless given."""
+    eccentricity_deg: Positive | None = None
+    """Makes the windows uniform: everywhere as wide as they would be at this eccentricity."""
     scales: int = Field(default=4, ge=1, le=10)
     highpass: bool = True
     border: Literal["mirror", "wrap"] = "wrap"
-    groups_off: tuple[str, ...] = ()
+    groups_off: tuple[TextureGroup, ...] = ()
     start: str = "noise"
     """``"noise"``, or the path of a starting image."""
     max_band_error: Positive
@@ -51,7 +59,11 @@ class ModelSettings(Record):
         return {key: value for key, value in defaults.items() if key not in given} | data
 
     @model_validator(mode="after")
-    def _distinct_scalings(self) -> Self:
+    def _consistent(self) -> Self:
+        if self.groups_off and self.model != "texture":
+            raise ValueError("groups_off applies only to the texture model. Remove it")
+        if not self.highpass and self.model != "energy":
+            raise ValueError("highpass applies only to the energy model. Remove it")
         if len(set(self.scalings)) < len(self.scalings):
             raise ValueError("a scaling is listed twice. Remove one")
         return self
@@ -69,7 +81,7 @@ class StimulusSettings(Record):
     """Metamers per photograph, model and scaling, numbered from 0."""
     color: bool = False
     encoding: Encoding = "auto"
-    framing: Literal["fit", "crop"] = "fit"
+    framing: Framing = "fit"
     luminance_range: tuple[float, float] = (0.0, 1.0)
     fixation_deg: tuple[Angle, Angle] = (0.0, 0.0)
     """(rightward, upward) from the image's center."""
@@ -101,8 +113,7 @@ class StimulusSettings(Record):
         settings = self.model_dump(include={"color", "encoding", "framing", "luminance_range"})
         if model is not None:
             settings |= self.model_dump(include={"fovea_deg"})
-            settings |= model.model_dump(
-                include={"model", "window", "scales", "highpass", "border", "start"}
-            )
+            keys = {"model", "window", "eccentricity_deg", "scales", "highpass", "border", "start"}
+            settings |= model.model_dump(include=keys)
             settings["groups_off"] = sorted(model.groups_off)
         return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]

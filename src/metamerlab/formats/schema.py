@@ -67,19 +67,24 @@ def check_format(data: Mapping[str, Any], name: str, version: int, path: Path) -
         )
 
 
-def read_toml(record: type[R], path: Path) -> R:
-    """Read a TOML file into `record`, whose `format` and `version` defaults say what it must be."""
-    name, version = (record.model_fields[key].default for key in ("format", "version"))
+def load_toml(path: Path) -> dict[str, Any]:
+    """A TOML file as plain data."""
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check the path, or start from `metamerlab init`.")
     if path.stat().st_size > MAX_TOML_BYTES:
-        raise InputError(f"{path}: larger than {MAX_TOML_BYTES >> 20} MiB, so it is no {name}.")
+        raise InputError(f"{path}: over the limit of {MAX_TOML_BYTES >> 20} MiB. Check the path.")
     try:
-        data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text. Save it again as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}. Correct that line.") from None
+
+
+def read_toml(record: type[R], path: Path) -> R:
+    """Read a TOML file into `record`, whose `format` and `version` defaults say what it must be."""
+    name, version = (record.model_fields[key].default for key in ("format", "version"))
+    data = load_toml(path)
     check_format(data, name, version, path)
     return validate(record, data, path)
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from metamerlab.errors import InputError
 from metamerlab.formats.protocol_stimuli import ModelSettings, StimulusSettings
-from metamerlab.formats.stimulus_set import Quality, Stimulus, StimulusSet
+from metamerlab.formats.stimulus_set import Mismatch, SetHeader, Stimulus, StimulusSet
 
 
 class Family(NamedTuple):
@@ -43,7 +44,7 @@ def stimulus_id(
     return f"{source}-{variant}-{source_sha256[:8]}{recipe[:8]}"
 
 
-def within_tolerance(quality: Quality, model: ModelSettings) -> bool:
+def within_tolerance(quality: Mismatch, model: ModelSettings) -> bool:
     """Whether a metamer meets these tolerances, whichever it was built to."""
     if model.model == "texture":
         second = max(quality.group_errors.values()) <= model.max_group_error
@@ -54,21 +55,26 @@ def within_tolerance(quality: Quality, model: ModelSettings) -> bool:
 
 def select(settings: StimulusSettings, stored: StimulusSet) -> Selection:
     """The stimuli that `settings` ask for. It is an error if the set lacks any."""
+    return select_from(settings, stored.header, stored.stimuli, stored.path)
+
+
+def select_from(
+    settings: StimulusSettings, header: SetHeader, index: Mapping[str, Stimulus], path: Path
+) -> Selection:
+    """`select`, for a set that is not yet one file."""
     cure = "Run `metamerlab build` on this protocol."
     photographs: dict[str, str] = {}
     for entry in settings.photographs:
-        if entry not in stored.header.photographs:
-            raise InputError(f"{stored.path}: nothing was built from '{entry}'. {cure}")
-        photographs |= stored.header.photographs[entry]
+        if entry not in header.photographs:
+            raise InputError(f"{path}: nothing was built from '{entry}'. {cure}")
+        photographs |= header.photographs[entry]
 
     def find(name: str, recipe: str, scaling: float | None, seed: int | None) -> Stimulus:
         key = stimulus_id(name, photographs[name], recipe, scaling, seed)
-        if key not in stored.stimuli:
+        if key not in index:
             what = "original" if scaling is None else f"metamer at scaling {scaling}, seed {seed},"
-            raise InputError(
-                f"{stored.path}: no {what} of '{name}' with the protocol's settings. {cure}"
-            )
-        return stored.stimuli[key]
+            raise InputError(f"{path}: no {what} of '{name}' with the protocol's settings. {cure}")
+        return index[key]
 
     originals = {name: find(name, settings.recipe(None), None, None) for name in photographs}
     metamers, unconverged = {}, []

@@ -21,13 +21,18 @@ Image = NDArray[np.float32]
 """(height, width), or (height, width, 3) for linear RGB, in 0..1. Row 0 is the top."""
 
 
-class Quality(Record):
-    """How well a metamer matches its photograph."""
+class Mismatch(Record):
+    """How far a metamer's statistics are from its photograph's."""
 
-    converged: bool
     band_error: float
     log_error: float
     group_errors: dict[str, float]
+
+
+class Quality(Mismatch):
+    """How a synthesis ended."""
+
+    converged: bool
     near_copy: bool
     likeness: tuple[tuple[float, float], ...]
     """(eccentricity in degrees, the finest band's correlation with the photograph)."""

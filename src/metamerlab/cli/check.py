@@ -1,0 +1,96 @@
+"""``metamerlab check``."""
+
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from metamerlab.cli.common import (
+    JsonOption,
+    ProtocolArgument,
+    RigOption,
+    SetOption,
+    print_json,
+    progress_bar,
+)
+
+if TYPE_CHECKING:
+    from metamerlab.workflows.check import Checked
+
+
+def command(
+    protocol: ProtocolArgument,
+    rig: RigOption = None,
+    stimuli: SetOption = None,
+    acceptance: Annotated[
+        bool, typer.Option("--acceptance", help="Try the real display and tracker: five minutes.")
+    ] = False,
+    json: JsonOption = False,
+) -> None:
+    """Validate a protocol, and count its images, trials, frames and minutes.
+
+    With --rig and a built set, also measure the metamers as that display shows them.
+
+    Example: metamerlab check study/protocol.toml --rig study/rig.toml
+    """
+    if acceptance:
+        _acceptance(protocol, rig, json)
+        return
+    from metamerlab.workflows.check import check
+
+    with progress_bar("As shown") as progress:
+        checked = check(protocol, rig=rig, stimuli=stimuli, progress=progress)
+    found = checked.overview
+    warnings = [*found.warnings, *checked.warnings]
+    if json:
+        shown = checked.as_shown and [row.model_dump() for row in checked.as_shown]
+        print_json(
+            asdict(found) | {"built": checked.built, "as_shown": shown, "warnings": warnings}
+        )
+        return
+    lines = _describe(checked) + [f"Warning: {warning}" for warning in warnings]
+    typer.echo("\n".join(lines + [f"`run` would refuse: {fault}" for fault in found.faults]))
+
+
+def _describe(checked: "Checked") -> list[str]:
+    found = checked.overview
+    lines = [
+        f"Images:   {found.images}, {found.image_px[0]} × {found.image_px[1]} pixels, "
+        f"{found.size_deg[0]:.1f}° × {found.size_deg[1]:.1f}°, "
+        + ("built" if checked.built else "not built yet"),
+        f"Trials:   {found.trials}",
+        f"Sessions: {found.sessions}, each of {found.trials_per_session} trials and about "
+        f"{found.session_minutes:.0f} minutes",
+        "Frames:",
+        *(
+            f"  {d.name}: {d.asked_ms:g} ms is {d.frames} frames ({d.shown_ms:.1f} ms)"
+            for d in found.durations
+        ),
+    ]
+    if checked.as_shown:
+        lines.append("As shown (the worst errors, and the mean band error as gaze strays):")
+    for row in checked.as_shown or ():
+        moved = row.mean_band_error_off_fixation.items()
+        lines.append(
+            f"  {row.model} {row.scaling:<5g} band {row.worst_band_error:.2%}, log "
+            f"{row.worst_log_error:.1%}, {row.outside_tolerance} of {row.metamers} outside "
+            f"tolerance; {', '.join(f'{error:.1%} at {offset:g}°' for offset, error in moved)}"
+        )
+    return lines
+
+
+def _acceptance(protocol: Path, rig: Path | None, json: bool) -> None:
+    from metamerlab.rig.acceptance import acceptance
+
+    with redirect_stdout(sys.stderr):  # pylink prints.
+        findings = acceptance(protocol, rig)
+    passed = all(finding.passed for finding in findings)
+    if json:
+        print_json({"passed": passed, "findings": [finding._asdict() for finding in findings]})
+    else:
+        for finding in findings:
+            typer.echo(f"{'pass' if finding.passed else 'FAIL'}  {finding.name}: {finding.detail}")
+    raise typer.Exit(0 if passed else 1)

@@ -1,0 +1,41 @@
+"""``metamerlab inspect``."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from metamerlab.cli.common import JsonOption, print_json
+
+LONGEST_LIST = 12
+
+
+def command(
+    file: Annotated[Path, typer.Argument(help="A protocol, profile, set, log or gaze file.")],
+    json: JsonOption = False,
+) -> None:
+    """Check a stored file and show what it holds, with every default filled in.
+
+    Example: metamerlab inspect study/stimuli.h5
+    """
+    from metamerlab.formats.inspection import inspect
+
+    found = inspect(file)
+    if json:
+        print_json(found)
+    else:
+        typer.echo("\n".join(_lines(found, "")))
+
+
+def _lines(found: Mapping[str, object], indent: str) -> Iterator[str]:
+    for key, value in found.items():
+        if isinstance(value, list) and (len(value) > LONGEST_LIST or key == "index"):
+            yield f"{indent}{key}: {len(value)} entries (see --json)"
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            yield from _lines({f"{key}[{k}]": item for k, item in enumerate(value, 1)}, indent)
+        elif isinstance(value, dict) and value:
+            yield f"{indent}{key}:"
+            yield from _lines(value, indent + "  ")
+        else:
+            yield f"{indent}{key}: {value}"

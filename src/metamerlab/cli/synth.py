@@ -1,0 +1,142 @@
+"""``metamerlab synth``."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from metamerlab.cli.common import DeviceOption, JsonOption, print_json
+
+if TYPE_CHECKING:
+    from metamerlab.stimuli.synthesis import Metamer
+
+ImageArgument = Annotated[
+    str, typer.Argument(metavar="IMAGE", help="A photograph, a linear .npy, or skimage:NAME.")
+]
+OutOption = Annotated[Path, typer.Option(help="A .npy (linear) or .png (8-bit sRGB) file.")]
+SeedOption = Annotated[int, typer.Option(help="Of the starting noise.")]
+ScalesOption = Annotated[int, typer.Option(help="Of the pyramid.")]
+StartOption = Annotated[Path | None, typer.Option(help="An image to start from in place of noise.")]
+GroupsOption = Annotated[
+    list[str] | None, typer.Option("--group-off", help="Texture statistics to leave out.")
+]
+ColorOption = Annotated[
+    bool | None, typer.Option("--color/--gray", help="Default: gray, but a .npy stays as it is.")
+]
+EncodingOption = Annotated[
+    Literal["auto", "srgb", "linear"], typer.Option(help="What the file's numbers mean.")
+]
+
+
+def command(
+    image: ImageArgument,
+    model: Annotated[Literal["luminance", "energy", "texture"], typer.Option()],
+    scaling: Annotated[float, typer.Option(help="A window's width over its eccentricity.")],
+    ppd: Annotated[float, typer.Option(help="Pixels per degree.")],
+    out: OutOption,
+    scales: ScalesOption = 4,
+    window: Annotated[
+        Literal["gaussian", "cosine"] | None,
+        typer.Option(help="Default: cosine for texture, else gaussian."),
+    ] = None,
+    seed: SeedOption = 0,
+    start: StartOption = None,
+    color: ColorOption = None,
+    encoding: EncodingOption = "auto",
+    fixation: Annotated[
+        tuple[float, float] | None,
+        typer.Option(metavar="X Y", help="In pixels from the top left. Default: the center."),
+    ] = None,
+    fovea: Annotated[float, typer.Option(help="The radius that is copied, in degrees.")] = 0.5,
+    projection: Annotated[
+        Literal["linear", "exact"], typer.Option(help="Exact takes true angles on a flat screen.")
+    ] = "linear",
+    eccentricity: Annotated[
+        float | None, typer.Option(help="Uniform windows, as wide as at this many degrees.")
+    ] = None,
+    border: Annotated[Literal["wrap", "mirror"], typer.Option(help="Beyond the edges.")] = "wrap",
+    highpass: Annotated[bool, typer.Option(help="Pool the high-pass residual (energy).")] = True,
+    groups_off: GroupsOption = None,
+    max_band_error: Annotated[
+        float | None, typer.Option(help="Default: 0.05 for texture, else 0.01.")
+    ] = None,
+    max_evaluations: Annotated[int | None, typer.Option(help="Default: 3000.")] = None,
+    device: DeviceOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Make one metamer.
+
+    Example: metamerlab synth skimage:camera --model energy --scaling 0.5 --ppd 20 --out m.png
+    """
+    from metamerlab.errors import InputError
+    from metamerlab.formats.protocol_stimuli import ModelSettings
+    from metamerlab.formats.schema import validate
+
+    if not 0 < scaling <= 3:
+        raise InputError(f"--scaling must be above 0 and at most 3, not {scaling:g}.")
+    given = {
+        "model": model,
+        "scalings": [scaling],
+        "window": window,
+        "eccentricity_deg": eccentricity,
+        "scales": scales,
+        "highpass": highpass,
+        "border": border,
+        "groups_off": groups_off,
+        "start": start and str(start.absolute()),
+        "max_band_error": max_band_error,
+        "max_evaluations": max_evaluations,
+    }
+    chosen = {key: value for key, value in given.items() if value is not None}
+    settings = validate(ModelSettings, chosen, "synth")
+    from metamerlab.stimuli.single import synthesize_file
+
+    with solver_status() as progress:
+        result = synthesize_file(
+            image,
+            out,
+            settings,
+            ppd,
+            seed=seed,
+            color=color,
+            encoding=encoding,
+            fixation_px=fixation and (fixation[1], fixation[0]),
+            fovea_deg=fovea,
+            projection=projection,
+            device=device,
+            progress=progress,
+        )
+    print_verdict(result, out, json)
+
+
+@contextmanager
+def solver_status() -> Iterator[Callable[[int, float], None]]:
+    """Yield a callback that shows the solver's progress on a terminal."""
+    from rich.console import Console
+
+    with Console(stderr=True).status("Setting up", refresh_per_second=2) as status:
+        yield lambda count, error: status.update(f"{count} evaluations, band error {error:.1%}")
+
+
+def print_verdict(result: "Metamer", out: Path, json: bool) -> None:
+    """Say how well a synthesis went."""
+    if json:
+        print_json(result.summary() | {"out": out})
+    else:
+        typer.echo(
+            f"{out}: {'converged' if result.converged else 'NOT converged'} after "
+            f"{result.evaluations} evaluations in {result.seconds:.1f} s. Band error "
+            f"{result.band_error:.2%}, log error {result.log_error:.1%}, "
+            f"{result.statistics_per_pixel:.2g} statistics per pixel."
+        )
+    if not result.converged:
+        cure = (
+            "Write .npy, in case 8 bits are too few, or raise" if out.suffix != ".npy" else "Raise"
+        )
+        typer.echo(f"Warning: {out} is not a metamer. {cure} --max-evaluations.", err=True)
+    if result.near_copy:
+        typer.echo(
+            f"Warning: {out} is a near-copy of its target. Use a larger image or scaling.", err=True
+        )

@@ -1,0 +1,79 @@
+"""The record of how well metamers hold on one display. It is kept in the set's notes."""
+
+import hashlib
+
+from metamerlab.formats.profile import RigProfile
+from metamerlab.formats.protocol_stimuli import StimulusSettings
+from metamerlab.formats.schema import Record, validate
+from metamerlab.formats.selection import Family, select, within_tolerance
+from metamerlab.formats.stimulus_set import Mismatch, StimulusSet
+
+GAZE_OFFSETS_DEG = (0.25, 0.5, 1.0, 1.5, 2.0)
+
+
+class ShownErrors(Mismatch):
+    """One metamer against its original, after both have passed through the display's levels."""
+
+    pixel_sha256: str
+    off_fixation: tuple[float, ...] = ()
+    """For seed 0, the band error with gaze off by each of `GAZE_OFFSETS_DEG`."""
+
+
+class AsShown(Record):
+    """The errors of a set's metamers on one display, by id."""
+
+    errors: dict[str, ShownErrors] = {}
+
+
+class ShownSummary(Record):
+    """The errors of one model at one scaling."""
+
+    model: str
+    scaling: float
+    metamers: int
+    outside_tolerance: int
+    worst_band_error: float
+    worst_log_error: float
+    mean_band_error_off_fixation: dict[float, float]
+    """By offset in degrees."""
+
+
+def note_name(profile: RigProfile) -> str:
+    """A name that changes with anything that changes the levels shown."""
+    curves = profile.model_dump_json(include={"luminance", "channels"})
+    return (
+        "as_shown_" + hashlib.sha256(f"{curves}{profile.screen.dither}".encode()).hexdigest()[:16]
+    )
+
+
+def stored_errors(stored: StimulusSet, profile: RigProfile) -> dict[str, ShownErrors]:
+    """What has been measured for this display, without metamers that were rebuilt since."""
+    errors = validate(AsShown, stored.notes().get(note_name(profile), {}), stored.path).errors
+    return {k: e for k, e in errors.items() if stored.stimuli[k].pixel_sha256 == e.pixel_sha256}
+
+
+def summarize(
+    settings: StimulusSettings, stored: StimulusSet, profile: RigProfile
+) -> tuple[ShownSummary, ...] | None:
+    """A row for each model and scaling, or None if any metamer has not been measured."""
+    errors, selection = stored_errors(stored, profile), select(settings, stored)
+    if any(s.id not in errors for seeds in selection.metamers.values() for s in seeds):
+        return None
+    rows = []
+    for model in settings.models:
+        for scaling in model.scalings:
+            families = [Family(image, model.name, scaling) for image in selection.originals]
+            shown = [errors[s.id] for family in families for s in selection.metamers[family]]
+            moved = zip(*(e.off_fixation for e in shown if e.off_fixation), strict=True)
+            means = [sum(values) / len(values) for values in moved]
+            summary = ShownSummary(
+                model=model.name,
+                scaling=scaling,
+                metamers=len(shown),
+                outside_tolerance=sum(not within_tolerance(e, model) for e in shown),
+                worst_band_error=max(e.band_error for e in shown),
+                worst_log_error=max(e.log_error for e in shown),
+                mean_band_error_off_fixation=dict(zip(GAZE_OFFSETS_DEG, means, strict=False)),
+            )
+            rows.append(summary)
+    return tuple(rows)

@@ -1,0 +1,62 @@
+"""What a stored file holds, whichever of our formats it is."""
+
+from collections import Counter
+from pathlib import Path
+
+from metamerlab.errors import InputError
+from metamerlab.formats.gaze_samples import read_gaze_samples
+from metamerlab.formats.profile import read_profile
+from metamerlab.formats.protocol import read_protocol
+from metamerlab.formats.schema import load_toml
+from metamerlab.formats.session import Attempt, stream_session
+from metamerlab.formats.stimulus_set import StimulusSet
+
+
+def inspect(path: Path | str) -> dict[str, object]:
+    """Read a whole protocol, profile, stimulus set, log or gaze file, and describe it.
+
+    Reading it checks it: every image of a set is compared with its hash.
+    """
+    path = Path(path)
+    readers = {".toml": _toml, ".h5": _set, ".hdf5": _set, ".jsonl": _log, ".gaze": _gaze}
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. Check the path.")
+    if path.suffix.lower() not in readers:
+        raise InputError(f"{path}: not one of our files, which end in {', '.join(readers)}.")
+    return readers[path.suffix.lower()](path)
+
+
+def _toml(path: Path) -> dict[str, object]:
+    is_profile = "screen" in map(str.lower, load_toml(path))
+    return (read_profile if is_profile else read_protocol)(path).model_dump(mode="json")
+
+
+def _set(path: Path) -> dict[str, object]:
+    with StimulusSet(path) as stored:
+        for key in stored.stimuli:
+            stored.image(key)
+        qualities = [s.quality for s in stored.stimuli.values() if s.quality]
+        return stored.header.model_dump(mode="json") | {
+            "images": len(stored.stimuli),
+            "unconverged": sum(not quality.converged for quality in qualities),
+            "near_copies": sum(quality.near_copy for quality in qualities),
+            "notes": list(stored.notes()),
+            "index": [s.model_dump(mode="json") for s in stored.stimuli.values()],
+        }
+
+
+def _log(path: Path) -> dict[str, object]:
+    header, records = stream_session(path)
+    counts = Counter(
+        ("attempts", r.outcome) if isinstance(r, Attempt) else ("events", r.kind) for r in records
+    )
+    tallies = {
+        part: {name: count for (kind, name), count in counts.items() if kind == part}
+        for part in ("attempts", "events")
+    }
+    return header.model_dump(mode="json") | tallies
+
+
+def _gaze(path: Path) -> dict[str, object]:
+    gaze = read_gaze_samples(path)
+    return gaze.header.model_dump(mode="json") | {"samples": len(gaze.samples)}

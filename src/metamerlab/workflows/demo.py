@@ -1,0 +1,63 @@
+"""The whole loop, on embedded photographs, with a simulated observer."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from metamerlab.analysis.fitting import Fit
+from metamerlab.analysis.pages.report import write_report
+from metamerlab.errors import InputError
+from metamerlab.rig.observers import Parametric
+from metamerlab.rig.preview import preview
+from metamerlab.rig.session import Operator
+from metamerlab.rig.simulate import simulate
+from metamerlab.stimuli.build import build
+from metamerlab.workflows.init import SHIPPED, copy_shipped
+
+OBSERVER = Parametric(critical_scaling=0.26, gain=4)
+"""At the critical scaling that Freeman & Simoncelli (2011) found for the energy model."""
+FILES = {"protocol.toml": "demo.toml", "rig.toml": "demo/rig.toml"}
+
+Stage = Callable[[str], AbstractContextManager[Callable[[int, int], None]]]
+"""Given a stage's name, yields its ``progress(done, total)`` callback."""
+
+
+@dataclass(frozen=True)
+class Demo:
+    """What the demo found."""
+
+    fit: Fit
+    report: Path
+
+
+def _silent(_: str) -> AbstractContextManager[Callable[[int, int], None]]:
+    return nullcontext(lambda done, total: None)
+
+
+def demo(out: Path | str, stage: Stage = _silent) -> Demo:
+    """Build, show a few trials in a window, simulate the whole protocol, fit, and write a report.
+
+    A second call on the same folder reuses what the first left.
+    """
+    folder = Path(out)
+    for name, shipped in FILES.items():
+        path = folder / name
+        if path.exists() and path.read_bytes() != (SHIPPED / shipped).read_bytes():
+            raise InputError(f"{path}: this is not the demo's own. Choose another folder.")
+    for name, shipped in FILES.items():
+        copy_shipped(shipped, folder / name)
+    protocol, rig, stimuli = folder / "protocol.toml", folder / "rig.toml", folder / "stimuli.h5"
+    with stage("Energy metamers") as progress:
+        build(protocol, progress=progress)
+    with stage("Texture metamer") as progress:
+        build(SHIPPED / "demo" / "texture.toml", rig=rig, stimuli=stimuli, progress=progress)
+    with stage("Trials in a window") as progress:
+        progress(0, 1)
+        preview(protocol, folder / "pilot")
+        progress(1, 1)
+    with stage("Simulated trials") as progress:
+        operator = Operator(progress=lambda status: progress(status.done, status.total))
+        simulate(protocol, OBSERVER, folder / "sessions", seed=0, operator=operator)
+    report = write_report(folder / "sessions", folder / "report.html")
+    return Demo(report.fits[0], report.path)

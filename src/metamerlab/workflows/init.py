@@ -1,0 +1,57 @@
+"""Starting an experiment from a shipped protocol."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from metamerlab import protocols
+from metamerlab.errors import InputError
+from metamerlab.formats.files import replacing
+from metamerlab.formats.profile import read_profile, update_profile
+from metamerlab.formats.protocol import read_protocol
+from metamerlab.rig.layout import fitting_distance_cm
+
+SHIPPED = Path(protocols.__file__).parent
+
+
+@dataclass(frozen=True)
+class Started:
+    """What `init` left."""
+
+    protocol: Path
+    rig: Path
+    photographs: tuple[Path, ...]
+    """Folders to put photographs in."""
+    distance_cm: float | None
+    """The viewing distance put in the new profile, if the stimuli needed a shorter one."""
+
+
+def shipped_protocols() -> list[str]:
+    """The names that `init` takes."""
+    return sorted(path.stem for path in SHIPPED.glob("*.toml") if path.stem != "rig")
+
+
+def copy_shipped(name: str, destination: Path) -> None:
+    """Copy a shipped file, without its permissions, which may be read-only."""
+    with replacing(destination) as temporary:
+        temporary.write_bytes((SHIPPED / name).read_bytes())
+
+
+def init(folder: Path | str, name: str) -> Started:
+    """Copy a shipped protocol into `folder`, and an example rig profile unless one is there."""
+    protocol, rig = Path(folder) / "protocol.toml", Path(folder) / "rig.toml"
+    if name not in shipped_protocols():
+        raise InputError(f"No protocol is named '{name}'. Use {', '.join(shipped_protocols())}.")
+    if protocol.exists():
+        raise InputError(f"{protocol}: already exists. Choose another folder.")
+    copy_shipped(f"{name}.toml", protocol)
+    settings, moved_cm = read_protocol(protocol).stimuli, None
+    if not rig.exists():
+        copy_shipped("rig.toml", rig)
+        screen = read_profile(rig).screen
+        if (fitting_cm := fitting_distance_cm(settings, screen)) < screen.distance_cm:
+            moved_cm = fitting_cm
+            update_profile(rig, {"screen": {"distance_cm": moved_cm}})
+    own = tuple(Path(folder) / entry for entry in settings.photographs if ":" not in entry)
+    for path in own:
+        path.mkdir(exist_ok=True)
+    return Started(protocol, rig, own, moved_cm)

@@ -1,0 +1,61 @@
+"""The criterion for models made of pooled means and pooled energies."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from metamerlab.stimuli.models.base import SILENT, Criterion, Errors, Statistics, log_error
+
+
+class AmplitudeCriterion(Criterion):
+    """Squared differences of means and of root energies, weighted by the windows' areas.
+
+    The pyramid is a tight frame, so a unit gradient step on this loss is nearly a projection.
+
+    Parameters
+    ----------
+    want
+        The block ``"luminance"`` holds means, and every other block energies.
+    weights
+        For each block, its windows' areas times the block's share of the image's energy.
+    """
+
+    def __init__(self, want: Statistics, weights: Mapping[str, Tensor]) -> None:
+        self.want, self.groups, self._weights = want, tuple(want), weights
+        # The offset keeps the square root's slope finite where a window is empty.
+        self._offsets = {
+            name: 1e-5 * block.mean(-1, keepdim=True) + SILENT for name, block in want.items()
+        }
+        self._amplitudes = {name: self._amplitude(name, block) for name, block in want.items()}
+        self._norms = {
+            name: block.norm(dim=-1).clamp(min=100 * SILENT * block.shape[-1] ** 0.5)
+            for name, block in want.items()
+        }
+
+    def _amplitude(self, name: str, block: Tensor) -> Tensor:
+        return block if name == "luminance" else (block + self._offsets[name]).sqrt()
+
+    def loss(self, got: Statistics) -> Tensor:
+        terms = [
+            ((self._amplitude(name, got[name]) - want).square() * self._weights[name]).sum((1, 2))
+            for name, want in self._amplitudes.items()
+        ]
+        return torch.stack(terms).sum(0) / 2
+
+    def errors(self, got: Statistics) -> Errors:
+        squares = [
+            ((got[name] - want).norm(dim=-1) / self._norms[name]).square()
+            for name, want in self.want.items()
+        ]
+        return Errors(
+            band=torch.cat(squares, 1).mean(1).sqrt(),
+            log=log_error([(got[name], want) for name, want in self.want.items()]),
+            groups=torch.stack([block.mean(1) for block in squares], 1).sqrt(),
+        )
+
+    def embed(self, got: Statistics) -> Tensor:
+        bands = sum(norm.shape[1] for norm in self._norms.values())
+        blocks = [(got[name] / norm[..., None]).flatten(1) for name, norm in self._norms.items()]
+        embedded: Tensor = torch.cat(blocks, 1) / bands**0.5
+        return embedded

@@ -1,0 +1,118 @@
+"""What every pooling model offers the solver."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from metamerlab.errors import InputError
+from metamerlab.stimuli.windows import Windows
+
+Statistics = dict[str, Tensor]
+"""Blocks of shape (images, rows, windows)."""
+
+# Orthonormal, so that a step in these channels is the same size as a step in RGB.
+OPPONENT = (
+    (1 / math.sqrt(3), 1 / math.sqrt(3), 1 / math.sqrt(3)),
+    (1 / math.sqrt(2), -1 / math.sqrt(2), 0.0),
+    (-1 / math.sqrt(6), -1 / math.sqrt(6), 2 / math.sqrt(6)),
+)
+SILENT = 1e-11
+"""An energy that stands in for zero: a contrast far below one step of a 16-bit display."""
+
+
+class Errors(NamedTuple):
+    """Each image's distance from its target."""
+
+    band: Tensor
+    log: Tensor
+    groups: Tensor
+    """Of shape (images, groups), in the order of `Criterion.groups`."""
+
+
+class Criterion(ABC):
+    """Compares statistics with those of fixed targets."""
+
+    want: Statistics
+    groups: tuple[str, ...]
+
+    @abstractmethod
+    def loss(self, got: Statistics) -> Tensor:
+        """What the solver lowers, for each image. A unit gradient step should be about right."""
+
+    @abstractmethod
+    def errors(self, got: Statistics) -> Errors:
+        """What decides convergence."""
+
+    @abstractmethod
+    def embed(self, got: Statistics) -> Tensor:
+        """One vector for each image, scaled so that distances between vectors are band errors."""
+
+
+def log_error(pairs: list[tuple[Tensor, Tensor]]) -> Tensor:
+    """RMS log ratio of (got, want) blocks, softened by a thousandth of each row's mean."""
+    total, count = pairs[0][0].new_zeros(()), 0
+    for got, want in pairs:
+        floor = (1e-3 * want.mean(-1, keepdim=True)).clamp_(min=SILENT)
+        total = total + (got + floor).div_(want + floor).log_().square_().sum((1, 2))
+        count += want[0].numel()
+    return (total / count).sqrt()
+
+
+class PoolingModel(nn.Module, ABC):
+    """Statistics under windows, of images of shape (batch, channels, height, width).
+
+    Images are linear luminance with one channel, or linear RGB with three if `color` is set.
+    Calling the model gives all statistics as one tensor of shape (batch, 1, count).
+    """
+
+    name: ClassVar[str]
+    opponent: Tensor
+
+    def __init__(self, windows: Windows, color: bool) -> None:
+        super().__init__()
+        self.windows, self.channels = windows, 3 if color else 1
+        self.register_buffer("opponent", torch.tensor(OPPONENT), persistent=False)
+        self.eval()
+
+    def _check(self, image: Tensor) -> None:
+        expected = (self.channels, *self.windows.shape)
+        if tuple(image.shape[1:]) != expected:
+            raise InputError(
+                f"This model takes images of shape (batch, {str(expected)[1:]}, "
+                f"not {tuple(image.shape)}."
+            )
+
+    def _to_opponent(self, image: Tensor) -> Tensor:
+        """Light-dark, red-green and blue-yellow channels. A gray image stays as it is."""
+        if self.channels == 1:
+            return image
+        return (self.opponent.to(image.dtype) @ image.flatten(2)).view_as(image)
+
+    @abstractmethod
+    def statistics(self, image: Tensor) -> Statistics:
+        """The statistics, in named blocks."""
+
+    @abstractmethod
+    def criterion(self, want: Statistics) -> Criterion:
+        """The loss and errors against targets with these statistics."""
+
+    def count(self, statistics: Statistics) -> int:
+        """How many statistics one image has."""
+        return sum(block[0].numel() for block in statistics.values())
+
+    def noise(self, target: Tensor, generator: torch.Generator) -> Tensor:
+        """The default start for a target of shape (channels, h, w): uniform white noise."""
+        return torch.rand(self.channels, *self.windows.shape, generator=generator)
+
+    def determined(self) -> Tensor:
+        """Pixels that the statistics leave no freedom, where synthesis starts from the target."""
+        return torch.zeros(self.windows.shape, dtype=torch.bool)
+
+    def forward(self, image: Tensor) -> Tensor:
+        """All statistics, of shape (batch, 1, count)."""
+        return torch.cat([block.flatten(1) for block in self.statistics(image).values()], 1)[
+            :, None
+        ]

@@ -1,0 +1,98 @@
+"""The energy model: V1 as a pooler of oriented band energy."""
+
+import math
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+
+from metamerlab.stimuli.models.amplitudes import AmplitudeCriterion
+from metamerlab.stimuli.models.base import Criterion, PoolingModel, Statistics
+from metamerlab.stimuli.pooling import Pooling
+from metamerlab.stimuli.pyramid import Border, Kind, SteerablePyramid
+from metamerlab.stimuli.windows import Windows
+
+DETERMINED_AREA_PX = 3.0
+"""Windows this small give two statistics per pixel from the full-resolution maps alone."""
+
+
+class _Power(torch.autograd.Function):
+    """|z|², in a quarter of the passes over memory that autograd's own form takes."""
+
+    @staticmethod
+    def forward(ctx: Any, z: Tensor) -> Tensor:
+        ctx.save_for_backward(z)
+        return (z.real * z.real).addcmul_(z.imag, z.imag) if z.is_complex() else z * z
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        z: Tensor = ctx.saved_tensors[0]
+        return gradient.to(z.dtype, copy=True).mul_(z).mul_(2)
+
+
+class EnergyModel(PoolingModel):
+    """Mean luminance and the mean squared magnitude of each pyramid band, under each window.
+
+    In color, each band has six energies: those of the three opponent channels and of the sum of
+    each pair. Together they fix the band's covariance across channels.
+
+    Parameters
+    ----------
+    windows
+        The pooling windows.
+    scales
+        The pyramid's oriented scales, each with four orientations.
+    highpass
+        Whether the high-pass residual is pooled. The published model leaves it free, so that the
+        finest grain of the starting noise survives.
+    border
+        What the pyramid sees beyond the image's edges.
+    color
+        Whether images are RGB.
+    """
+
+    name = "energy"
+
+    def __init__(
+        self,
+        windows: Windows,
+        *,
+        scales: int = 4,
+        highpass: bool = True,
+        border: Border = "wrap",
+        color: bool = False,
+    ) -> None:
+        super().__init__(windows, color)
+        kinds: tuple[Kind, ...] = ("highpass", "bands") if highpass else ("bands",)
+        self.pyramid = SteerablePyramid(windows.shape, scales, border, kinds)
+        self.poolings = nn.ModuleList(Pooling(windows, grid) for grid in self.pyramid.grids[:-1])
+
+    def _pooling(self, level: int) -> Pooling:
+        return cast("Pooling", self.poolings[level])
+
+    def statistics(self, image: Tensor) -> Statistics:
+        self._check(image)
+        blocks = {"luminance": self._pooling(0)(self.pyramid.extend(image))}
+        for (kind, level), maps in self.pyramid(self._to_opponent(image)).items():
+            if self.channels == 3:
+                maps = torch.cat([maps, (maps + maps.roll(1, 1)) / math.sqrt(2)], 1)
+            power = _Power.apply(maps.flatten(1, 2))  # type: ignore[no-untyped-call]
+            blocks[_block_name(kind, level)] = self._pooling(level)(power)
+        return blocks
+
+    def criterion(self, want: Statistics) -> Criterion:
+        weights = {"luminance": self._pooling(0).area}
+        for kind, level in self.pyramid.outputs:
+            # A complex band has twice the energy that it adds to the image, and so have six colors.
+            share = (0.5 if kind == "bands" else 1) * (0.5 if self.channels == 3 else 1)
+            weights[_block_name(kind, level)] = share * self._pooling(level).area
+        return AmplitudeCriterion(want, weights)
+
+    def determined(self) -> Tensor:
+        # From noise the solver finds the target here anyway, but for a few pixels caught in local
+        # minima, which then hold the band error above tolerance.
+        return torch.from_numpy(self.windows.smaller_than(DETERMINED_AREA_PX))
+
+
+def _block_name(kind: Kind, level: int) -> str:
+    return "highpass" if kind == "highpass" else f"scale{level}"

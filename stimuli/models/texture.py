@@ -1,0 +1,123 @@
+"""The texture model: V2 as a pooler of Portilla-Simoncelli statistics."""
+
+from collections.abc import Collection
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from metamerlab.errors import InputError
+from metamerlab.stimuli.models.base import Criterion, PoolingModel, Statistics
+from metamerlab.stimuli.models.texture_criterion import WEIGHTS, TextureCriterion
+from metamerlab.stimuli.models.texture_level import TextureLevel
+from metamerlab.stimuli.models.texture_rows import level_rows
+from metamerlab.stimuli.pooling import Pooling
+from metamerlab.stimuli.pyramid import Border, Kind, SteerablePyramid
+from metamerlab.stimuli.windows import WholeImage, Windows
+
+GROUPS = tuple(WEIGHTS)
+TINY = 1e-20
+"""Under a square root, this keeps a magnitude differentiable at zero."""
+
+
+class TextureModel(PoolingModel):
+    """The statistics of Freeman & Simoncelli (2011) under each window.
+
+    With `WholeImage` for windows it is the model of Portilla & Simoncelli (2000). The blocks are
+    ``level0`` and so on, whose rows `levels` describes. The blocks ``level0_power`` and so on
+    give the errors their units, and are not matched.
+
+    Parameters
+    ----------
+    windows
+        The pooling windows.
+    scales
+        The pyramid's oriented scales, each with four orientations.
+    groups_off
+        Members of `GROUPS` to leave out.
+    border
+        What the pyramid sees beyond the image's edges.
+    color
+        Whether images are RGB.
+    """
+
+    name = "texture"
+
+    def __init__(
+        self,
+        windows: Windows,
+        *,
+        scales: int = 4,
+        groups_off: Collection[str] = (),
+        border: Border = "wrap",
+        color: bool = False,
+    ) -> None:
+        super().__init__(windows, color)
+        for group in set(groups_off) - set(GROUPS):
+            raise InputError(f"'{group}' is no group of statistics. Use {', '.join(GROUPS)}.")
+        kinds: tuple[Kind, ...] = ("highpass", "reconstruction", "bands", "parents", "lowpass")
+        self.pyramid = SteerablePyramid(windows.shape, scales, border, kinds)
+        self._levels = nn.ModuleDict()
+        for level, grid in enumerate(self.pyramid.grids):
+            rows = level_rows(level, scales, self.channels, isinstance(windows, WholeImage))
+            if rows := [row for row in rows if row.group not in groups_off]:
+                pooling = Pooling(windows, grid)
+                self._levels[f"level{level}"] = TextureLevel(windows, pooling, rows, self.channels)
+        if not self._levels:
+            raise InputError("Every group of statistics is switched off. Leave at least one on.")
+
+    @property
+    def levels(self) -> dict[str, TextureLevel]:
+        """The levels, by the name of their block."""
+        return {name: cast("TextureLevel", level) for name, level in self._levels.items()}
+
+    def statistics(self, image: Tensor) -> Statistics:
+        self._check(image)
+        image = self._to_opponent(image)
+        maps: dict[str, dict[str, Tensor]] = {"level0": {"pixels": self.pyramid.extend(image)}}
+        for (kind, level), output in self.pyramid(image).items():
+            maps.setdefault(f"level{level}", {}).update(_derive(kind, output.flatten(1, 2)))
+        blocks = {}
+        for name, level in self.levels.items():
+            blocks[name], blocks[f"{name}_power"] = level(maps[name])
+        return blocks
+
+    def criterion(self, want: Statistics) -> Criterion:
+        return TextureCriterion(want, self.levels)
+
+    def count(self, statistics: Statistics) -> int:
+        return sum(int(level.used.count_nonzero()) for level in self.levels.values())
+
+    def noise(self, target: Tensor, generator: torch.Generator) -> Tensor:
+        """Gaussian white noise of low contrast, with the target's mean and mixture of colors."""
+        pixels = target.flatten(1).double()
+        variances, axes = torch.linalg.eigh(pixels.cov(correction=0).view(self.channels, -1))
+        mixture = (axes * variances.clamp(min=0).sqrt()) @ axes.T
+        white = torch.randn(self.channels, *self.windows.shape, generator=generator)
+        colored = torch.einsum("ij,jhw->ihw", 0.2 * mixture.float(), white)
+        return colored + pixels.mean(1).float()[:, None, None]
+
+    def forward(self, image: Tensor) -> Tensor:
+        blocks = self.statistics(image)
+        return torch.cat([blocks[name].flatten(1) for name in self.levels], 1)[:, None]
+
+
+def _derive(kind: Kind, output: Tensor) -> dict[str, Tensor]:
+    """The maps that the statistics are taken of, from one output of the pyramid."""
+    if kind == "highpass":
+        return {"highpass": output, "highpass_magnitude": output.abs()}
+    if kind == "lowpass":
+        return {"lowpass_magnitude": (output - output.mean((-2, -1), keepdim=True)).abs()}
+    if kind == "reconstruction":
+        # No statistic depends on this map's mean, and single precision does better without it.
+        return {"reconstruction": output - output.detach().mean((-2, -1), keepdim=True)}
+    real, imaginary = torch.view_as_real(output).movedim(-1, 0).contiguous()
+    real2, imaginary2 = real * real, imaginary * imaginary
+    magnitude = (real2 + imaginary2 + TINY).sqrt()
+    if kind == "bands":
+        return {"magnitude": magnitude, "real": real}
+    return {
+        "parent_magnitude": magnitude,
+        "doubled_real": (real2 - imaginary2) / magnitude,
+        "doubled_imaginary": 2 * real * imaginary / magnitude,
+    }

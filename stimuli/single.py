@@ -1,0 +1,115 @@
+"""One image file in, one out: the functions behind ``synth`` and ``stim texture``."""
+
+import time
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from metamerlab.errors import InputError
+from metamerlab.formats.photographs import locate
+from metamerlab.formats.protocol_stimuli import Encoding, ModelSettings
+from metamerlab.geometry import Geometry, Projection
+from metamerlab.stimuli.from_settings import make_model, make_tolerance
+from metamerlab.stimuli.image_files import (
+    check_output,
+    read_image,
+    rounding_of,
+    to_color,
+    to_gray,
+    write_image,
+)
+from metamerlab.stimuli.synthesis import Metamer, synthesize, synthesize_texture
+from metamerlab.stimuli.synthesis.solver import Progress
+from metamerlab.stimuli.tensors import Image
+
+
+def _read(path: Path, encoding: Encoding, color: bool | None) -> Image:
+    """With `color` None, photographs become gray and ``.npy`` files stay as they are."""
+    image = read_image(path, encoding).image
+    if color is None and path.suffix.lower() == ".npy":
+        return image
+    return to_color(image) if color else to_gray(image)
+
+
+def synthesize_file(
+    source: Path | str,
+    out: Path | str,
+    settings: ModelSettings,
+    pixels_per_degree: float,
+    *,
+    seed: int = 0,
+    color: bool | None = None,
+    encoding: Encoding = "auto",
+    fixation_px: tuple[float, float] | None = None,
+    fovea_deg: float = 0.5,
+    projection: Projection = "linear",
+    device: str | None = None,
+    progress: Progress | None = None,
+) -> Metamer:
+    """Write a metamer of an image file, at the first of the scalings in `settings`.
+
+    The errors returned are those of the file as written. For a PNG they are measured with the
+    target and the metamer both rounded to 8 bits.
+    """
+    source, out = locate(str(source), Path()), Path(out)
+    start_path = None if settings.start == "noise" else locate(settings.start, Path())
+    check_output(out, source, start_path)
+    target = _read(source, encoding, color)
+    start = _read(start_path, encoding, target.ndim == 3) if start_path else None
+    began_s = time.perf_counter()
+    geometry = Geometry(
+        target.shape[0], target.shape[1], pixels_per_degree, fixation_px, projection
+    )
+    model = make_model(settings, geometry, settings.scalings[0], fovea_deg, target.ndim == 3)
+    result = synthesize(
+        target,
+        model,
+        seed=seed,
+        start=start,
+        tolerance=make_tolerance(settings),
+        rounding=rounding_of(out),
+        device=device,
+        progress=progress,
+    )
+    result = replace(result, seconds=time.perf_counter() - began_s)
+    write_image(out, result.image)
+    return result
+
+
+def synthesize_texture_file(
+    sample: Path | str,
+    out: Path | str,
+    shape: tuple[int, int] | None = None,
+    *,
+    seed: int = 0,
+    start: Path | None = None,
+    keep: Path | None = None,
+    scales: int = 4,
+    groups_off: Collection[str] = (),
+    color: bool | None = None,
+    encoding: Encoding = "auto",
+    device: str | torch.device | None = None,
+    progress: Progress | None = None,
+) -> Metamer:
+    """`synthesize_texture` for files. White pixels of the image `keep` are kept from `start`."""
+    sample, out = locate(str(sample), Path()), Path(out)
+    check_output(out, sample, start, keep)
+    texture = _read(sample, encoding, color)
+    if keep and not start:
+        raise InputError(f"{keep}: a mask keeps pixels of a starting image. Give one with --start.")
+    result = synthesize_texture(
+        texture,
+        shape,
+        seed=seed,
+        start=_read(start, encoding, texture.ndim == 3) if start else None,
+        keep=_read(keep, "linear", False) > 0.5 if keep else None,
+        scales=scales,
+        groups_off=groups_off,
+        device=device,
+        progress=progress,
+        rounding=rounding_of(out),
+    )
+    write_image(out, result.image)
+    return result

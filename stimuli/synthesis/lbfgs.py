@@ -1,0 +1,100 @@
+"""Bounded L-BFGS for a batch of independent problems, with no branch on any tensor's value.
+
+Each step costs one evaluation. A step that fails is not searched along: its curvature joins the
+history, and the next step is shorter. So a GPU never waits for the host.
+"""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+MEMORY = 6
+"""Longer histories took no fewer evaluations on the energy model."""
+
+
+class BoundedLbfgs:
+    """Propose a point with `trial`, then report its loss and gradient with `update`.
+
+    Parameters
+    ----------
+    start
+        Of shape (problems, variables). A variable whose gradient is always zero never moves.
+    bounds
+        The lowest and highest value of any variable.
+    memory
+        How many past steps shape the next.
+    """
+
+    def __init__(self, start: Tensor, bounds: tuple[float, float], memory: int = MEMORY) -> None:
+        problems, variables = start.shape
+        self.bounds, self.memory = bounds, memory
+        self.steps = 0
+        self.point, self.trial = start.clone(), start.clone()
+        self.gradient = torch.zeros_like(start)
+        self.history = start.new_zeros(problems, 2 * memory, variables)
+        """Past steps, then the changes of gradient that they caused, each half a ring buffer."""
+        self.loss = start.new_full((problems,), torch.inf, dtype=torch.float64)
+        self.inner = self.loss.new_zeros(problems, 2 * memory, memory)
+        """Inner products of `history` with its second half."""
+        self.length, self.gamma = torch.ones_like(self.loss), torch.ones_like(self.loss)
+
+    def update(self, loss: Tensor, gradient: Tensor) -> Tensor:
+        """Take in the result at `trial` and propose the next. Returns which trials were better."""
+        slot, memory = self.steps % self.memory, self.memory
+        step, change = self.history[:, slot], self.history[:, memory + slot]
+        torch.sub(self.trial, self.point, out=step)
+        # A variable held at a bound says nothing about the curvature among the free ones.
+        torch.sub(gradient, self.gradient, out=change).mul_(step.sign().abs_())
+        better = loss < self.loss
+        weight = better[:, None].to(gradient.dtype)
+        self.point.lerp_(self.trial, weight)
+        self.gradient.lerp_(gradient, weight)
+        self.loss = torch.where(better, loss, self.loss)
+        self.length = torch.where(better, (self.length * 4).clamp(max=1), self.length * 0.3)
+
+        free = (self.point - self.gradient.sign()).clamp_(*self.bounds)
+        free = free.sub_(self.point).sign_().abs_()
+        slope = self.gradient * free
+        products = self._project(change)
+        self.inner[:, :, slot] = products
+        self.inner[:, memory + slot] = products[:, memory:]
+        mix = self._coefficients(slot, self._project(slope))
+        direction = torch.bmm(mix.to(slope.dtype)[:, None], self.history)[:, 0]
+        direction.addcmul_(slope, self.gamma.to(slope.dtype)[:, None]).mul_(free)
+        length = self.length.to(slope.dtype)[:, None]
+        self.trial = torch.addcmul(self.point, direction, length, value=-1).clamp_(*self.bounds)
+        self.steps += 1
+        return better
+
+    def _project(self, vector: Tensor) -> Tensor:
+        return torch.bmm(vector[:, None], self.history.mT)[:, 0].double()
+
+    def _coefficients(self, newest: int, projected: Tensor) -> Tensor:
+        """The history's share of H·g, by the compact form of Byrd, Nocedal & Schnabel (1994)."""
+        shift = -(newest + 1)
+        sy, yy = (block.roll((shift, shift), (1, 2)) for block in self.inner.chunk(2, 1))
+        curvature = sy.diagonal(dim1=1, dim2=2)
+        valid = curvature > 0
+        estimate = curvature[:, -1] / yy[:, -1, -1]
+        self.gamma = torch.where(valid[:, -1] & estimate.isfinite(), estimate, self.gamma)
+        gamma = self.gamma[:, None, None]
+        sg, yg = ((block.roll(shift, 1) * valid)[..., None] for block in projected.chunk(2, 1))
+        both = valid[:, :, None] & valid[:, None]
+        diagonal = torch.diag_embed(torch.where(valid, curvature, 1))
+        upper = (sy * both).triu(1) + diagonal
+        alpha = torch.linalg.solve_triangular(upper, sg, upper=True)
+        rest = (diagonal + gamma * yy * both) @ alpha - gamma * yg
+        beta = torch.linalg.solve_triangular(upper.mT, rest, upper=False)
+        return torch.cat([block[..., 0].roll(-shift, 1) for block in (beta, -gamma * alpha)], 1)
+
+    def state(self) -> dict[str, Tensor]:
+        """Everything needed to go on exactly as if never stopped."""
+        tensors = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+        return tensors | {"steps": torch.tensor(self.steps)}
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        """Go on from a `state`, which may come from another device."""
+        for name, value in self.state().items():
+            value.copy_(state[name])
+        self.steps = int(state["steps"])

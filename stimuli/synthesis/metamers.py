@@ -1,0 +1,212 @@
+"""Making metamers, and judging them."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from metamerlab.errors import InputError
+from metamerlab.stimuli.likeness import likeness
+from metamerlab.stimuli.models.base import Criterion, PoolingModel
+from metamerlab.stimuli.synthesis.solver import Checkpoint, Progress, Tolerance, solve
+from metamerlab.stimuli.tensors import Image, checked_image, choose_device, to_image, to_tensor
+
+Rounding = Callable[[Image], Image]
+"""What a file format or a display does to an image."""
+
+
+@dataclass(frozen=True)
+class Metamer:
+    """A synthesized image, with the errors measured on exactly these pixels."""
+
+    image: Image
+    converged: bool
+    band_error: float
+    log_error: float
+    group_errors: dict[str, float]
+    near_copy: bool
+    """Whether it has rebuilt the target in the outer half of the field."""
+    likeness: tuple[tuple[float, float], ...]
+    """(eccentricity in degrees, the finest band's correlation with the target)."""
+    statistics_per_pixel: float
+    evaluations: int
+    seconds: float
+
+    def summary(self) -> dict[str, object]:
+        """Everything but the image."""
+        return {name: value for name, value in vars(self).items() if name != "image"}
+
+
+def generator(seed: int) -> torch.Generator:
+    """A generator on the CPU, so that a seed gives the same start on every device."""
+    if not 0 <= seed < 2**32:
+        raise InputError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
+    return torch.Generator().manual_seed(seed)
+
+
+def model_input(values: ArrayLike, model: PoolingModel, name: str) -> Tensor:
+    """A checked image of the size and color that `model` takes, as (channels, height, width)."""
+    image = checked_image(values, name)
+    expected = model.windows.shape + (() if model.channels == 1 else (3,))
+    if image.shape != expected:
+        raise InputError(f"{name} has shape {image.shape}, where {expected} is needed.")
+    return to_tensor(image)
+
+
+def rounded(images: Tensor, rounding: Rounding) -> Tensor:
+    """A batch of images after `rounding`."""
+    return torch.stack([to_tensor(rounding(to_image(x))) for x in images]).to(images.device)
+
+
+def with_margin(tolerance: Tolerance, rounding: Rounding | None) -> Tolerance:
+    """A tighter tolerance where rounding will add errors of its own."""
+    share = 1 if rounding is None else 0.8
+    return replace(
+        tolerance,
+        band_error=share * tolerance.band_error,
+        log_error=share * tolerance.log_error,
+        group_error=share * tolerance.group_error,
+    )
+
+
+@torch.no_grad()
+def judge(
+    model: PoolingModel,
+    criterion: Criterion,
+    images: Tensor,
+    targets: Tensor | None,
+    tolerance: Tolerance,
+    evaluations: Sequence[int],
+    began_s: float,
+) -> list[Metamer]:
+    """Measure finished images. `began_s` is when work on them began, by `time.perf_counter`."""
+    statistics = model.statistics(images)
+    errors = criterion.errors(statistics)
+    met, density = tolerance.met(errors), model.count(statistics) / images[0].numel()
+    alike = [
+        ((), False) if targets is None else likeness(image, targets[k], model.windows)
+        for k, image in enumerate(images)
+    ]
+    return [
+        Metamer(
+            image=to_image(image),
+            converged=bool(met[k]),
+            band_error=float(errors.band[k]),
+            log_error=float(errors.log[k]),
+            group_errors=dict(zip(criterion.groups, errors.groups[k].tolist(), strict=True)),
+            likeness=alike[k][0],
+            near_copy=alike[k][1],
+            statistics_per_pixel=density,
+            evaluations=evaluations[k],
+            seconds=(time.perf_counter() - began_s) / len(images),
+        )
+        for k, image in enumerate(images)
+    ]
+
+
+def synthesize_batch(
+    targets: Sequence[ArrayLike],
+    model: PoolingModel,
+    seeds: Sequence[int],
+    *,
+    start: ArrayLike | None = None,
+    tolerance: Tolerance | None = None,
+    rounding: Rounding | None = None,
+    device: str | torch.device | None = None,
+    progress: Progress | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> list[Metamer]:
+    """`synthesize` for each target with its seed, all at once.
+
+    A target that is listed several times, as the same object, is analyzed once.
+    """
+    began_s, tolerance = time.perf_counter(), tolerance or Tolerance.default(model)
+    place = choose_device(device)
+    model.to(place)
+    distinct = {id(target): target for target in targets}
+    rows = [list(distinct).index(id(target)) for target in targets]
+    wanted = torch.stack([model_input(x, model, "The target") for x in distinct.values()])
+    with torch.no_grad():
+        want = model.statistics(wanted.to(place))
+    criterion = model.criterion({name: block[rows] for name, block in want.items()})
+    wanted = wanted[rows]
+    if start is None:
+        first = torch.stack(
+            [model.noise(x, generator(seed)) for x, seed in zip(wanted, seeds, strict=True)]
+        )
+    else:
+        first = model_input(start, model, "The starting image")
+    fovea = torch.from_numpy(model.windows.fovea())
+    first = torch.where(fovea | model.determined(), wanted, first.clamp(0, 1)).to(place)
+    aim, wanted = with_margin(tolerance, rounding), wanted.to(place)
+    images, counts = solve(
+        model, criterion, first, ~fovea, aim, progress=progress, checkpoint=checkpoint
+    )
+    if rounding:
+        images, wanted = rounded(images, rounding), rounded(wanted, rounding)
+        criterion = model.criterion(model.statistics(wanted))
+    return judge(model, criterion, images, wanted, tolerance, counts.tolist(), began_s)
+
+
+def synthesize(
+    target: ArrayLike,
+    model: PoolingModel,
+    *,
+    seed: int = 0,
+    start: ArrayLike | None = None,
+    tolerance: Tolerance | None = None,
+    rounding: Rounding | None = None,
+    device: str | torch.device | None = None,
+    progress: Progress | None = None,
+) -> Metamer:
+    """Make an image that `model` cannot tell from `target`.
+
+    Parameters
+    ----------
+    target
+        Linear luminance in 0..1 of shape (height, width), or linear RGB of (height, width, 3).
+    model
+        It is moved to `device`. Reuse it to share its windows between calls.
+    seed
+        Of the starting noise. On a CPU with a fixed number of threads it fixes the result exactly.
+    start
+        An image to start from in place of noise.
+    tolerance
+        When to stop. By default, `Tolerance.default` of the model.
+    rounding
+        What storing or showing will do to the image. The result has been through it, and is
+        judged against the target rounded alike.
+    device
+        By default CUDA if there is one, and else the CPU.
+    progress
+        Called with the evaluations so far and the band error.
+
+    Returns
+    -------
+    Metamer
+        Within 0..1, with the target's fovea. Look at `converged` before using it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from metamerlab.geometry import Geometry
+    >>> from metamerlab.stimuli.models import LuminanceModel
+    >>> from metamerlab.stimuli.windows import FoveatedWindows
+    >>> ramp = np.tile(np.linspace(0.2, 0.8, 64), (64, 1))
+    >>> model = LuminanceModel(FoveatedWindows(Geometry(64, 64, 8.0), scaling=0.5))
+    >>> synthesize(ramp, model).converged
+    True
+    """
+    return synthesize_batch(
+        [target],
+        model,
+        [seed],
+        start=start,
+        tolerance=tolerance,
+        rounding=rounding,
+        device=device,
+        progress=progress,
+    )[0]

@@ -1,0 +1,90 @@
+"""Texture synthesis over the whole image (Portilla & Simoncelli 2000)."""
+
+import time
+from collections.abc import Collection
+
+import torch
+from numpy.typing import ArrayLike
+
+from metamerlab.errors import InputError
+from metamerlab.stimuli.models import TextureModel
+from metamerlab.stimuli.pyramid import Border
+from metamerlab.stimuli.synthesis.metamers import (
+    Metamer,
+    Rounding,
+    generator,
+    judge,
+    model_input,
+    rounded,
+    with_margin,
+)
+from metamerlab.stimuli.synthesis.solver import Progress, Tolerance, solve
+from metamerlab.stimuli.tensors import checked_image, choose_device, to_tensor
+from metamerlab.stimuli.windows import WholeImage
+
+
+def synthesize_texture(
+    sample: ArrayLike,
+    shape: tuple[int, int] | None = None,
+    *,
+    seed: int = 0,
+    start: ArrayLike | None = None,
+    keep: ArrayLike | None = None,
+    scales: int = 4,
+    groups_off: Collection[str] = (),
+    border: Border = "wrap",
+    tolerance: Tolerance | None = None,
+    rounding: Rounding | None = None,
+    device: str | torch.device | None = None,
+    progress: Progress | None = None,
+) -> Metamer:
+    """Make a new image of any size with the texture statistics of `sample`.
+
+    Parameters
+    ----------
+    sample
+        The texture, gray or RGB, in 0..1. Its lowest and highest values bound the result.
+    shape
+        The result's (height, width). By default that of `start`, or else of the sample.
+    start
+        An image to start from in place of noise.
+    keep
+        A mask of the result's shape, true where pixels of `start` are kept exactly. The rest
+        begin as noise, whatever `start` holds there. Use it to fill a hole or to extend a patch.
+
+    The other parameters are those of `TextureModel` and `synthesize`.
+    """
+    began_s, place = time.perf_counter(), choose_device(device)
+    wanted = to_tensor(checked_image(sample, "The sample"))
+    if shape is None:
+        sized = wanted if start is None else to_tensor(checked_image(start, "The starting image"))
+        shape = sized.shape[1], sized.shape[2]
+
+    def model_for(height: int, width: int) -> TextureModel:
+        windows, color = WholeImage((height, width)), len(wanted) == 3
+        return TextureModel(
+            windows, scales=scales, groups_off=groups_off, border=border, color=color
+        ).to(place)
+
+    model = model_for(*shape)
+    same_size = wanted.shape[1:] == shape
+    analyzer, targets = model if same_size else model_for(*wanted.shape[1:]), wanted[None].to(place)
+    criterion = model.criterion(analyzer.statistics(targets))
+
+    bounds = float(wanted.min()), float(wanted.max())
+    noise = model.noise(wanted, generator(seed))
+    given = noise if start is None else model_input(start, model, "The starting image")
+    kept = torch.zeros(shape, dtype=torch.bool) if keep is None else torch.tensor(keep).bool()
+    if keep is not None and (start is None or kept.shape != shape):
+        raise InputError(f"Keeping pixels needs a starting image, and a mask of shape {shape}.")
+    first = torch.where(kept, given, (given if keep is None else noise).clamp(*bounds))
+    if kept.any():
+        bounds = min(bounds[0], float(first.min())), max(bounds[1], float(first.max()))
+    tolerance = tolerance or Tolerance.default(model)
+    aim = with_margin(tolerance, rounding)
+    images, counts = solve(model, criterion, first[None].to(place), ~kept, aim, bounds, progress)
+    if rounding:
+        images, targets = rounded(images, rounding), rounded(targets, rounding)
+        criterion = model.criterion(analyzer.statistics(targets))
+    alike = targets if same_size else None
+    return judge(model, criterion, images, alike, tolerance, counts.tolist(), began_s)[0]

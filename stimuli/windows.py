@@ -1,0 +1,203 @@
+"""Where the pooling windows lie.
+
+A layout gives each point two coordinates, counted in window spacings, in which window (m, n) is
+centered on (m, n). `pooling` turns that into weights.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metamerlab.errors import InputError
+from metamerlab.geometry import Geometry, WindowShape, window_spacing
+
+Array = NDArray[np.float64]
+MAX_WINDOWS = 2**24
+
+
+class Windows(ABC):
+    """A layout of windows over images of one size."""
+
+    profile: WindowShape
+    circular: ClassVar[bool] = False
+    """Whether the second coordinate wraps around."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """The image's (height, width)."""
+
+    @property
+    @abstractmethod
+    def counts(self) -> tuple[int, int]:
+        """The number of windows along each coordinate."""
+
+    @abstractmethod
+    def coordinates(self, rows: Array, columns: Array) -> tuple[Array, Array]:
+        """The coordinates of points given in pixels."""
+
+    @abstractmethod
+    def size_px(self, distance_px: float) -> tuple[float, float]:
+        """A window's smaller width at half maximum, and the pixels there are to each window."""
+
+    def distances_px(self) -> Array:
+        """How far from fixation the windows are, for each value of the first coordinate."""
+        return np.zeros(self.counts[0])
+
+    def fovea(self) -> NDArray[np.bool_]:
+        """The pixels that a metamer copies from its target."""
+        return np.zeros(self.shape, bool)
+
+    def smaller_than(self, area_px: float) -> NDArray[np.bool_]:
+        """The pixels of a foveated layout where there is a window for every `area_px` pixels."""
+        return np.zeros(self.shape, bool)
+
+    @property
+    def _width_in_spacings(self) -> float:
+        return 2 * math.sqrt(2 * math.log(2)) if self.profile == "gaussian" else 1.0
+
+    def _check_count(self) -> None:
+        if math.prod(self.counts) > MAX_WINDOWS:
+            raise InputError(
+                f"These settings need {math.prod(self.counts):,} windows, and the limit is "
+                f"{MAX_WINDOWS:,}. Use larger windows."
+            )
+
+
+@dataclass(frozen=True)
+class FoveatedWindows(Windows):
+    """Rings times wedges about the fixation point, growing in proportion to eccentricity.
+
+    Parameters
+    ----------
+    geometry
+        The image's place in the visual field.
+    scaling
+        A window's radial width at half maximum, over its eccentricity.
+    profile
+        Gaussian as in Broderick et al., or raised cosine as in Freeman & Simoncelli (2011).
+    fovea_deg
+        The eccentricity of the first ring, inside which pixels are copied.
+    """
+
+    geometry: Geometry
+    scaling: float
+    profile: WindowShape = "gaussian"
+    fovea_deg: float = 0.5
+    circular = True
+
+    def __post_init__(self) -> None:
+        if not 0 < self.scaling <= 3:
+            raise InputError(f"The scaling must be above 0 and at most 3, not {self.scaling}.")
+        if not 0 < self.fovea_deg < self._farthest_deg:
+            raise InputError(
+                f"The fovea's radius must be above 0° and below the {self._farthest_deg:.2g}° "
+                f"that the image reaches, not {self.fovea_deg}°. Check the pixels per degree."
+            )
+        self._check_count()
+
+    @property
+    def _farthest_deg(self) -> float:
+        height, width = self.shape
+        return float(self.geometry.polar([[0], [height - 1]], [0, width - 1])[0].max())
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.geometry.shape
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        spacing, wedges = window_spacing(self.profile, self.scaling)
+        return math.ceil(math.log(self._farthest_deg / self.fovea_deg) / spacing) + 1, wedges
+
+    def coordinates(self, rows: Array, columns: Array) -> tuple[Array, Array]:
+        spacing, wedges = window_spacing(self.profile, self.scaling)
+        eccentricity, angle = self.geometry.polar(rows, columns)
+        ring = np.log(np.maximum(eccentricity / self.fovea_deg, 1e-9)) / spacing
+        return ring, (angle + math.pi) * (wedges / (2 * math.pi)) + 0.25
+
+    def size_px(self, distance_px: float) -> tuple[float, float]:
+        spacing, wedges = window_spacing(self.profile, self.scaling)
+        arc_px = distance_px * 2 * math.pi / wedges
+        return arc_px * self._width_in_spacings, arc_px * distance_px * spacing
+
+    def distances_px(self) -> Array:
+        spacing, _ = window_spacing(self.profile, self.scaling)
+        fovea_px = self.fovea_deg * self.geometry.pixels_per_degree
+        return np.asarray(fovea_px * np.exp(spacing * np.arange(self.counts[0])))
+
+    def fovea(self) -> NDArray[np.bool_]:
+        return self.eccentricity_deg < self.fovea_deg
+
+    def smaller_than(self, area_px: float) -> NDArray[np.bool_]:
+        radius_px = math.sqrt(area_px / self.size_px(1)[1])
+        return self.eccentricity_deg < radius_px / self.geometry.pixels_per_degree
+
+    @cached_property
+    def eccentricity_deg(self) -> NDArray[np.float32]:
+        """Of every pixel."""
+        return self.geometry.polar_grid()[0].astype(np.float32)
+
+
+@dataclass(frozen=True)
+class UniformWindows(Windows):
+    """A square grid of equal windows, `width_px` across at half maximum."""
+
+    image_shape: tuple[int, int]
+    width_px: float
+    profile: WindowShape = "cosine"
+
+    def __post_init__(self) -> None:
+        if not 0 < self.width_px < math.inf:
+            raise InputError(f"The windows' width must be above 0 pixels, not {self.width_px}.")
+        self._check_count()
+
+    @property
+    def _spacing_px(self) -> float:
+        return self.width_px / self._width_in_spacings
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.image_shape
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        rows, columns = (math.ceil((size - 1) / self._spacing_px) + 1 for size in self.shape)
+        return rows, columns
+
+    def coordinates(self, rows: Array, columns: Array) -> tuple[Array, Array]:
+        first, second = (
+            (at - (size - 1) / 2) / self._spacing_px + (count - 1) / 2
+            for at, size, count in zip((rows, columns), self.shape, self.counts, strict=True)
+        )
+        return first, second
+
+    def size_px(self, distance_px: float) -> tuple[float, float]:
+        return self.width_px, self._spacing_px**2
+
+
+@dataclass(frozen=True)
+class WholeImage(Windows):
+    """One window that weighs every pixel alike."""
+
+    image_shape: tuple[int, int]
+    profile: WindowShape = "cosine"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.image_shape
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        return 1, 1
+
+    def coordinates(self, rows: Array, columns: Array) -> tuple[Array, Array]:
+        return np.zeros_like(rows), np.zeros_like(columns)
+
+    def size_px(self, distance_px: float) -> tuple[float, float]:
+        return math.inf, math.prod(self.shape)
