@@ -23,7 +23,7 @@ WAVELENGTH_NM = np.arange(390.0, 781.0)
 def resample(wavelength_nm: ArrayLike, power: ArrayLike) -> Floats:
     """A spectrum at `WAVELENGTH_NM`, taken to be zero where it was not measured."""
     nm, values = np.asarray(wavelength_nm, float), np.asarray(power, float)
-    return np.interp(WAVELENGTH_NM, nm, values, left=0, right=0)
+    return np.asarray(np.interp(WAVELENGTH_NM, nm, values, left=0, right=0))
 
 
 @cache

@@ -124,7 +124,8 @@ def match_colors(
         )
 
     def shown(rgb: Floats) -> Floats:
-        return table.decode(table.encode(np.tile(rgb, (64, 64, 1)))).mean(axis=(0, 1), dtype=float)
+        patch = table.decode(table.encode(np.tile(rgb, (64, 64, 1))))
+        return np.asarray(patch.mean(axis=(0, 1), dtype=float))
 
     def worst(light: Floats, other: Floats, field: FieldSize) -> float:
         with np.errstate(divide="ignore", invalid="ignore"):  # Deep red gives S cones nothing.

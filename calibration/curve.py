@@ -6,6 +6,7 @@ The curve then goes through the others.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -126,14 +127,15 @@ def _trend(x: Floats, y: Floats) -> Floats:
     # With this weight a bend is followed once two levels, or 2% of many, lie beyond it.
     terms = sparse.vstack([sparse.eye_array(n), bend * max(1.4, n / 25) / n])
     m = terms.shape[0]
-    result = linprog(
+    solve: Any = linprog  # Its type stubs leave out sparse matrices.
+    result = solve(
         np.r_[np.zeros(n), np.ones(2 * m)],
         A_ub=sparse.hstack([-step, sparse.csr_array((n - 1, 2 * m))]),
         b_ub=np.zeros(n - 1),
         A_eq=sparse.hstack([terms, sparse.eye_array(m), -sparse.eye_array(m)]),
         b_eq=np.r_[(y / scale).clip(0, 10), np.zeros(n - 2)],
     )
-    return np.asarray(result.x)[:n] * float(scale)
+    return np.asarray(result.x[:n] * scale)
 
 
 def _outliers(drive: Floats, luminance: Floats, where: str) -> NDArray[np.bool_]:
@@ -160,7 +162,7 @@ def _outliers(drive: Floats, luminance: Floats, where: str) -> NDArray[np.bool_]
     step = np.interp(drive, x, np.maximum(np.r_[rise, 0], np.r_[0, rise]))
     shoulder = (drive > min(x[-2], 0.96)) & (residual < 0)
     allowance = step * np.where(shoulder | sparse_levels, max(1.1, len(x) / 50), 0.6)
-    bad = np.abs(residual) > np.maximum(max(4 * noise, 0.005) * spread, allowance)
+    bad = np.abs(residual) > np.maximum(4 * noise * spread, allowance.clip(0.003 * span))
     # Repeats of one level must also agree with each other.
     repeats = pd.Series(np.where(bad, np.nan, luminance)).groupby(drive)
     apart = np.abs(luminance - repeats.transform("median").to_numpy()) / spread

@@ -26,7 +26,7 @@ class DisplayFit:
 
     readings: Readings
     curves: Mapping[str, CurveFit]
-    """By channel. Gray is always there, and red, green and blue are there together or not at all."""
+    """By channel. Gray is always there. Red, green and blue come together or not at all."""
     rejected: pd.DataFrame
     """Rows of `Readings.table` with ``expected_cd_m2``, the farthest from the curve first."""
     warnings: tuple[str, ...]

@@ -68,10 +68,11 @@ class DisplayTable:
         if linear.ndim < 2:
             return self._encode(linear, 0, 128)
         out = np.empty(linear.shape, np.uint8)
-        threshold = np.tile(_dither_tile(), (1, -(-linear.shape[1] // _TILE)))
+        tile = _dither_tile() if self.dither else np.full((1, _TILE), 128, np.uint16)
+        threshold = np.tile(tile, (1, linear.shape[1] // _TILE + 1))
         for top in range(0, len(linear), _TILE):  # Strips stay in the processor's cache.
             strip, target = linear[top : top + _TILE], out[top : top + _TILE]
-            offset = threshold[: len(strip), : strip.shape[1]] if self.dither else 128
+            offset = threshold[: len(strip), : strip.shape[1]]
             if linear.ndim == 2:
                 target[:] = self._encode(strip, 0, offset)
             else:
@@ -115,11 +116,15 @@ def _dither_tile() -> NDArray[np.uint16]:
 
     An ordered (Bayer) matrix would put it at a few orientations, to which the models are tuned.
     """
-    frequency = np.hypot(np.fft.fftfreq(_TILE)[:, None], np.fft.fftfreq(_TILE))
-    highpass = 1 - np.exp(-((frequency / 0.3) ** 2) / 2)
-    # The raw bit stream is the same in every NumPy release, and so is the pattern.
-    noise = (np.random.PCG64(0).random_raw((_TILE, _TILE)) >> 32).astype(float)
-    for _ in range(20):
-        filtered = np.fft.ifft2(np.fft.fft2(noise) * highpass).real
-        noise = filtered.argsort(axis=None).argsort().reshape(_TILE, _TILE).astype(float)
-    return (noise * 256 // _TILE**2).astype(np.uint16)
+    # Each next threshold goes to the largest void among the earlier ones.
+    # Integers and the raw bit stream make the pattern the same on every computer.
+    offset = np.minimum(np.arange(2 * _TILE) % _TILE, -np.arange(2 * _TILE) % _TILE)
+    repulsion = 2**40 // (2 + offset[:, None] ** 2 + offset**2) ** 3
+    crowding = (np.random.PCG64(0).random_raw((_TILE, _TILE)) >> 36).astype(np.int64)
+    tile = np.empty((_TILE, _TILE), np.uint16)
+    for rank in range(_TILE**2):
+        row, column = divmod(int(crowding.argmin()), _TILE)
+        tile[row, column] = rank * 256 // _TILE**2
+        crowding += repulsion[_TILE - row :, _TILE - column :][:_TILE, :_TILE]
+        crowding[row, column] = 2**60
+    return tile

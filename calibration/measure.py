@@ -38,7 +38,7 @@ class Bench:
 
     def read(self, levels: Levels, caption: str) -> float:
         """Show a patch and measure it, in cd/m². NaN means too dim for the instrument."""
-        self.patches.keys()
+        self.patches.pressed()
         self.patches.show(f"{caption}. Escape stops.", levels)
         time.sleep(self.settle_s)
         for _ in range(TRIES):

@@ -58,7 +58,7 @@ def _typed(patches: Patches) -> float:
         if text != drawn:
             patches.show(f"Type the reading in cd/m2, then Enter: {text}_")
             drawn = text
-        for key in patches.keys():
+        for key in patches.pressed():
             mark = marks.get(key) or marks.get(key.removeprefix("num_"), key.removeprefix("num_"))
             if mark in ("return", "enter") and text.strip("."):
                 return float(text)
@@ -135,6 +135,9 @@ def open_photometer(
         return
     module, driver, read = INSTRUMENTS[name]
     connect = getattr(import_module(module), driver)
+    from psychopy import logging
+
+    logging.console.setLevel(logging.CRITICAL)  # The plug-ins log to standard output.
     try:
         meter = _guarded(lambda: connect(port))
         if not meter.OK:
@@ -166,7 +169,7 @@ def open_photometer(
 def _zero(meter: Any, patches: Patches) -> None:
     """Early ColorCAL firmware must measure darkness once after it is plugged in."""
     patches.show("Cover the ColorCAL, then press Space.")
-    while "space" not in patches.keys():
+    while "space" not in patches.pressed():
         time.sleep(0.02)
     try:
         if not _guarded(meter.calibrateZero):
@@ -174,7 +177,7 @@ def _zero(meter: Any, patches: Patches) -> None:
     except NoReading:
         raise InputError("The ColorCAL could not set its zero. Cover it, and try again.") from None
     patches.show("Uncover the ColorCAL and aim it at the patch, then press Space.")
-    while "space" not in patches.keys():
+    while "space" not in patches.pressed():
         time.sleep(0.02)
 
 

@@ -23,8 +23,10 @@ MIN_TOP_LEVEL = 0.93
 """The curve is extended to full drive from no lower than this."""
 
 # Tables from hrl hold IntensityOut, the level that was sent, beside the one that was asked for.
-_LEVEL = ("level", "drive", "drive level", "gray level", "grey level", "IntensityOut", "intensity")
-_LEVEL += ("gray", "grey", "dac", "pixel value", "input", "rgb", "value")
+_LEVEL = (
+    "level", "drive", "drive level", "gray level", "grey level", "IntensityOut", "intensity",
+    "gray", "grey", "dac", "pixel value", "input", "rgb", "value",
+)  # fmt: skip
 _LUMINANCE = re.compile(r"(luminance|lum|reading|cdm2|nits)(cdm2|nits)?\d*")
 _FULL_SCALES = (1, 255, 1023, 4095, 65535)
 

@@ -32,7 +32,7 @@ class Display(Protocol):
     def shown(self) -> Frame:
         """What the last `show` drew, read back."""
 
-    def keys(self) -> list[str]:
+    def pressed(self) -> list[str]:
         """PsychoPy's names of the keys pressed since the last call."""
 
 
@@ -50,7 +50,7 @@ class SimulatedDisplay:
         """The last frame."""
         return self._frame
 
-    def keys(self) -> list[str]:
+    def pressed(self) -> list[str]:
         """Nobody is there."""
         return []
 
@@ -73,9 +73,9 @@ class Patches:
         draw.text((10, self._size[1] - 10), caption, "black", self._font, anchor="ld")
         self.display.show(np.asarray(picture))
 
-    def keys(self) -> list[str]:
+    def pressed(self) -> list[str]:
         """Keys pressed since the last call. Escape ends the run."""
-        keys = self.display.keys()
+        keys = self.display.pressed()
         if "escape" in keys:
             raise InputError("Stopped with Escape.")
         return keys
@@ -83,7 +83,7 @@ class Patches:
     def warm_up(self, minutes: float) -> None:
         """Show white, to aim the photometer at, until the time is up or Space is pressed."""
         end = time.monotonic() + 60 * minutes
-        while (left := end - time.monotonic()) > 0 and "space" not in self.keys():
+        while (left := end - time.monotonic()) > 0 and "space" not in self.pressed():
             clock = "{}:{:02}".format(*divmod(math.ceil(left), 60))
             caption = f"Aim the photometer at the patch. Warming up for {clock}. Space skips this."
             self.show(caption, (255, 255, 255))
@@ -128,5 +128,5 @@ def ruler(screen: ScreenSettings) -> Frame:
 def show_ruler(display: Display, screen: ScreenSettings) -> None:
     """Show `ruler` until Space or Escape is pressed."""
     display.show(ruler(screen))
-    while not {"space", "escape"}.intersection(display.keys()):
+    while not {"space", "escape"}.intersection(display.pressed()):
         time.sleep(0.05)

@@ -35,7 +35,8 @@ Discrimination of metamers, exported by metamerlab {version}.
 {simulated}
 Each row of an events file is one attempt at a trial. Analyze those whose outcome is "completed"
 and that are not practice. Gaze is recorded only during attempts: between them, the physio files
-hold n/a, so that their rows are evenly spaced in time. Each events sidecar holds the whole protocol.
+hold n/a, so that their rows are evenly spaced in time. Each events sidecar holds the
+protocol, and says whether the run was a pilot.
 """
 _EVENT_COLUMNS = {
     "onset": "The attempt's first flip, in seconds from the start of the run.",
@@ -55,8 +56,8 @@ _PHYSIO_COLUMNS = {
     "timestamp": {"Description": "Time since the session began.", "Units": "ms"},
     "x_coordinate": {"Description": "Gaze, rightward from the screen's left.", "Units": "pixel"},
     "y_coordinate": {"Description": "Gaze, downward from the screen's top.", "Units": "pixel"},
-    "pupil_size": {"Description": "Pupil area or diameter, as the tracker was set.", "Units": "arbitrary"},
-}  # fmt: skip
+    "pupil_size": {"Description": "Area or diameter, as on the tracker.", "Units": "arbitrary"},
+}
 
 
 def export_bids(
@@ -138,6 +139,8 @@ def _write_run(stem: str, run: Session) -> None:
         "SoftwareVersion": header.software.get("metamerlab", "n/a"),
     }
     columns = {name: {"Description": text} for name, text in _EVENT_COLUMNS.items()}
+    for name in ("onset", "duration", "response_time"):
+        columns[name] |= {"Format": "number", "Units": "s"}
     more = {
         "StimulusPresentation": presentation,
         "Protocol": header.protocol.model_dump(mode="json"),
@@ -148,7 +151,11 @@ def _write_run(stem: str, run: Session) -> None:
     eyelink = header.profile.tracker.kind == "eyelink" and not recording.simulated
     for number, eye in enumerate(recording.eyes, 1):
         name = f"{stem}_recording-eye{number}_physio"
-        with gzip.GzipFile(f"{name}.tsv.gz", "wb", compresslevel=3, mtime=0) as file:
+        # BIDS asks for no file name and no time in the gzip header.
+        with (
+            Path(f"{name}.tsv.gz").open("wb") as raw,
+            gzip.GzipFile("", "wb", compresslevel=3, fileobj=raw, mtime=0) as file,
+        ):
             file.writelines(_physio_lines(recording, eye))
         sidecar = {
             "SamplingFrequency": recording.rate_hz,

@@ -97,6 +97,6 @@ def _write_samples(folder: Path, recording: Recording, trials: Sequence[tuple[in
                 for start in range(block.start, block.stop, ROWS_AT_ONCE):
                     rows = slice(start, min(start + ROWS_AT_ONCE, block.stop))
                     values = [(column, 1) for column in recording.eyes[eye][rows].T]
-                    columns = [label, eye.encode(), (recording.time_ms[rows], 1), *values]
-                    file.write(number_lines(columns, b",", b""))
+                    times = (recording.time_ms[rows], 1)
+                    file.write(number_lines([label, eye.encode(), times, *values], b",", b""))
     return path

@@ -46,12 +46,11 @@ def read_edf(path: Path | str) -> Recording:
         try:
             subprocess.run(command, capture_output=True, check=True, timeout=limit_s)
         except subprocess.SubprocessError as error:
-            last = (
-                (getattr(error, "stderr", None) or b"").decode(errors="replace").splitlines()[-1:]
-            )
+            said = (getattr(error, "stderr", None) or b"").decode(errors="replace").strip()
+            cause = said.splitlines()[-1][:200] if said else "it crashed or hung"
             raise InputError(
-                f"{path}: SR Research's library cannot read this file{''.join(f' ({s})' for s in last)}"
-                ". Fetch it from the tracker again, or convert it with `edf2asc -failsafe`."
+                f"{path}: SR Research's library cannot read this file ({cause}). Fetch it from "
+                "the tracker again, or convert it with `edf2asc -failsafe`."
             ) from None
         check_size(Path(folder, "samples").stat().st_size // _ROW.itemsize, path)
         rows = np.fromfile(Path(folder, "samples"), _ROW)

@@ -1,6 +1,7 @@
 """One page of plots about a recording's quality."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,8 +26,8 @@ def plot_quality(quality: GazeQuality, path: Path | str) -> None:
     _density(axes["s"], recording)
     start_ms = recording.time_ms[0]
     for eye, detail in quality.details.items():
-        style = {"color": COLORS[eye], "alpha": 0.6}
-        axes["p"].hist(detail.window_sd_deg, np.linspace(0, 0.4, 41), color=COLORS[eye], alpha=0.6)
+        style: dict[str, Any] = {"color": COLORS[eye], "alpha": 0.6}
+        axes["p"].hist(detail.window_sd_deg, 50, (0, 0.5), **style)
         when, duration = detail.losses_ms.T
         axes["l"].plot((when - start_ms) / 1000, duration, ".", **style)
         when, offset = detail.offsets.T
@@ -81,6 +82,6 @@ def _density(axes: Axes, recording: Recording) -> None:
     gaze = np.concatenate([samples[::stride, :2] for samples in recording.eyes.values()])
     gaze = gaze[~np.isnan(gaze).any(axis=1)]
     width, height = recording.screen_px or gaze.max(axis=0, initial=1)
-    counts = np.histogram2d(*gaze.T, bins=(96, 64), range=((0, width), (0, height)))[0]
+    counts = np.histogramdd(gaze, bins=(96, 64), range=((0, max(width, 1)), (0, max(height, 1))))[0]
     axes.imshow(counts.T, norm=LogNorm(1, max(counts.max(), 2)), extent=(0, width, height, 0))
     axes.set(title="Gaze on the screen", xlabel="x (pixels)", ylabel="y (pixels)")

@@ -97,7 +97,8 @@ def gaze_quality(recording: Recording, pixels_per_degree: float | None = None) -
         offsets = _offsets(recording, eye, ppd) if ppd else np.empty((0, 2))
         blinks = losses[(losses[:, 1] >= BLINK_MS[0]) & (losses[:, 1] <= BLINK_MS[1]), 1]
         samples = sum(rows.stop - rows.start for rows in recording.stretches(eye))
-        trend = len(offsets) >= 10 and np.ptp(offsets[:, 0]) > 0
+        minutes, offset_deg = offsets[:, 0] / 60_000, offsets[:, 1]
+        trend = len(minutes) >= 10 and np.ptp(minutes) > 0
         eyes[eye] = EyeQuality(
             samples=samples,
             lost_share=lost / samples,
@@ -107,8 +108,8 @@ def gaze_quality(recording: Recording, pixels_per_degree: float | None = None) -
             long_losses=int((losses[:, 1] > BLINK_MS[1]).sum()),
             precision_sd_deg=_median(sd),
             precision_rms_deg=_median(rms),
-            median_offset_deg=_median(offsets[:, 1]),
-            drift_deg_per_minute=float(np.polyfit(*offsets.T, 1)[0] * 60_000) if trend else None,
+            median_offset_deg=_median(offset_deg),
+            drift_deg_per_minute=float(np.polyfit(minutes, offset_deg, 1)[0]) if trend else None,
         )
         details[eye] = EyeDetail(losses, sd, offsets)
     return GazeQuality(recording, ppd, skipped, eyes, details)

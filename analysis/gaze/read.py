@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from metamerlab.analysis.gaze.asc import read_asc
 from metamerlab.analysis.gaze.edf import read_edf
@@ -65,9 +66,7 @@ def session_recording(session: Session) -> Recording | None:
         if attempt.enforced_s and attempt.outcome == "completed":
             first, last = block.start + np.searchsorted(samples["time_s"], attempt.enforced_s)
             holds.append(Hold(slice(first, last), header.fixation_px))
-    eyes = {eye: v for eye, v in eyes.items() if not np.isnan(v[:, 0]).all()} or {
-        "left": eyes["left"]
-    }
+    tracked = _tracked_eyes(eyes, blocks)
     step_ms = np.concatenate(steps)
     if not np.isfinite(time_ms).all() or not (step_ms > 0).any():
         raise InputError(f"{path}: its time stamps are damaged. Copy the file again.")
@@ -76,14 +75,25 @@ def session_recording(session: Session) -> Recording | None:
         session.path,
         round(1000 / float(np.median(step_ms[step_ms > 0])), 2),
         time_ms,
-        eyes,
-        [(block, tuple(eyes)) for block in blocks],
+        {eye: eyes[eye] for eye in EYES if any(eye in names for names in tracked)},
+        list(zip(blocks, tracked, strict=True)),
         screen.pixels_per_degree,
         (screen.width_px, screen.height_px),
         checks=_checks(session),
         holds=holds,
         simulated=header.simulated or stored.header.simulated,
     )
+
+
+def _tracked_eyes(
+    eyes: dict[str, NDArray[np.float32]], blocks: list[slice]
+) -> list[tuple[str, ...]]:
+    """A session stores an untracked eye as lost, and an operator may change eyes at a setup."""
+    seen = [tuple(eye for eye in EYES if not np.isnan(eyes[eye][b, 0]).all()) for b in blocks]
+    if EYES in seen:
+        return [EYES] * len(blocks)
+    current = next(filter(None, seen), EYES[:1])
+    return [current := names or current for names in seen]
 
 
 def _checks(session: Session) -> list[Check]:

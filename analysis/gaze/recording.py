@@ -106,7 +106,9 @@ def from_eyelink(
         if found := _SCREEN.search(text):
             left, top, right, bottom = map(float, found.groups())
             screen = (round(right - left + 1), round(bottom - top + 1))
-        checks += [Check(kind, when, eye, error) for kind, eye, error in parse_checks(text)]
+        for kind, pattern in _CHECKS.items():
+            if found := pattern.search(text):
+                checks.append(Check(kind, when, found[1].lower(), float(found[2])))
     plausible = [value for value in resolutions if 1 < value < 1000]
     return Recording(
         path,
@@ -120,15 +122,6 @@ def from_eyelink(
         checks,
         warnings=tuple(warnings),
     )
-
-
-def parse_checks(message: str) -> list[tuple[str, str, float]]:
-    """The kind, eye and error of a validation or drift check that a tracker's message reports."""
-    return [
-        (kind, found[1].lower(), float(found[2]))
-        for kind, pattern in _CHECKS.items()
-        if (found := pattern.search(message))
-    ]
 
 
 def check_size(samples: int, path: Path) -> None:

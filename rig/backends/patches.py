@@ -25,7 +25,7 @@ class FrameWindow:
     def shown(self) -> Levels:
         return self._display.capture(_SCENE, (slice(None), slice(None)))
 
-    def keys(self) -> list[str]:
+    def pressed(self) -> list[str]:
         from psychopy import event
 
         return list(event.getKeys())

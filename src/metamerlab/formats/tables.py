@@ -24,9 +24,10 @@ MAX_WORKBOOK_BYTES = 2**29
 """After unpacking."""
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 2000
-MAX_HEADER_CHARACTERS = 2**16
+MAX_ROW_CHARACTERS = 2**16
 HEADER_ROWS = 100
 """The header must be among this many first rows."""
+CELLS_AT_ONCE = 2**20
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".")
@@ -84,7 +85,7 @@ class Table:
             place = f"row {column.index[row]}, column '{self.require(name)}'"
             raise InputError(f"{self.path}: {place}: {cell} {cause}.")
 
-    def text(self, name: str) -> pd.Categorical:
+    def text(self, name: str) -> "pd.Categorical[str]":
         """A column as written, without outer spaces. ``007`` and ``NA`` stay what they are."""
         codes, values = self._distinct(name)
         plain = [unicodedata.normalize("NFC", v[v.startswith(_ESCAPED) :]) for v in values]
@@ -207,6 +208,26 @@ class _Header(NamedTuple):
     row: int
 
 
+class _Rows(io.StringIO):
+    """Hands pandas whole rows, so that an endless one is refused before it fills the memory."""
+
+    def __init__(self, path: Path, file: TextIO) -> None:
+        super().__init__()
+        self._path, self._file = path, file
+
+    def read(self, size: int | None = -1, /) -> str:
+        return self._file.read(MAX_ROW_CHARACTERS) + _line(self._path, self._file)
+
+
+def _line(path: Path, file: TextIO) -> str:
+    if len(line := file.readline(MAX_ROW_CHARACTERS)) == MAX_ROW_CHARACTERS:
+        raise InputError(
+            f"{path}: a row is over the limit of {MAX_ROW_CHARACTERS:,} characters. Check that "
+            "this is a table."
+        )
+    return line
+
+
 def _defuse(cell: object) -> object:
     return "'" + cell if isinstance(cell, str) and cell.startswith(_FORMULA) else cell
 
@@ -262,12 +283,7 @@ def _find_header(path: Path, file: TextIO, expect: Collection[str]) -> _Header:
     file.seek(0)
     candidates = [_Header(0, (), ",", 0)]
     for row in range(1, HEADER_ROWS + 1):
-        line = file.readline(MAX_HEADER_CHARACTERS)
-        if len(line) == MAX_HEADER_CHARACTERS:
-            raise InputError(
-                f"{path}: row {row} is over the limit of {MAX_HEADER_CHARACTERS:,} characters. "
-                "Check that this is a table."
-            )
+        line = _line(path, file)
         for separator in (s for s in _SEPARATORS if s in line or s == ","):
             text = " ".join(line.lstrip("#").split()) if separator == " " else line
             cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
@@ -299,7 +315,7 @@ def _read_cells(
     spare = len(header.names) + 2
     try:
         for chunk in pd.read_csv(
-            file,
+            _Rows(path, file),
             sep=r"\s+" if header.separator == " " else header.separator,
             header=None,
             names=range(spare),
@@ -307,7 +323,7 @@ def _read_cells(
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
-            chunksize=2**20 // spare,
+            chunksize=CELLS_AT_ONCE // spare,
             low_memory=False,
         ):
             if not isinstance(chunk.index, pd.RangeIndex):  # pandas made the excess an index.

@@ -1,0 +1,150 @@
+import gzip
+import json
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.asc import asc_block
+from support.damage import damaged
+
+from metamerlab.analysis.gaze import asc, recording
+from metamerlab.analysis.gaze.quality import gaze_quality
+from metamerlab.analysis.gaze.read import read_recording
+from metamerlab.errors import InputError
+
+REAL = {
+    "bino1000.asc.gz": 1000,
+    "binoRemote250.asc.gz": 250,
+    "eyelink_binocular_example.asc": 1000,
+    "eyelink_monocular_no_dummy_example.asc": 500,
+    "mono2000.asc.gz": 2000,
+    "mono250.asc.gz": 250,
+    "monoRemote500.asc.gz": 500,
+}
+SAMPLES = np.arange(30.0).reshape(10, 3)
+CLEAN = "MSG\t5 DISPLAY_COORDS 0 0 1023 767\n" + asc_block(100, {"LEFT": SAMPLES})
+
+
+def read(folder, text):
+    (folder / "a.asc").write_bytes(text.encode() if isinstance(text, str) else text)
+    return read_recording(folder / "a.asc")
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_every_sample_of_a_real_file_is_read(shared_data, name, monkeypatch):
+    monkeypatch.setattr(asc, "CHUNK_BYTES", 50_001)
+    path = shared_data / "gaze" / name
+    with (gzip.open if name.endswith("gz") else open)(path, "rb") as file:
+        lines = [line.split() for line in file]
+    found = read_recording(path)
+    width = 1 + 3 * len(found.eyes)
+    rows = [
+        [np.nan if c == b"." else float(c) for c in line[:width]]
+        for line in lines
+        if line and line[0].isdigit() and len(line[0]) > 5
+    ]
+    expected = np.array(rows)
+    for x in range(1, width, 3):
+        expected[np.isnan(expected[:, x]), x + 2] = np.nan
+    assert found.rate_hz == REAL[name]
+    assert np.array_equal(np.floor(found.time_ms), expected[:, 0])
+    assert (np.diff(found.time_ms) > 0).all()
+    np.testing.assert_allclose(np.hstack(list(found.eyes.values())), expected[:, 1:], rtol=1e-6)
+    losses = sum(len(detail.losses_ms) for detail in gaze_quality(found).details.values())
+    assert losses == sum(line[:1] == [b"SBLINK"] for line in lines)
+
+
+def test_an_edf_keeps_every_sample_and_the_gap_between_its_blocks(shared_data, cli, tmp_path):
+    import eyelinkio
+
+    path = tmp_path / "Zoë 1.EDF"
+    path.write_bytes((shared_data / "gaze/test_raw.edf").read_bytes())
+    found = json.loads(cli("gaze", path, "--json", "--plot", tmp_path / "gaze.png").stdout)
+    assert (found["samples"], found["rate_hz"], found["blocks"]) == (66_827, 1000, 2)
+    assert found["eyes"]["left"]["blinks"] == 7
+    assert (tmp_path / "gaze.png").stat().st_size > 20_000
+    ours, peer = read_recording(path), eyelinkio.read_edf(shared_data / "gaze/test_raw.edf")
+    np.testing.assert_array_equal(ours.eyes["left"][:, :2], peer["samples"][:2].T)
+    assert np.diff(ours.time_ms).max() > 1000
+
+
+def test_a_damaged_edf_is_never_read_as_whole(shared_data, tmp_path):
+    data = (shared_data / "gaze/test_raw.edf").read_bytes()
+    for broken in (b"0       EEG", data[:40], data[: len(data) // 2]):
+        (tmp_path / "a.edf").write_bytes(broken)
+        try:
+            assert read_recording(tmp_path / "a.edf").warnings
+        except InputError as error:
+            assert "a.edf" in str(error)
+
+
+@given(st.integers(7, 900), st.sampled_from(["\n", "\r\n"]), st.sampled_from(["\t", " "]))
+def test_eyes_may_change_between_blocks_wherever_the_chunks_fall(tmp_path_factory, size, end, gap):
+    blocks = [
+        {"LEFT": SAMPLES},
+        {"LEFT": SAMPLES + 1, "RIGHT": SAMPLES + 2},
+        {"RIGHT": SAMPLES + 3},
+    ]
+    text = "5051 5051 -3577 3577\n".join(asc_block(100 * k, b, 2000) for k, b in enumerate(blocks))
+    text = text.replace("...\n3", "...\nMSG\t2 two lines\n3 of them\n3", 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(asc, "CHUNK_BYTES", size)
+        found = read(tmp_path_factory.mktemp("asc"), text.replace("\n", end).replace("\t", gap))
+    lost = SAMPLES * np.nan
+    np.testing.assert_array_equal(found.eyes["left"], np.vstack([SAMPLES, SAMPLES + 1, lost]))
+    np.testing.assert_array_equal(found.eyes["right"], np.vstack([lost, SAMPLES + 2, SAMPLES + 3]))
+    assert found.time_ms.tolist() == [100 * k + n / 2 for k in range(3) for n in range(10)]
+    assert gaze_quality(found).eyes["left"].lost_share == 0
+
+
+def test_every_mark_of_lost_signal_is_nan(tmp_path):
+    samples = SAMPLES.copy()
+    samples[1:4, 0] = np.nan, 1e8, -32768
+    found = read(tmp_path, asc_block(0, {"LEFT": samples}))
+    assert np.isnan(found.eyes["left"]).all(axis=1).tolist() == [False] + [True] * 3 + [False] * 6
+
+
+def test_a_sample_that_was_cut_short_is_left_out(tmp_path):
+    found = read(tmp_path, CLEAN[: CLEAN.index("29.0") + 1])
+    assert (len(found.time_ms), len(found.warnings)) == (9, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("13.0", "1x.0"), "line 8 is not a sample"),
+        (CLEAN.replace("\t   13.0\t   14.0\t...", ""), "line 8 is not a sample"),
+        (CLEAN.replace("GAZE", "HREF"), "edf2asc -sg"),
+        (CLEAN + asc_block(200, {"LEFT": SAMPLES}, 500), "500 and 1000 Hz"),
+        ("x,y\n1,2\n", "no gaze samples"),
+        ("", "no gaze samples"),
+        pytest.param("1" * 10**5, "over the limit", id="a long line"),
+    ],
+)
+def test_a_fault_is_named(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+def test_limits_and_damaged_archives_are_refused(tmp_path, monkeypatch):
+    (tmp_path / "a.asc.gz").write_bytes(gzip.compress(CLEAN.encode())[:-20])
+    with pytest.raises(InputError, match="cannot unpack"):
+        read_recording(tmp_path / "a.asc.gz")
+    monkeypatch.setattr(recording, "MAX_SAMPLES", 9)
+    with pytest.raises(InputError, match="limit of 9 samples"):
+        read(tmp_path, CLEAN)
+
+
+@pytest.mark.filterwarnings("error")
+def test_damaged_files_give_a_report_or_a_message(tmp_path):
+    rng, refused = random.Random(0), 0
+    for _ in range(600):
+        try:
+            quality = gaze_quality(read(tmp_path, damaged(CLEAN.encode(), rng)))
+        except InputError:
+            refused += 1
+        else:
+            assert json.dumps(quality.summary(), allow_nan=False)
+    assert 100 < refused < 500
