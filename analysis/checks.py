@@ -63,16 +63,16 @@ def _bias(rows: pd.DataFrame) -> float | None:
 
 
 def _learning(rows: pd.DataFrame) -> tuple[float | None, float | None]:
-    """Mantel's test of trend within strata, so that an adaptive or blocked order cannot mimic it."""
+    """Mantel's test of trend within strata, which an adaptive or blocked order cannot mimic."""
     order = [name for name in ("session", "block") if name in rows and _ordered(rows[name])]
     if not order:
         return None, None
-    time = rows.groupby(order, observed=True).ngroup().to_numpy(float)
+    step = rows.groupby(order, observed=True).ngroup().to_numpy(float)
     strata = [name for name in (*NEVER_POOLED, "condition", "image", "scaling") if name in rows]
     stratum = rows.groupby(strata, observed=True, dropna=False).ngroup().to_numpy()
     k, n = rows["n_correct"].to_numpy(), rows["n_trials"].to_numpy()
     total = np.bincount(stratum, n)
-    time = time / max(time.max(), 1)
+    time = step / max(step.max(), 1)
     time = time - (np.bincount(stratum, n * time) / total)[stratum]
     p, spread = np.bincount(stratum, k) / total, np.bincount(stratum, n * time**2)
     variance = (p * (1 - p) * spread * total / np.maximum(total - 1, 1)).sum()

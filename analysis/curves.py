@@ -50,7 +50,7 @@ class CurveFit:
     """For choices, the level that is chosen half the time."""
     pse_interval: Interval | None
     slope: float
-    """Proportion per unit of level, at `pse` or else at `threshold`. Negative if the curve falls."""
+    """Proportion per unit of level, at `pse` or else `threshold`. Negative if the curve falls."""
     spread: float
     """The sigmoid's scale: for the normal, its standard deviation; for the Weibull, 1/β."""
     spread_interval: Interval | None
@@ -177,7 +177,7 @@ def _fit(
     parameters = best.parameters[0, 0]
 
     def to_level(scaled: Array) -> Array:
-        value = scaled * span + middle
+        value: Array = scaled * span + middle
         return np.where(np.isfinite(value), np.exp(value), value) if logarithmic else value
 
     anchor, width = float(to_level(parameters[0])), float(np.exp(parameters[1]) * span)

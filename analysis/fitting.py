@@ -38,7 +38,7 @@ class Fit:
     goodness_p: float
     """The share of data sets drawn from the fitted curve that it would fit as badly."""
     dispersion: float | None
-    """Variance between observers, conditions and images at equal scaling, over binomial variance."""
+    """Variance between observers, conditions and images at equal scaling, over the binomial's."""
     dispersion_p: float | None
     consistent_with: tuple[str, ...]
     """The cells and areas whose receptive-field scaling overlaps the interval."""
@@ -47,6 +47,11 @@ class Fit:
     n_correct_by_scaling: tuple[int, ...]
     n_trials_by_scaling: tuple[int, ...]
     _parameters: tuple[float, ...]
+
+    @property
+    def located_gain(self) -> float | None:
+        """The gain, or None where it only marks a limit of the search or fits mere guessing."""
+        return self.gain if self.gain_interval[0] and self.gain < 0.99 * observer.GAINS[1] else None
 
     def curve(self, scalings: Array) -> Array:
         """The fitted proportion correct."""
@@ -179,7 +184,8 @@ def _why_open(interval: Interval, above_chance: bool, scalings: Array) -> str | 
     cause = "Performance does not reliably fall toward the smallest scaling"
     if len(scalings) == 1:
         cause = "Only one scaling was tested"
-    return f"{cause}, so the critical scaling is only known to be below {high:.3g}. Test smaller scalings."
+    bound = f"the critical scaling is only known to be below {high:.3g}"
+    return f"{cause}, so {bound}. Test smaller scalings."
 
 
 def dispersion(group: Group) -> tuple[float | None, float | None]:

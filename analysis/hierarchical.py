@@ -192,13 +192,9 @@ def _summarize(
     def family(name: str, lapses: Array | None = None) -> tuple[Level, ...]:
         members = group.split([name]) if name in group.rows else [group]
         effects = posterior.effects.get(name, np.zeros((1, 1, 2)))
+        logs = posterior.tested[:, None] + effects
         return tuple(
-            level(
-                part,
-                name,
-                posterior.tested + effects[:, k],
-                *[] if lapses is None else [lapses[:, k]],
-            )
+            level(part, name, logs[:, k], None if lapses is None else lapses[:, k])
             for k, part in enumerate(members)
         )
 
@@ -225,9 +221,7 @@ def _summarize(
         f"effective samples at least {MIN_EFFECTIVE_SAMPLES}, and divergences rare. Raise --draws."
     ] * (not converged)
     if single := [name for name in ("observer", "image") if name not in posterior.effects]:
-        notes.append(
-            f"The data tell no two {'s or '.join(single)}s apart, so it holds only for those tested."
-        )
+        notes.append(f"With one {' and one '.join(single)}, the estimate cannot speak for others.")
     return HierarchicalFit(
         labels=group.labels,
         n_trials=int(group.rows["n_trials"].sum()),

@@ -191,7 +191,7 @@ def _scoring_step(
     for _ in range(2):
         free &= np.where(step > 0, above, -below) > 1e-10
         matrix = np.where(free[:, None] & free[..., None], damped, identity)
-        step = np.linalg.solve(matrix, (score * free)[..., None])[..., 0]
+        step = np.linalg.solve(matrix, (score * free)[..., None])[..., 0].astype(float)
     room = np.minimum(np.where(step > 0, above, -below), 1)
     reach = np.where(room > 1e-10, room / np.maximum(np.abs(step), SMALLEST), 1)
     return step * reach.min(1, keepdims=True).clip(max=1), (step * score).sum(1)

@@ -199,7 +199,8 @@ def plan(
             factors.append(float((1.96 + ndtri(power)) / (1.96 + ndtri(reached))))
         return max(factors) ** 2
 
-    plans, notes = [], []
+    plans: list[CurvePlan] = []
+    notes = []
     for (model, scalings), shown in alike.items():
         if progress:
             progress(len(plans), len(alike))

@@ -196,7 +196,7 @@ def sample(model: Model, chains: int, draws: int, rng: np.random.Generator) -> P
     between = np.zeros(center.shape)
     for family in model.families:
         between[:, family.term] += found[f"spread {family.name}"] ** 2 / family.size
-    # center = mean + the effects' average, where mean ~ N(prior, 1) and that average ~ N(0, between).
+    # The center is the sum of the mean, N(prior, 1), and the effects' average, N(0, between).
     share = between / (1 + between)
     mean = center + share * (model.prior - center) + np.sqrt(share) * rng.normal(size=center.shape)
     everything = np.hstack([values.reshape(len(center), -1) for values in found.values()])

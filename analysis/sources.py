@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -114,7 +115,7 @@ def as_table(
     return Table(Path("DataFrame"), names, pd.DataFrame(cells, rows, dtype=object), False)
 
 
-def labels(table: Table, name: str) -> pd.Categorical:
+def labels(table: Table, name: str) -> "pd.Categorical[Any]":
     """A column to group by: numbers if every cell is plainly one, and text otherwise."""
     text = table.text(name)
     if not all(re.fullmatch(r"-?(0|[1-9]\d{0,14})([.,]\d+)?", cell) for cell in text.categories):

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from metamerlab.analysis.checks import ObserverCheck
-from metamerlab.analysis.comparison import Comparison
+from metamerlab.analysis.comparison import Change, Comparison
 from metamerlab.analysis.curves import CurveFit
 from metamerlab.analysis.fitting import Fit
 from metamerlab.analysis.hierarchical import Estimate, HierarchicalFit
@@ -99,6 +99,11 @@ def p_value(p: float | None) -> str:
     return "not tested" if p is None else "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
+def change(found: Change) -> str:
+    """A ratio between conditions, with its interval and its test."""
+    return f"{estimate(found.ratio, found.interval)}, {p_value(found.p)}"
+
+
 def areas(interval: Interval) -> str:
     """Where an interval of the critical scaling lies among the physiological ranges.
 
@@ -125,10 +130,8 @@ def describe(result: Result) -> str:
         lines = _curve_lines(result)
     elif isinstance(result, Comparison):
         heading += f": {result.column} {result.condition} over {result.reference}"
-        changes = {"critical scaling ratio": result.critical_scaling, "gain ratio": result.gain}
-        lines = [
-            (k, f"{estimate(c.ratio, c.interval)}, {p_value(c.p)}") for k, c in changes.items()
-        ]
+        lines = [("critical scaling ratio", change(result.critical_scaling))]
+        lines += [("gain ratio", change(result.gain))]
         lines += [("ΔAIC", ", ".join(f"{name} {aic:.1f}" for name, aic in result.aic.items()))]
         notes = (result.conclusion, *notes)
     elif isinstance(result, HingedLine):
@@ -151,7 +154,7 @@ def _fit_lines(fit: Fit) -> list[tuple[str, str]]:
     lines = [
         ("trials", f"{fit.n_trials:,}"),
         ("critical scaling", estimate(fit.critical_scaling, fit.critical_scaling_interval)),
-        ("gain", estimate(fit.gain, fit.gain_interval)),
+        ("gain", estimate(fit.located_gain, fit.gain_interval)),
         ("lapse", estimate(fit.lapse, fit.lapse_interval)),
         ("deviance", f"{fit.deviance:.2f}, {p_value(fit.goodness_p)} ({fit.link} link)"),
         ("physiology", areas(fit.critical_scaling_interval)),

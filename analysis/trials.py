@@ -1,6 +1,6 @@
 """The trials that an analysis rests on, and their division into groups."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -89,11 +89,19 @@ def read_trials(
         frames.append(table_rows(table, level, wanted))
     rows = _joined(frames, source)
     rows = rows.rename(columns={_column(rows, level, source): level})
+    if not pd.api.types.is_numeric_dtype(rows[level]):
+        raise InputError(
+            f"{source}: '{level}' holds no numbers. Choose another column as the level."
+        )
     for name, value in (where or {}).items():
         rows = _select(rows, _column(rows, name, source), value, source)
     assumed = task is None and bool(rows["task"].eq("").any())
     rows = rows.assign(task=_tasks(rows["task"], task, source))
     kept, exclusions = exclude(rows, criteria or Criteria(), source)
+    if kept[level].isna().any():
+        raise InputError(
+            f"{source}: some trials have no {level}. Choose another column as the level."
+        )
     if kept.empty:
         removed = "".join(f" {e.rule}: {e.removed} removed." for e in exclusions)
         raise InputError(f"{source}: no completed trials are left to fit.{removed}")
@@ -257,3 +265,9 @@ def title(labels: Labels, among: Sequence[Labels] = ()) -> str:
             text = f"{value:g}" if isinstance(value, float) else str(value)
             words.append(text.replace("_vs_", " vs ") if bare else f"{name} {text}")
     return ", ".join(words) or "unlabeled"
+
+
+def titles(labels: Iterable[Labels]) -> list[str]:
+    """The `title` of each group among the others."""
+    everyone = list(labels)
+    return [title(one, everyone) for one in everyone]

@@ -91,7 +91,7 @@ def _row(stimulus: Stimulus) -> dict[str, object]:
     }
     shape, fovea_deg = settings.get("window"), settings.get("fovea_deg", 0.5)
     for known, width in _WIDTHS.items():
-        if stimulus.scaling and shape == known:
+        if stimulus.scaling and shape == known and not settings.get("eccentricity_deg"):
             ring, wedges = window_spacing(known, stimulus.scaling)
             row["windows"] = {"ring": ring, "wedges": wedges, "width": width, "fovea": fovea_deg}
     return row

@@ -28,9 +28,11 @@ class Shelf:
     """One model's metamers, with a row of tiles for each of a few photographs."""
 
     model: str
+    stimuli: list[Stimulus]
     used: bool
     """Whether any trial showed this model."""
-    stimuli: list[Stimulus]
+    shown: list[Stimulus]
+    """Those of `stimuli` that the logs' protocols show."""
     rows: dict[str, list[Tile]]
 
     @property
@@ -70,11 +72,11 @@ def shelves(trials: Trials, given: Path | None) -> tuple[list[Shelf], list[str]]
                     warnings.append(
                         f"{path.name} no longer holds the very pixels that {header.observer} saw."
                     )
-            found += _of_set(stored, {s.recipe for s in shown.values()} if logs else None)
+            found += _of_set(stored, set(shown) if logs else None)
     return found, warnings
 
 
-def _of_set(stored: StimulusSet, recipes_shown: set[str] | None) -> list[Shelf]:
+def _of_set(stored: StimulusSet, ids_shown: set[str] | None) -> list[Shelf]:
     everything = stored.stimuli.values()
     originals, found = targets(everything), []
     for (model, recipe), name in model_names(everything).items():
@@ -86,7 +88,8 @@ def _of_set(stored: StimulusSet, recipes_shown: set[str] | None) -> list[Shelf]:
             chosen = chosen[:: -(-len(chosen) // SCALINGS)]
             original = [originals[chosen[0].id]] if chosen[0].id in originals else []
             rows[source] = [_tile(stored, stimulus) for stimulus in original + chosen]
-        found.append(Shelf(name, recipes_shown is None or recipe in recipes_shown, stimuli, rows))
+        shown = [s for s in stimuli if s.id in (ids_shown or ())]
+        found.append(Shelf(name, stimuli, ids_shown is None or bool(shown), shown, rows))
     return sorted(found, key=lambda shelf: not shelf.used)
 
 

@@ -6,9 +6,11 @@ from metamerlab import __version__
 from metamerlab.analysis.fitting import Fit
 from metamerlab.analysis.hierarchical import HierarchicalFit
 from metamerlab.analysis.observer import MAX_LAPSE
+from metamerlab.analysis.pages.gallery import Shelf
 from metamerlab.analysis.summary import sampling
 from metamerlab.analysis.trials import Trials
 from metamerlab.formats.protocol_session import gaps_ms
+from metamerlab.formats.protocol_stimuli import ModelSettings
 from metamerlab.formats.session import Header
 
 TASKS = {
@@ -26,6 +28,12 @@ LINKS = {
 COMPARISONS = {
     "synth_vs_synth": "two metamers of one photograph",
     "original_vs_synth": "a photograph with its metamer",
+}
+CUES = {"uncued": "", "cued": " after a valid attention cue", "invalid": " after an invalid cue"}
+TRACKERS = {
+    "eyelink": "an EyeLink",
+    "mouse": "the mouse, standing in for a tracker",
+    "simulated": "a simulated tracker",
 }
 
 
@@ -48,74 +56,93 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def methods(trials: Trials, fits: Sequence[Fit], sampled: Sequence[HierarchicalFit]) -> list[str]:
-    """One paragraph for each way in which sessions ran, and one for the analysis."""
-    sessions: dict[str, list[Header]] = {}
-    for log in trials.logs:
-        kind = f"{log.header.simulated} {log.header.pilot} {_procedure(log.header, '')}"
-        sessions.setdefault(kind, []).append(log.header)
+def methods(
+    trials: Trials,
+    gallery: Sequence[Shelf],
+    fits: Sequence[Fit],
+    sampled: Sequence[HierarchicalFit],
+    compared: bool,
+) -> list[str]:
+    """A paragraph for each way in which sessions ran, one on the metamers, one on the analysis."""
+    sessions: dict[object, list[Header]] = {}
+    for header in (log.header for log in trials.logs):
+        kind = header.simulated, header.pilot, _display(header, ""), _task(header)
+        sessions.setdefault(kind, []).append(header)
     paragraphs = []
-    for headers in sessions.values():
-        rows = trials.rows[trials.rows["session_id"].isin([h.session_id for h in headers])]
+    for first, *others in sessions.values():
+        rows = trials.rows[trials.rows["session_id"].isin([h.session_id for h in (first, *others)])]
         if rows.empty:
             continue
-        noun = "simulated observer" if headers[0].simulated else "observer"
-        rates = sorted(round(header.refresh_hz, 1) for header in headers)
+        who = counted(rows["observer"].nunique(), "simulated " * first.simulated + "observer")
+        when = counted(rows["session_id"].nunique(), "pilot " * first.pilot + "session")
+        rates = sorted(round(header.refresh_hz, 1) for header in (first, *others))
         paragraphs.append(
-            f"{counted(rows['observer'].nunique(), noun)} contributed {counted(len(rows), 'trial')} "
-            f"on {counted(rows['image'].nunique(), 'photograph')} in "
-            f"{counted(rows['session_id'].nunique(), 'pilot session' if headers[0].pilot else 'session')}. "
-            + _procedure(headers[0], listed([rates[0], rates[-1]], "to"))
+            f"{who} contributed {counted(len(rows), 'trial')} on "
+            f"{counted(rows['image'].nunique(), 'photograph')} in {when}. "
+            f"{_display(first, listed([rates[0], rates[-1]], 'to'))} {_task(first)}"
         )
-    return [*paragraphs, _analysis(trials, fits, sampled)]
+    if qualities := [s.quality for shelf in gallery for s in shelf.shown if s.quality]:
+        paragraphs.append(
+            f"Of the {counted(len(qualities), 'metamer')}, {sum(q.converged for q in qualities):,} "
+            f"converged and {sum(q.near_copy for q in qualities) or 'none'} nearly copied the "
+            "photograph. Before rounding to the display's levels, the worst relative error of the "
+            f"pooled statistics (RMS over bands) was {max(q.band_error for q in qualities):.2%}."
+        )
+    return [*paragraphs, _analysis(trials, fits, sampled, compared)]
 
 
-def _procedure(header: Header, refresh_hz: str) -> str:
-    protocol, profile = header.protocol, header.profile
-    screen, task, fixation = profile.screen, protocol.task, protocol.fixation
+def _display(header: Header, refresh_hz: str) -> str:
+    screen, (width, height) = header.profile.screen, header.true_size_deg
     light = "The display was not calibrated, and was taken to be sRGB"
-    if table := profile.luminance:
+    if table := header.profile.luminance:
         low, high = table.luminance_cd_m2[0], table.luminance_cd_m2[-1]
         source = "a simulated calibration" if table.simulated else "measurements"
         light = f"Luminance was linearized from {source} ({low:.3g} to {high:.4g} cd/m²)"
-    models = [
-        f"the {model.model} model ({model.window} windows"
-        + f", {model.scales} scales" * (model.model != "luminance")
-        + f") at scalings {listed(sorted(model.scalings))}"
-        for model in protocol.stimuli.models
-    ]
-    cues = {
-        "uncued": "",
-        "cued": " after a valid attention cue",
-        "invalid": " after an invalid cue",
-    }
-    durations = listed((f"{c.stimulus_ms:g} ms{cues[c.cue]}" for c in protocol.conditions), "or")
-    pairs = (k for c in protocol.conditions for k in c.comparisons or task.comparisons)
-    tracker = {"eyelink": "an EyeLink", "mouse": "the mouse, standing in for a tracker"}
-    gaze = "Gaze was not tracked."
-    if fixation.tracked and (header.simulated or profile.tracker.kind != "none"):
-        device = None if header.simulated else tracker.get(profile.tracker.kind)
-        gaze = (
-            f"Gaze was monitored with {device or 'a simulated tracker'}. A trial was aborted, and "
-            f"repeated later, if gaze was lost or strayed over {fixation.window_deg:g}° from fixation."
-        )
-    schedule = {"constant": "by constant stimuli", "adaptive": "adaptively"}
+    aperture = ", behind a circular aperture," * (header.protocol.task.aperture == "circle")
     return (
-        f"Stimuli subtended {header.true_size_deg[0]:.1f}° × {header.true_size_deg[1]:.1f}°"
-        f"{', behind a circular aperture,' * (task.aperture == 'circle')} on a "
-        f"{screen.width_px} × {screen.height_px} display at {refresh_hz} Hz, viewed from "
-        f"{screen.distance_cm:g} cm ({screen.pixels_per_degree:.1f} pixels per degree). {light}. "
-        f"Metamers were synthesized for {listed(models)}, with "
-        f"{counted(protocol.stimuli.seeds, 'seed')} each. In {TASKS[task.kind]}, observers "
-        f"compared {listed((COMPARISONS[pair] for pair in pairs), 'or')}. Each image was shown for "
-        f"{durations}, with gaps of {listed(gaps_ms(task, protocol.timing))} ms, "
-        f"{'and feedback followed' if task.feedback else 'and no feedback was given'}. Scalings were "
-        f"chosen {schedule[protocol.blocks.schedule]}"
-        f"{f', and conditions were {protocol.blocks.conditions}' * (len(protocol.conditions) > 1)}. {gaze}"
+        f"Stimuli subtended {width:.1f}° × {height:.1f}°{aperture} on a {screen.width_px} × "
+        f"{screen.height_px} display at {refresh_hz} Hz, viewed from {screen.distance_cm:g} cm "
+        f"({screen.pixels_per_degree:.1f} pixels per degree). {light}."
     )
 
 
-def _analysis(trials: Trials, fits: Sequence[Fit], sampled: Sequence[HierarchicalFit]) -> str:
+def _model(model: ModelSettings) -> str:
+    details = "Gaussian windows" if model.window == "gaussian" else "cosine windows"
+    if model.eccentricity_deg:
+        details += f" of the size at {model.eccentricity_deg:g}° throughout"
+    details += f", {model.scales} scales" * (model.model != "luminance")
+    details += ", high-pass residual unmatched" * (not model.highpass)
+    details += f", without {listed(model.groups_off)}".replace("_", " ") * bool(model.groups_off)
+    details += f", started from {model.start}"
+    return f"the {model.model} model ({details}) at scalings {listed(sorted(model.scalings))}"
+
+
+def _task(header: Header) -> str:
+    protocol = header.protocol
+    task, fixation, conditions = protocol.task, protocol.fixation, protocol.conditions
+    durations = listed((f"{c.stimulus_ms:g} ms{CUES[c.cue]}" for c in conditions), "or")
+    pairs = (COMPARISONS[kind] for c in conditions for kind in c.comparisons or task.comparisons)
+    order = "adaptively" if protocol.blocks.schedule == "adaptive" else "by constant stimuli"
+    order += f", and conditions were {protocol.blocks.conditions}" * (len(conditions) > 1)
+    gaze = "Gaze was not tracked."
+    if fixation.tracked and (header.simulated or header.profile.tracker.kind != "none"):
+        device = TRACKERS["simulated" if header.simulated else header.profile.tracker.kind]
+        gaze = (
+            f"Gaze was monitored with {device}. A trial was aborted, and repeated later, if gaze "
+            f"was lost or strayed over {fixation.window_deg:g}° from the fixation point."
+        )
+    return (
+        f"Metamers were synthesized for {listed(map(_model, protocol.stimuli.models))}, with "
+        f"{counted(protocol.stimuli.seeds, 'seed')} each. In {TASKS[task.kind]}, observers "
+        f"compared {listed(pairs, 'or')}. Each image was shown for {durations}, with gaps of "
+        f"{listed(gaps_ms(task, protocol.timing))} ms, and {'no ' * (not task.feedback)}feedback "
+        f"was given. Scalings were chosen {order}. {gaze}"
+    )
+
+
+def _analysis(
+    trials: Trials, fits: Sequence[Fit], sampled: Sequence[HierarchicalFit], compared: bool
+) -> str:
     removed = [f"{rule.removed:,} ({rule.rule})" for rule in trials.exclusions]
     lapses = (
         f"estimated between 0 and {MAX_LAPSE}" if fit.lapse_interval else f"fixed at {fit.lapse:g}"
@@ -129,11 +156,13 @@ def _analysis(trials: Trials, fits: Sequence[Fit], sampled: Sequence[Hierarchica
         f"{listed(LINKS[fit.link] for fit in fits)}. The lapse rate was {listed(lapses, 'or')}. "
         "Parameters were fitted by maximum likelihood, with 95% profile-likelihood intervals. "
     )
+    if compared:
+        text += "Conditions were compared by likelihood-ratio tests, with one lapse rate a pair. "
     if ran := [fit for fit in sampled if not fit.reason]:
         text += (
-            "A hierarchical model with effects of observer, image and condition on ln s₀ and ln gain "
-            f"(after Broderick et al., eLife 90554) was sampled with NUTS in {ran[0].chains} chains "
-            f"of {ran[0].draws:,} draws ({'; '.join(map(sampling, ran))})"
+            "A hierarchical model with effects of observer, image and condition on ln s₀ and "
+            "ln gain (after Broderick et al., eLife 90554) was sampled with NUTS in "
+            f"{ran[0].chains} chains of {ran[0].draws:,} draws ({'; '.join(map(sampling, ran))})"
             f"{'' if all(fit.converged for fit in ran) else ', and did not converge'}. "
         )
     return f"{text}The analysis used metamerlab {__version__}."

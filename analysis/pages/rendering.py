@@ -45,7 +45,7 @@ def picture(image: Image, longest_px: int | None = None) -> Pillow.Image:
 
 
 def model_names(stimuli: Iterable[Stimulus]) -> dict[tuple[str, str], str]:
-    """A name for each (model, recipe). Variants of one model get the settings that set them apart."""
+    """A name for each (model, recipe). Variants of a model get the settings that differ."""
     variants = {(s.model, s.recipe): s.settings for s in stimuli if s.model}
     names = {}
     for (model, recipe), settings in variants.items():

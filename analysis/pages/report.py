@@ -13,6 +13,7 @@ from metamerlab.analysis.fitting import Fit, fit
 from metamerlab.analysis.hierarchical import fit_hierarchical
 from metamerlab.analysis.pages import figures, sections
 from metamerlab.analysis.pages.gallery import shelves
+from metamerlab.analysis.pages.items import Listing, Plot, Section
 from metamerlab.analysis.pages.methods import counted, methods
 from metamerlab.analysis.pages.rendering import data_url, render
 from metamerlab.analysis.trials import Data, Trials, read_trials, title
@@ -117,20 +118,20 @@ def write_report(
         files={name: data_url(content, kinds[name[-3:]]) for name, content in files.items()},
         gallery=gallery,
         cautions=cautions,
-        methods=methods(trials, fits, sampled),
+        methods=methods(trials, gallery, fits, sampled, analysis.divides(column)),
         summary=summary,
     )
     return Report(out, fits, tuple(exported))
 
 
-def _files(parts: Sequence[sections.Section], *, with_pdf: bool) -> dict[str, bytes]:
+def _files(parts: Sequence[Section], *, with_pdf: bool) -> dict[str, bytes]:
     files = {}
     with tempfile.TemporaryDirectory() as folder:
         for item in (item for part in parts for item in part.items):
-            if isinstance(item, sections.Plot):
+            if isinstance(item, Plot):
                 for kind in ("svg", "pdf")[: 1 + with_pdf]:
                     files[f"{item.name}.{kind}"] = figures.save(item.figure, kind)
-            elif isinstance(item, sections.Listing):
+            elif isinstance(item, Listing):
                 write_table(path := Path(folder, f"{item.name}.csv"), item.data)
                 files[path.name] = path.read_bytes()
     return files

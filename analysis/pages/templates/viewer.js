@@ -102,7 +102,7 @@ function draw() {
   );
   if (view.fitted) {
     const zoom = 0.97 * Math.min(width / SET.width, height / SET.height);
-    Object.assign(view, { x: SET.width / 2, y: SET.height / 2, zoom: zoom < 1 ? zoom : Math.floor(zoom) });
+    Object.assign(view, { x: SET.width / 2, y: SET.height / 2, zoom });
   }
   $("zoom").textContent = `${Math.round(100 * view.zoom)}%`;
   panes.forEach((pane, side) => {
@@ -124,7 +124,7 @@ function paint(pen, stimulus, picture) {
   pen.fillRect(0, 0, width, height);
   const [left, top] = [width / 2 - view.x * view.zoom, height / 2 - view.y * view.zoom];
   pen.setTransform(view.zoom, 0, 0, view.zoom, Math.round(left), Math.round(top));
-  pen.imageSmoothingEnabled = view.zoom < 1;
+  pen.imageSmoothingEnabled = view.zoom < 4 && view.zoom % 1 > 0;
   pen.imageSmoothingQuality = "high";
   if (picture) pen.drawImage(picture, 0, 0);
   const unit = devicePixelRatio / view.zoom;

@@ -103,7 +103,7 @@ def command(
             )  # fmt: skip
     elif compare:
         compared = comparison.compare(trials, compare, reference=reference, **model)
-        results["fits"] = fitting.fit(trials, rng=rng, **model | {"by": [*by, compare]})
+        results["fits"] = fitting.fit(trials, by=[*by, compare], lapse=lapse, link=link, rng=rng)
         results["comparisons"] = compared
     else:
         results["fits"] = fitting.fit(trials, rng=rng, **model)
