@@ -20,7 +20,8 @@ from metamerlab.formats.protocol import Protocol, profile_path, read_protocol
 from metamerlab.geometry import extent_px
 from metamerlab.rig import preflight
 from metamerlab.rig.attempt import Trace, measure, show_attempt
-from metamerlab.rig.backends.window import Keyboard, WindowDisplay
+from metamerlab.rig.backends.keyboard import Keyboard
+from metamerlab.rig.backends.window import WindowDisplay
 from metamerlab.rig.devices import Devices, Scene, Sprite, Tracker, TrackerError
 from metamerlab.rig.fixation import FixationWindow, as_array
 from metamerlab.rig.layout import Layout, lay_out
@@ -68,7 +69,9 @@ def acceptance(
         findings += Checks(settings, profile, layout, devices).display_and_keys()
         try:
             if profile.tracker.kind != "none":
-                tracker = open_tracker(profile, layout, display, np.random.default_rng(0))
+                tracker = open_tracker(
+                    profile, layout, display, devices.responder, np.random.default_rng(0)
+                )
                 devices = replace(devices, tracker=stack.enter_context(closing(tracker)))
                 for finding in Checks(settings, profile, layout, devices).tracker(record):
                     findings.append(finding)  # One by one, to keep those before a failure.
@@ -186,7 +189,7 @@ class Checks:
             *[Phase(Scene("aborted", ("mark",)), ending)] * 3,
         )
         stale_s = self._protocol.fixation.stale_ms / 1000
-        plan = Plan(phases, (), 0, {}, window, 10 * second, stale_s, None)
+        plan = Plan(phases, (), 0, {}, window, 10 * second, stale_s, 1 / refresh_hz, False)
         self._attempts += 1
         tracker.begin_trial(f"{self._attempts}.1", "Acceptance run")
         if self._attempts == 1:

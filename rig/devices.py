@@ -93,8 +93,6 @@ class TrackerError(InputError):
 class Tracker:
     """An eye tracker. This base is the absence of one, and the others override what they have."""
 
-    simulated = False
-
     def new_recording(self) -> str | None:
         """A fresh name for a file on the tracker's own computer, if it keeps one."""
         return None

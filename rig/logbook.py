@@ -113,33 +113,31 @@ class LogWriter:
 
     def __init__(self, path: Path, header: Header, *, sync: bool) -> None:
         self.path, self.header, self._sync = path, header, sync
-        self._gaze, self._rows = gaze_path(path), 0
+        self._gaze = gaze_path(path)
+        self.gaze_rows = 0
+        """How many samples the gaze file holds."""
         if path.exists():
             _mend(path)
         else:
             _create(path, header.model_dump_json())
         if self._gaze.exists():
             gaze = read_gaze_samples(path)
-            session_id, self._rows = gaze.header.session_id, len(gaze.samples)
+            session_id, self.gaze_rows = gaze.header.session_id, len(gaze.samples)
             del gaze  # Windows cannot shorten a file that is mapped.
             if session_id != header.session_id:
                 raise InputError(f"{self._gaze}: this is from another session. Move it away.")
             with self._gaze.open("rb+") as file:
-                file.truncate(len(file.readline()) + self._rows * SAMPLE.itemsize)
+                file.truncate(len(file.readline()) + self.gaze_rows * SAMPLE.itemsize)
         elif header.protocol.fixation.tracked:
-            first = GazeHeader(session_id=header.session_id, simulated=header.simulated)
+            simulated = header.simulated or header.profile.tracker.kind != "eyelink"
+            first = GazeHeader(session_id=header.session_id, simulated=simulated)
             _create(self._gaze, first.model_dump_json())
-
-    @property
-    def gaze_rows(self) -> int:
-        """How many samples the gaze file holds."""
-        return self._rows
 
     def write_gaze(self, samples: Samples) -> None:
         """Append samples. They go first, so that no logged attempt lacks its own."""
         if len(samples):
             self._append(self._gaze, unstructured_to_structured(samples, SAMPLE).tobytes())
-            self._rows += len(samples)
+            self.gaze_rows += len(samples)
 
     def write(self, record: Attempt | Event) -> None:
         """Append one line."""

@@ -72,7 +72,7 @@ def plan_trial(
     trial: Trial,
     window: FixationWindow | None,
     refresh_hz: float,
-    synchronized: bool = True,
+    void_late_frames: bool = True,
 ) -> Plan:
     """One trial's plan. Its scenes name the sprites of `rig.painter`."""
     form, timing, fixation = task_form(protocol), protocol.timing, protocol.fixation
@@ -106,5 +106,6 @@ def plan_trial(
         window=window,
         acquire_frames=frames(fixation.acquire_limit_ms, refresh_hz),
         stale_s=fixation.stale_ms / 1000,
-        frame_s=1 / refresh_hz if synchronized else None,
+        frame_s=1 / refresh_hz,
+        void_late_frames=void_late_frames,
     )

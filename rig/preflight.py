@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from metamerlab.errors import InputError
+from metamerlab.formats.as_shown import summarize
 from metamerlab.formats.profile import RigProfile, ScreenSettings
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.selection import Selection
 from metamerlab.rig.devices import Display, Scene
+from metamerlab.rig.experiment import Experiment
 from metamerlab.rig.layout import Layout
 from metamerlab.rig.phases import durations
 
@@ -56,6 +58,17 @@ def near_copies(selection: Selection) -> list[str]:
         f"Near-copies of their photographs are in use: {len(scalings)}, at scalings up to "
         f"{max(scalings):g}. Chance performance on them says little about pooling. Larger images "
         "or scalings avoid it."
+    ]
+
+
+def lost_in_display(experiment: Experiment) -> list[str]:
+    """Metamers that `check --rig` found not to survive this display's levels."""
+    rows = summarize(experiment.protocol.stimuli, experiment.stored, experiment.profile)
+    if not (outside := sum(row.outside_tolerance for row in rows or ())):
+        return []
+    return [
+        f"Metamers that miss their tolerance as this display shows them: {outside}. See "
+        "`metamerlab check PROTOCOL --rig FILE`."
     ]
 
 

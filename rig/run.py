@@ -2,7 +2,8 @@
 
 import datetime
 import hashlib
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -15,17 +16,19 @@ from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.schema import software_versions
 from metamerlab.formats.stimulus_set import digest
 from metamerlab.rig import preflight
+from metamerlab.rig.backends.keyboard import Keyboard
 from metamerlab.rig.backends.mouse import MouseTracker
 from metamerlab.rig.backends.simulated_eye import SimulatedTracker
-from metamerlab.rig.backends.window import Keyboard, WindowDisplay
-from metamerlab.rig.course import due, new_header
+from metamerlab.rig.backends.window import WindowDisplay
+from metamerlab.rig.course import Course, due, new_header
 from metamerlab.rig.devices import Devices, Responder, Tracker
 from metamerlab.rig.experiment import Experiment, open_experiment
 from metamerlab.rig.layout import Layout
 from metamerlab.rig.logbook import Logbook, default_seed, observer_id
 from metamerlab.rig.observers import Observer, SimulatedResponder
 from metamerlab.rig.overview import session_seconds
-from metamerlab.rig.session import Operator, SessionLoop, Status
+from metamerlab.rig.session import SessionLoop
+from metamerlab.rig.status import Operator, Status
 
 StandIn = Literal["mouse", "simulated"]
 
@@ -60,41 +63,48 @@ def run(
     """
     operator, observer = operator or Operator(), observer_id(observer)
     folder = Path(out) if out else Path(protocol).with_name("pilot" if pilot else "sessions")
-    with ExitStack() as stack:
-        experiment = _with_tracker(
-            stack.enter_context(open_experiment(protocol, rig, stimuli)), tracker
-        )
-        settings, profile, selection = experiment.protocol, experiment.profile, experiment.selection
-        if faults := preflight.unconverged(selection):
+    with open_experiment(protocol, rig, stimuli) as opened:
+        experiment = _with_tracker(opened, tracker)
+        settings, kind = experiment.protocol, _tracker_kind(experiment)
+        if faults := preflight.unconverged(experiment.selection):
             raise InputError(f"{experiment.stored.path}: {faults[0]}")
-        kind = profile.tracker.kind if settings.fixation.tracked else None
         if kind == "none" and pilot:
             raise InputError(
                 "The protocol enforces fixation, and the rig profile has no tracker. Add "
                 "--tracker mouse, or set fixation.tracked = false in the protocol."
             )
         book = Logbook(folder, observer, settings, _pilot_tag(experiment) if pilot else "")
-        stack.enter_context(book.locked())
-        header = new_header(
-            experiment,
-            book,
-            default_seed(observer, settings),
-            simulated=simulated_observer is not None or kind == "simulated",
-            pilot=pilot,
-            simulated_observer=simulated_observer.description if simulated_observer else None,
-        )
-        if (course := due(experiment, book, header)) is None:
-            raise InputError(
-                f"{folder}: observer {observer} has finished every session of this protocol. "
-                "Check the id."
+        with book.locked():
+            header = new_header(
+                experiment,
+                book,
+                default_seed(observer, settings),
+                simulated=simulated_observer is not None or kind == "simulated",
+                pilot=pilot,
+                simulated_observer=simulated_observer.description if simulated_observer else None,
             )
-        # Our samples and the tracker's own file, at the highest rate.
-        needed = 2 * 2000 * SAMPLE.itemsize * session_seconds(settings, len(course.schedule))
-        faults = preflight.profile_faults(settings, profile, experiment.layout)
-        faults += preflight.disk_faults(folder, needed if kind else 0)
-        preflight.refuse([] if pilot else faults)
+            if (course := due(experiment, book, header)) is None:
+                raise InputError(
+                    f"{folder}: observer {observer} has finished every session of this protocol. "
+                    "Check the id."
+                )
+            with _prepared(course, simulated_observer, operator) as loop:
+                return loop.run(max_trials)
 
-        display = stack.enter_context(closing(WindowDisplay(profile.screen)))
+
+@contextmanager
+def _prepared(
+    course: Course, observer: Observer | None, operator: Operator
+) -> Iterator[SessionLoop]:
+    """Pass the preflight and open the devices. No log is begun before that."""
+    experiment, pilot = course.experiment, course.header.pilot
+    protocol, profile, kind = experiment.protocol, experiment.profile, _tracker_kind(experiment)
+    # Our samples and the tracker's own file, at the highest rate.
+    needed = 2 * 2000 * SAMPLE.itemsize * session_seconds(protocol, len(course.schedule))
+    faults = preflight.profile_faults(protocol, profile, experiment.layout)
+    faults += preflight.disk_faults(course.path.parent, needed if kind else 0)
+    preflight.refuse([] if pilot else faults)
+    with closing(WindowDisplay(profile.screen)) as display:
         refresh = preflight.measure_refresh(display)
         display_faults = preflight.display_faults(display, refresh, profile.screen)
         preflight.refuse([] if pilot else display_faults)
@@ -103,42 +113,49 @@ def run(
             display.pace(refresh_hz)
         elif display_faults:
             refresh_hz = refresh.rate_hz
-        warnings = faults + display_faults + preflight.near_copies(selection)
+        warnings = faults + display_faults + preflight.near_copies(experiment.selection)
         warnings += preflight.old_calibration(profile, datetime.date.today())
+        warnings += preflight.lost_in_display(experiment)
         for warning in warnings:
             operator.warn(warning)
         packages = ["numpy", "psychopy-lib", *["sr-research-pylink"] * (kind == "eyelink")]
         measured = {"refresh_hz": refresh.rate_hz, "software": software_versions(*packages)}
         course.header = course.header.model_copy(update=measured | {"warnings": tuple(warnings)})
 
-        eye_rng, answer_rng = course.generator().spawn(2)
-        responder: Responder = Keyboard(display)
-        if simulated_observer:
-            responder = SimulatedResponder(simulated_observer, experiment, display, answer_rng)
-        eye = Tracker()
-        if kind:
-            eye = stack.enter_context(
-                closing(open_tracker(profile, experiment.layout, display, eye_rng))
-            )
-        loop = SessionLoop(
-            course,
-            Devices(display, eye, responder),
-            operator,
-            refresh_hz=refresh_hz,
-            strict=not display_faults,
+        (eye_rng, answer_rng), keyboard = course.generator().spawn(2), Keyboard(display)
+        responder: Responder = keyboard
+        if observer:
+            responder = SimulatedResponder(observer, experiment, display, answer_rng)
+        eye = (
+            open_tracker(profile, experiment.layout, display, keyboard, eye_rng)
+            if kind
+            else Tracker()
         )
-        return loop.run(max_trials)
+        with closing(eye):
+            devices = Devices(display, eye, responder)
+            yield SessionLoop(
+                course, devices, operator, refresh_hz=refresh_hz, strict=not display_faults
+            )
+
+
+def _tracker_kind(experiment: Experiment) -> str | None:
+    """None if the protocol asks for no tracker."""
+    return experiment.profile.tracker.kind if experiment.protocol.fixation.tracked else None
 
 
 def open_tracker(
-    profile: RigProfile, layout: Layout, display: WindowDisplay, rng: np.random.Generator
+    profile: RigProfile,
+    layout: Layout,
+    display: WindowDisplay,
+    keyboard: Responder,
+    rng: np.random.Generator,
 ) -> Tracker:
     """The tracker that a profile names."""
     settings = profile.tracker
     if settings.kind == "eyelink":
         from metamerlab.rig.backends.eyelink import EyeLinkTracker
 
-        return EyeLinkTracker(settings, layout, display, Keyboard(display))
+        return EyeLinkTracker(settings, layout, display, keyboard)
     if settings.kind == "simulated":
         return SimulatedTracker(layout, display.now_s, rng, settings.rate_hz)
     return MouseTracker(display) if settings.kind == "mouse" else Tracker()

@@ -1,11 +1,9 @@
 """The session loop, which real and simulated devices share."""
 
 import datetime
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from pydantic import JsonValue
 
@@ -20,37 +18,10 @@ from metamerlab.rig.painter import Painter
 from metamerlab.rig.phases import commands, plan_trial, scene
 from metamerlab.rig.recordings import Recordings
 from metamerlab.rig.schedule import Trial
+from metamerlab.rig.status import Operator, Status
 
 MESSAGE_S = 1.2
 RESUME = "Every finished trial is saved. Run the same command again to go on."
-
-
-@dataclass(frozen=True)
-class Status:
-    """How far a session has come. Practice is included, and so are earlier runs of it."""
-
-    log: Path
-    session: int
-    done: int
-    total: int
-    aborts: Mapping[str, int]
-    """Failed attempts, by outcome."""
-    abandoned: int
-    """Trials that failed too often and were given up."""
-    seconds_left: float | None
-
-    @property
-    def complete(self) -> bool:
-        """Whether no trial is left."""
-        return self.done == self.total
-
-
-@dataclass(frozen=True)
-class Operator:
-    """How a session reports to whoever runs it. Both are called only between trials."""
-
-    progress: Callable[[Status], None] = lambda status: None
-    warn: Callable[[str], None] = lambda message: None
 
 
 class _Quit(Exception):
@@ -67,8 +38,9 @@ class SessionLoop:
     strict
         Whether the display passed its preflight. Then a dropped stimulus frame voids the attempt,
         and the gamma ramp is checked again at each block.
-    sync
-        Whether each record is forced onto the disk.
+    real_time
+        False on a virtual clock, where records are not forced onto the disk, and no time passes
+        between one run and the next.
     """
 
     def __init__(
@@ -79,7 +51,7 @@ class SessionLoop:
         *,
         refresh_hz: float,
         strict: bool = True,
-        sync: bool = True,
+        real_time: bool = True,
     ) -> None:
         self._course, self._devices, self._operator = course, devices, operator
         self._refresh_hz, self._strict = refresh_hz, strict
@@ -88,14 +60,16 @@ class SessionLoop:
         fixation = self._protocol.fixation
         self._window = experiment.layout.window(fixation.window_deg) if fixation.tracked else None
         self._painter = Painter(experiment, devices.display)
-        self._log = LogWriter(course.path, earlier.header if earlier else course.header, sync=sync)
+        self._log = LogWriter(
+            course.path, earlier.header if earlier else course.header, sync=real_time
+        )
         self._recordings = Recordings(self._log, earlier, devices.tracker, self._event)
         self._failures = self._since_drift_check = self._done_now = 0
         self._busy_s, self._request = 0.0, ""
 
         elapsed = datetime.datetime.now().astimezone() - self._log.header.started
         logged_s = [a.flips_s[-1] + 1 for a in earlier.attempts] if earlier else []
-        devices.display.set_clock(max([elapsed.total_seconds() if sync else 0, *logged_s]))
+        devices.display.set_clock(max([elapsed.total_seconds() if real_time else 0, *logged_s]))
         if earlier:
             now = {"profile", "refresh_hz", "true_size_deg", "software", "warnings"}
             self._event("resume", course.header.model_dump(mode="json", include=now))
@@ -160,11 +134,8 @@ class SessionLoop:
         plan = plan_trial(
             self._protocol, self._profile, trial, self._window, self._refresh_hz, self._strict
         )
-        fields, status = course.describe(trial), self._status()
-        tracker.begin_trial(
-            f"{trial.number}.{fields['attempt']}",
-            f"{status.done} of {status.total} done, {sum(status.aborts.values())} aborts",
-        )
+        fields = course.describe(trial)
+        tracker.begin_trial(f"{trial.number}.{fields['attempt']}", str(self._status()))
         if self._since_drift_check in (0, self._protocol.fixation.drift_check_every):
             self._since_drift_check = 0
             for kind, report in tracker.check_drift():
@@ -200,7 +171,7 @@ class SessionLoop:
             self._calibrate()
         elif self._request == "pause":
             self._event("pause", {})
-            self._prompt("Paused.")
+            self._prompt(f"Paused.\n\n{self._status()}")
         elif self._failures >= self._protocol.fixation.recalibrate_after:
             self._prompt(f"{reason}\n\nThe last {self._failures} attempts failed.")
         elif reason:

@@ -11,7 +11,8 @@ from metamerlab.rig.devices import Devices, Tracker
 from metamerlab.rig.experiment import open_experiment
 from metamerlab.rig.logbook import Logbook, observer_id
 from metamerlab.rig.observers import Observer, Parametric, SimulatedResponder
-from metamerlab.rig.session import Operator, SessionLoop
+from metamerlab.rig.session import SessionLoop
+from metamerlab.rig.status import Operator
 
 
 def simulate(
@@ -68,5 +69,5 @@ def simulate(
                     tracker = SimulatedTracker(experiment.layout, display.now_s, eye_rng, eye=eye)
                 responder = SimulatedResponder(observer, experiment, display, answer_rng)
                 devices = Devices(display, tracker, responder)
-                SessionLoop(course, devices, operator, refresh_hz=refresh_hz, sync=False).run()
+                SessionLoop(course, devices, operator, refresh_hz=refresh_hz, real_time=False).run()
         return [book.path(n) for n in range(1, settings.blocks.sessions + 1)]

@@ -31,8 +31,8 @@ class Plan:
     window: FixationWindow | None
     acquire_frames: int
     stale_s: float
-    frame_s: float | None
-    """The refresh period, or None if flips are not to be judged."""
+    frame_s: float
+    void_late_frames: bool = True
 
 
 RIGHT, WRONG, ABORTED = -3, -2, -1
@@ -104,7 +104,7 @@ def step(
             if not _gaze_holds(plan, judged, flip_s - sample_s):
                 failure = "fixation_break"
             elif previous.scene.phase == "stimulus" and off_beat(flip_s - previous_s, plan.frame_s):
-                failure = "dropped_frame"
+                failure = "dropped_frame" if plan.void_late_frames else None
         if failure:
             result = result._replace(outcome=failure)
     for key in keys:
@@ -127,9 +127,9 @@ def step(
     return state, plan.phases[following].scene, onsets
 
 
-def off_beat(interval_s: float, frame_s: float | None) -> bool:
+def off_beat(interval_s: float, frame_s: float) -> bool:
     """Whether two flips were anything other than one refresh apart."""
-    return frame_s is not None and not 0.5 * frame_s < interval_s < 1.5 * frame_s
+    return not 0.5 * frame_s < interval_s < 1.5 * frame_s
 
 
 def _gaze_holds(plan: Plan, samples: Sequence[Sample], age_s: float) -> bool:

@@ -188,6 +188,7 @@ class EyeLinkTracker(Tracker):
         with self._doing("recording"):
             status = self._link.isRecording()  # 0 while all is well.
             self._link.stopRecording()
+            pylink.msecDelay(10)  # The last samples are still on their way.
             _succeed(status)
             if self._fault:
                 raise self._fault

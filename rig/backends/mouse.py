@@ -10,8 +10,6 @@ from metamerlab.rig.devices import Sample, Tracker
 class MouseTracker(Tracker):
     """One sample for each frame, as a right eye."""
 
-    simulated = True
-
     def __init__(self, display: WindowDisplay) -> None:
         self._display = display
         display.window.mouseVisible = True

@@ -30,8 +30,6 @@ class Eye:
 class SimulatedTracker(Tracker):
     """A right eye that drifts, blinks and glances away."""
 
-    simulated = True
-
     def __init__(
         self,
         layout: Layout,

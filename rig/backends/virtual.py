@@ -41,6 +41,12 @@ class VirtualDisplay:
     def load(self, name: str, sprite: Callable[[], Sprite]) -> None:
         self._sprites[name] = sprite
 
+    def sprite(self, name: str) -> Sprite:
+        """A loaded sprite, computed when it is first looked at."""
+        loaded = self._sprites[name]
+        sprite = self._sprites[name] = loaded() if callable(loaded) else loaded
+        return sprite
+
     def show(self, scene: Scene) -> float:
         self.flips += 1
         beats = (self._now_s - self._flip_s) // self._frame_s + 1 + (self.flips in self._late)
@@ -51,8 +57,7 @@ class VirtualDisplay:
         (top, bottom), (left, right) = ((span.start, span.stop) for span in box)
         frame = np.tile(self._background, (bottom - top, right - left, 1))
         for name in scene.sprites:
-            sprite = self._sprites[name]
-            levels, x, y = self._sprites[name] = sprite() if callable(sprite) else sprite
+            levels, x, y = self.sprite(name)
             levels = np.atleast_3d(levels)[max(top - y, 0) :, max(left - x, 0) :]
             under = frame[max(y - top, 0) :, max(x - left, 0) :]
             height, width = np.minimum(levels.shape[:2], under.shape[:2])

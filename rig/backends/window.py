@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,7 @@ from PIL import Image
 
 from metamerlab.errors import InputError
 from metamerlab.formats.profile import ScreenSettings
-from metamerlab.rig.devices import Key, Levels, Scene, Sprite
-from metamerlab.rig.schedule import Trial
-
-# Without Num Lock, and on some systems with it, the keypad's digits have these names.
-KEYPAD = {"num_end": "1", "num_down": "2", "num_next": "3", "num_page_down": "3"}
+from metamerlab.rig.devices import Levels, Scene, Sprite
 
 
 def open_window(screen: ScreenSettings) -> Any:
@@ -83,9 +79,7 @@ class WindowDisplay:
         if not screen.full_screen:
             self.size_px = min(width, physical.width), min(height, physical.height)
         self._margin = (width - screen.width_px) // 2, (height - screen.height_px) // 2
-        self.origin_s = 0.0
-        """PsychoPy's time at our time 0."""
-        self._pace_s = self._flip_s = 0.0
+        self._origin_s = self._pace_s = self._flip_s = 0.0
         self._stims: dict[str, Any] = {}
         self._text = visual.TextStim(
             self.window, "", height=max(height // 36, 12), wrapWidth=0.7 * width, autoLog=False
@@ -97,10 +91,10 @@ class WindowDisplay:
         self.window.close()
 
     def now_s(self) -> float:
-        return float(self._clock()) - self.origin_s
+        return float(self._clock()) - self._origin_s
 
     def set_clock(self, time_s: float) -> None:
-        self.origin_s = self._clock() - time_s
+        self._origin_s = self._clock() - time_s
 
     def wait(self, seconds: float) -> None:
         time.sleep(max(seconds, 0))
@@ -151,7 +145,7 @@ class WindowDisplay:
     def pointer_px(self) -> tuple[float, float]:
         """Where the mouse is."""
         handle = self.window.winHandle
-        x, y = handle._mouse_x, self.window.size[1] - handle._mouse_y
+        x, y = handle._mouse_x, int(self.window.size[1]) - 1 - handle._mouse_y
         return x - self._margin[0], y - self._margin[1]
 
     def _draw(self, scene: Scene) -> None:
@@ -161,21 +155,3 @@ class WindowDisplay:
             if self._text.text != scene.text:
                 self._text.text = scene.text
             self._text.draw()
-
-
-class Keyboard:
-    """Key presses by way of `psychopy.event`, timed to within a frame. A held key counts once."""
-
-    def __init__(self, display: WindowDisplay) -> None:
-        from psychopy import event
-
-        self._display, self._event = display, event
-
-    def prepare(self, trial: Trial) -> None:
-        pass
-
-    def keys(self, scene: Scene) -> Sequence[Key]:
-        return [
-            Key(KEYPAD.get(name, name.removeprefix("num_")), time_s - self._display.origin_s)
-            for name, time_s in self._event.getKeys(timeStamped=True)
-        ]

@@ -15,11 +15,11 @@ def _session(protocol, told):
         parts.eyelink(setattr)
         parts.progress = lambda status: told.send(status.done)
         told.send(0)
-        parts.run(sync=True)
+        parts.run(real_time=True)
 
 
 def kill_until_complete(folder, rng, repeats=8):
-    """Kill and resume one session until it ends, checking the files. Returns the number of kills."""
+    """Kill and resume one session until it ends, checking the files. Returns how many kills."""
     protocol = write_experiment(folder, timing=QUICK, blocks={"repeats": repeats})
     forks, kills, before = multiprocessing.get_context("fork"), 0, ()
     while True:

@@ -213,7 +213,7 @@ def real_gaze(path):
     """
     text = (gzip.open if path.suffix == ".gz" else open)(path, "rt", errors="replace").read()
     eyes, rate_hz = re.search(r"^SAMPLES\s+GAZE(.*?)RATE\s+([\d.]+)", text, re.M).groups()
-    width = 1 + 3 * len(eyes.split())
+    width = 1 + 3 * (("LEFT" in eyes) + ("RIGHT" in eyes))
     lines = [line.split()[:width] for line in text.splitlines() if line[:1].isdigit()]
     rows = np.array([[math.nan if cell == "." else float(cell) for cell in r] for r in lines])
     resolution = np.array(re.findall(r"^END.*RES\s+([\d.]+)\s+([\d.]+)", text, re.M), float)

@@ -11,11 +11,12 @@ from metamerlab.formats.session import read_session
 from metamerlab.rig.backends.simulated_eye import Eye, SimulatedTracker
 from metamerlab.rig.backends.virtual import VirtualDisplay
 from metamerlab.rig.course import due, new_header
-from metamerlab.rig.devices import Devices
+from metamerlab.rig.devices import Devices, Tracker
 from metamerlab.rig.experiment import open_experiment
 from metamerlab.rig.logbook import Logbook
 from metamerlab.rig.observers import Parametric, SimulatedResponder
-from metamerlab.rig.session import Operator, SessionLoop
+from metamerlab.rig.session import SessionLoop
+from metamerlab.rig.status import Operator
 from support.sets import noise_set
 
 STEADY = Eye(blinks_per_s=0, breaks_per_s=0)
@@ -77,10 +78,11 @@ def bench(protocol, display=Recorder, observer=None, folder="sessions"):
             )
             course, screen = due(experiment, book, header), display(experiment.profile.screen)
             rng = course.generator()
+            eye = SimulatedTracker(experiment.layout, screen.now_s, rng, eye=STEADY)
             parts = SimpleNamespace(
                 experiment=experiment,
                 display=screen,
-                tracker=SimulatedTracker(experiment.layout, screen.now_s, rng, eye=STEADY),
+                tracker=eye if experiment.protocol.fixation.tracked else Tracker(),
                 responder=SimulatedResponder(observer, experiment, screen, rng),
                 warnings=[],
                 progress=lambda status: None,
@@ -98,11 +100,13 @@ def bench(protocol, display=Recorder, observer=None, folder="sessions"):
                 parts.tracker = EyeLinkTracker(settings, experiment.layout, screen, parts.responder)
                 return fake
 
-            def run(max_trials=None, sync=False):
+            def run(max_trials=None, real_time=False):
                 devices = Devices(screen, parts.tracker, parts.responder)
                 operator = Operator(parts.progress, parts.warnings.append)
                 refresh_hz = experiment.profile.screen.refresh_hz
-                loop = SessionLoop(course, devices, operator, refresh_hz=refresh_hz, sync=sync)
+                loop = SessionLoop(
+                    course, devices, operator, refresh_hz=refresh_hz, real_time=real_time
+                )
                 parts.status = loop.run(max_trials)
                 return read_session(course.path)
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -11,7 +12,7 @@ import typer
 from metamerlab.cli.common import JsonOption, ProtocolArgument, RigOption, SetOption, print_json
 
 if TYPE_CHECKING:
-    from metamerlab.rig.session import Operator, Status
+    from metamerlab.rig.status import Operator, Status
 
 
 def command(
@@ -41,8 +42,6 @@ def command(
 
     Example: metamerlab run protocol.toml --observer AB
     """
-    from dataclasses import asdict
-
     from metamerlab.rig.run import run
 
     # PsychoPy and pylink print as they load.
@@ -62,17 +61,7 @@ def command(
         print_json(asdict(status) | {"complete": status.complete, "pilot": pilot})
         return
     state = "is complete" if status.complete else "can be resumed with the same command"
-    typer.echo(f"Session {status.session} {state}: {_describe(status)}.\nLog: {status.log}")
-
-
-def _describe(status: "Status") -> str:
-    parts = [f"{status.done} of {status.total} trials", f"{sum(status.aborts.values())} aborts"]
-    if status.aborts:
-        causes = (f"{n} {outcome.replace('_', ' ')}" for outcome, n in status.aborts.items())
-        parts[-1] += f" ({', '.join(causes)})"
-    if status.abandoned:
-        parts.append(f"{status.abandoned} given up")
-    return ", ".join(parts)
+    typer.echo(f"Session {status.session} {state}: {status}.\nLog: {status.log}")
 
 
 @contextmanager
@@ -82,15 +71,14 @@ def terminal_operator(real_time: bool = True) -> Iterator["Operator"]:
     from rich.live import Live
     from rich.text import Text
 
-    from metamerlab.rig.session import Operator
+    from metamerlab.rig.status import Operator
 
     console = Console(stderr=True)
     with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
 
         def progress(status: "Status") -> None:
-            line = f"Session {status.session}: {_describe(status)}"
-            if real_time and status.seconds_left:
-                line += f", {status.seconds_left / 60:.0f} min left"
+            shown = status if real_time else replace(status, seconds_left=None)
+            line = f"Session {status.session}: {shown}"
             if console.is_terminal and (real_time or status.done % 20 == 0):
                 live.update(Text(line), refresh=True)
             elif real_time:
