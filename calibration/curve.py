@@ -152,7 +152,7 @@ def _outliers(drive: Floats, luminance: Floats, where: str) -> NDArray[np.bool_]
     sparse_levels = len(x) < 16  # Their bends cannot be told from noise.
     if sparse_levels:
         noise = np.median(np.abs(residual) / spread)
-    if noise > MAX_SCATTER:
+    if noise > MAX_SCATTER and (np.diff(y) < 0).any():
         raise InputError(
             f"{where}: the readings scatter by {noise:.0%} of the range around any rising curve. "
             "Fix the photometer in place, let the display warm up, and measure again."

@@ -89,9 +89,13 @@ def read_readings(
     readings = pd.concat(parts).sort_values("row", kind="stable", ignore_index=True)
     if not (table.find("photometer") and table.find("time")):
         return Readings(path, readings)
-    times = pd.to_datetime(np.asarray(table.text("time")), format="ISO8601", errors="coerce")
-    date = None if times.hasnans else times.max().date()
-    return Readings(path, readings, date, "simulated" in table.text("photometer"))
+    simulated = "simulated" in table.text("photometer")
+    try:
+        date = max(datetime.datetime.fromisoformat(time).date() for time in table.text("time"))
+    except ValueError:
+        warning = "The times are not written year first, so the date is today's or that of --date."
+        return Readings(path, readings, None, simulated, warnings=(warning,))
+    return Readings(path, readings, date, simulated)
 
 
 def read_spectra(path: Path | str, date: datetime.date) -> PrimarySpectra:

@@ -17,12 +17,12 @@ from metamerlab import __version__
 from metamerlab.analysis.export.rows import (
     ATTEMPT_COLUMNS,
     attempt_rows,
-    find_logs,
     new_folder,
     number_lines,
 )
 from metamerlab.analysis.gaze.read import session_recording
 from metamerlab.analysis.gaze.recording import Recording
+from metamerlab.analysis.sources import find_logs
 from metamerlab.errors import InputError
 from metamerlab.formats.session import Attempt, Header, Session, read_session
 from metamerlab.formats.tables import write_table
@@ -117,7 +117,7 @@ def _runs(session: Session) -> Iterator[Session]:
 def _write_run(stem: str, run: Session) -> None:
     header, screen = run.header, run.header.profile.screen
     zero_s = run.attempts[0].flips_s[0]
-    rows = attempt_rows(run.attempts)
+    rows = attempt_rows(run)
     onsets = np.array([_stimulus_onsets_s(attempt) for attempt in run.attempts]) - zero_s
     rows = rows.assign(
         onset=rows["start_s"] - zero_s,
@@ -182,8 +182,8 @@ def _physio_lines(recording: Recording, eye: str) -> Iterator[bytes]:
         time_ms = recording.time_ms[rows]
         # One rounding for the block, or samples that lie half-way could fall on the same row.
         first = max(round((time_ms[0] - start_ms) / step_ms), written) - written
-        places = first + np.rint((time_ms - time_ms[0]) / step_ms).astype(int)
-        if places.min() < 0 or places.max() * step_ms > 12 * 3600e3:
+        places = first + np.rint((time_ms - time_ms[0]).clip(0, 1e12) / step_ms).astype(int)
+        if places.max() * step_ms > 12 * 3600e3:
             raise InputError(f"{recording.path}: its gaze has damaged time stamps. Copy it again.")
         grid = np.full((places.max() + 1, 3), np.nan, np.float32)
         grid[places] = recording.eyes[eye][rows]

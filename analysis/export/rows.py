@@ -1,6 +1,6 @@
 """The rows that both exports are made of."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from metamerlab.errors import InputError
-from metamerlab.formats.session import Attempt, GazeSummary, Header, stream_session
+from metamerlab.formats.session import Attempt, GazeSummary, Session
 
 ATTEMPT_COLUMNS = {
     "trial": "The trial's number in its session. It is kept when an aborted trial comes back.",
@@ -39,27 +39,15 @@ ATTEMPT_COLUMNS = {
     "mean_deviation_deg": "The mean of that distance, in degrees.",
     **{f"stimulus_{n}": f"The id of stimulus {n} in the stimulus set." for n in (1, 2, 3)},
     **{f"shown_{n}_ms": f"The measured duration of stimulus {n}, in ms." for n in (1, 2, 3)},
+    "lost_share": "lost_samples over gaze_samples.",
+    "timing_error_ms": "The largest difference between a measured duration and the intended one.",
+    "recipe": "A digest of the model's settings. Metamers with one recipe were made alike.",
 }
 _FIELDS = [name for name in ATTEMPT_COLUMNS if name in Attempt.model_fields]
 _WHOLE = dict.fromkeys(("response", "correct", "gaze_samples", "lost_samples"), "Int64")
 
 
-def find_logs(data: Iterable[Path | str]) -> dict[Path, Header]:
-    """The logs among these files and below these folders, in the order of their sessions."""
-    logs: dict[str, tuple[Path, Header]] = {}
-    for given in map(Path, data):
-        paths = sorted(given.rglob("[!.]*.jsonl")) if given.is_dir() else [given]
-        if not paths:
-            raise InputError(f"{given}: there are no session logs (.jsonl) in this folder.")
-        for path in paths:
-            header = stream_session(path)[0]
-            first = logs.setdefault(header.session_id, (path, header))[0]
-            if not first.samefile(path):
-                raise InputError(f"{path} and {first} are copies of one session. Give only one.")
-    return dict(sorted(logs.values(), key=lambda log: (log[1].observer, log[1].session)))
-
-
-def attempt_rows(attempts: Sequence[Attempt]) -> pd.DataFrame:
+def attempt_rows(session: Session) -> pd.DataFrame:
     """One row for each attempt, with the columns of `ATTEMPT_COLUMNS`."""
 
     def row(attempt: Attempt) -> list[object]:
@@ -71,7 +59,14 @@ def attempt_rows(attempts: Sequence[Attempt]) -> pd.DataFrame:
             *(*attempt.shown_ms, None, None, None)[:3],
         ]
 
-    return pd.DataFrame(map(row, attempts), columns=list(ATTEMPT_COLUMNS)).astype(_WHOLE)
+    rows = pd.DataFrame(map(row, session.attempts), columns=list(ATTEMPT_COLUMNS)[:-3])
+    rows, stimuli = rows.astype(_WHOLE), session.header.protocol.stimuli
+    shown_ms = rows[[f"shown_{n}_ms" for n in (1, 2, 3)]].astype(float)
+    return rows.assign(
+        lost_share=rows["lost_samples"].astype(float) / rows["gaze_samples"].astype(float),
+        timing_error_ms=shown_ms.sub(rows["stimulus_ms"], axis=0).abs().max(axis=1).round(6),
+        recipe=rows["model"].map({model.name: stimuli.recipe(model) for model in stimuli.models}),
+    )
 
 
 @contextmanager

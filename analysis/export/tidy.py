@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from metamerlab.analysis.export.rows import attempt_rows, find_logs, new_folder, number_lines
+from metamerlab.analysis.export.rows import attempt_rows, new_folder, number_lines
 from metamerlab.analysis.gaze.read import read_recording, session_recording
 from metamerlab.analysis.gaze.recording import Recording
+from metamerlab.analysis.sources import find_logs
 from metamerlab.formats.session import Session, read_session
 from metamerlab.formats.tables import write_table
 
@@ -49,7 +50,7 @@ def _write_session(folder: Path, session: Session, gaze: bool) -> None:
     header, screen = session.header, session.header.profile.screen
     keys = header.model_dump(include={"observer", "session", "session_id", "simulated", "pilot"})
     keys |= {"protocol": header.protocol.name, "task": header.protocol.task.kind}
-    attempts = attempt_rows(session.attempts)
+    attempts = attempt_rows(session)
     trials = attempts[(attempts["outcome"] == "completed") & ~attempts["practice"].astype(bool)]
     events = [(e.time_s, e.kind, json.dumps(e.data, ensure_ascii=False)) for e in session.events]
     samples = None

@@ -108,7 +108,7 @@ class _Reader:
             self.starts.append(Block(self.rows, self.eyes, float(rate[1])))
         elif line.startswith((b"END\t", b"END ")):
             self.eyes = ()
-            if found := _RESOLUTION.search(line):
+            if found := _RESOLUTION.search(line.replace(b",", b".")):
                 self.resolutions.append((float(found[1]) + float(found[2])) / 2)
 
     def _parse(self, chunk: bytes, spans: list[tuple[int, int]], layout: tuple[str, ...]) -> None:
@@ -117,7 +117,7 @@ class _Reader:
             return
         text, width = b"".join(chunk[start:end] for start, end in spans), 1 + 3 * len(layout)
         try:
-            values = _numbers(text[1:], width)
+            values = _numbers(text[1:].replace(b",", b"."), width)  # Some locales use commas.
             if len(values) != text.count(b"\n") or not np.isfinite(values[:, 0]).all():
                 raise ValueError
         except ValueError:
@@ -126,7 +126,7 @@ class _Reader:
             self.parts.append((layout, values[:, 0].copy(), values[:, 1:].astype(np.float32)))
 
     def _bad_line(self, chunk: bytes, spans: list[tuple[int, int]], width: int) -> InputError:
-        number = rb"(?:-?\d+\.?\d*(?:[eE][-+]?\d+)?|\.)"
+        number = rb"(?:-?\d++[.,]?\d*+(?:[eE][-+]?\d+)?|\.)"
         bad = re.compile(rb"\n(?!(?:%b(?:[\t ]+|\r?$)){%d})" % (number, width), re.MULTILINE)
         found = next(filter(None, (bad.search(chunk, *span) for span in spans)), None)
         line = self.lines + 1 + (chunk.count(b"\n", 0, found.start()) if found else 0)

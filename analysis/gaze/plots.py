@@ -27,7 +27,7 @@ def plot_quality(quality: GazeQuality, path: Path | str) -> None:
     start_ms = recording.time_ms[0]
     for eye, detail in quality.details.items():
         style: dict[str, Any] = {"color": COLORS[eye], "alpha": 0.6}
-        axes["p"].hist(detail.window_sd_deg, 50, (0, 0.5), **style)
+        axes["p"].hist(detail.window_sd_deg, 50, range=(0, 0.5), **style)
         when, duration = detail.losses_ms.T
         axes["l"].plot((when - start_ms) / 1000, duration, ".", **style)
         when, offset = detail.offsets.T

@@ -97,12 +97,8 @@ def _tracked_eyes(
 
 
 def _checks(session: Session) -> list[Check]:
-    kinds = {
-        "drift_check": ("drift_check", "offset_deg"),
-        "calibration": ("validation", "error_deg"),
-    }
     return [
-        Check(kinds[event.kind][0], 1000 * event.time_s, None, error)
+        Check(event.kind, 1000 * event.time_s, None, offset)
         for event in session.events
-        if event.kind in kinds and isinstance(error := event.data.get(kinds[event.kind][1]), float)
+        if event.kind == "drift_check" and isinstance(offset := event.data.get("offset_deg"), float)
     ]

@@ -131,7 +131,8 @@ def fit(
     if plot:
         typer.echo(f"Drew the fit in {plot}.")
     if rig:
-        typer.echo(f"Updated {rig}. Next: metamerlab calibrate verify --rig {rig}")
+        dated = profile.luminance and profile.luminance.date
+        typer.echo(f"Updated {rig}, dated {dated}. Next: metamerlab calibrate verify --rig {rig}")
 
 
 @command.command()

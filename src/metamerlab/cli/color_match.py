@@ -42,7 +42,9 @@ def command(
 
     if field_deg not in (2, 10):
         raise InputError(f"--field-deg must be 2 or 10, not {field_deg}.")
-    profile = read_profile(rig)
+    profile, table = read_profile(rig), out.with_name(f"{out.stem}-spectra.csv")
+    if table.exists() and not out.exists():
+        raise InputError(f"{table}: this file would be overwritten. Give another --out.")
     result = stage.match_colors(
         profile,
         stage.read_lights(lights) if lights else chart_under_daylight(),
@@ -52,7 +54,7 @@ def command(
         scale=scale,
     )
     stored = stage.write_color_set(result, profile, out, diameter_deg)
-    write_table(table := out.with_name(f"{out.stem}-spectra.csv"), result.spectra)
+    write_table(table, result.spectra)
     if profile.luminance is None:
         typer.echo(f"Warning: {rig} is not calibrated, so sRGB's curve was assumed.", err=True)
     if as_json:

@@ -106,6 +106,11 @@ def test_every_mark_of_lost_signal_is_nan(tmp_path):
     assert np.isnan(found.eyes["left"]).all(axis=1).tolist() == [False] + [True] * 3 + [False] * 6
 
 
+def test_decimal_commas_are_read(tmp_path):
+    found = read(tmp_path, CLEAN.replace(".0", ",0"))
+    assert (found.eyes["left"].tolist(), found.pixels_per_degree) == (SAMPLES.tolist(), 40)
+
+
 def test_a_sample_that_was_cut_short_is_left_out(tmp_path):
     found = read(tmp_path, CLEAN[: CLEAN.index("29.0") + 1])
     assert (len(found.time_ms), len(found.warnings)) == (9, 1)
