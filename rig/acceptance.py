@@ -22,7 +22,7 @@ from metamerlab.rig import preflight
 from metamerlab.rig.attempt import Trace, measure, show_attempt
 from metamerlab.rig.backends.keyboard import Keyboard
 from metamerlab.rig.backends.window import WindowDisplay
-from metamerlab.rig.devices import Devices, Scene, Sprite, Tracker, TrackerError
+from metamerlab.rig.devices import Devices, Scene, Tracker, TrackerError
 from metamerlab.rig.fixation import FixationWindow, as_array
 from metamerlab.rig.layout import Layout, lay_out
 from metamerlab.rig.painter import MARKS, bullseye
@@ -99,22 +99,15 @@ class Checks:
         devices.display.set_background(np.resize(DisplayTable.from_profile(profile).encode(0.3), 3))
 
     def display_and_keys(self) -> Iterator[Finding]:
-        """The preflight, a read-back of pixels, and each answer key."""
+        """The preflight, and each answer key."""
         display, screen = self._devices.display, self._profile.screen
         faults = preflight.profile_faults(self._protocol, self._profile, self._layout)
         yield _finding("profile", faults, "calibrated, and fit for this protocol")
         refresh = preflight.measure_refresh(display, flips=600)
         if not refresh.synchronized:
             display.pace(screen.refresh_hz)
-        detail = f"{refresh.rate_hz:.2f} Hz, {refresh.late_share:.1%} late, identity gamma ramp"
-        yield _finding("display", preflight.display_faults(display, refresh, screen), detail)
-
-        rows, columns = box = self._layout.box
-        noise = np.random.default_rng(0).integers(256, size=(*self._layout.geometry.shape, 3))
-        display.load("noise", partial(Sprite, noise.astype(np.uint8), columns.start, rows.start))
-        drawn = display.capture(Scene("check", ("noise",)), box)
-        wrong = float((drawn != noise).mean()) if drawn.shape == noise.shape else 1
-        yield Finding("pixels", wrong == 0, f"{wrong:.2%} of a test image read back wrongly")
+        detail = f"{refresh.rate_hz:.2f} Hz, {refresh.late_share:.1%} late, exact pixels and ramp"
+        yield _finding("display", preflight.display_faults(display, refresh, self._layout), detail)
 
         wanted = task_form(self._protocol).keys(self._profile.keys)
         missed = [key for key in wanted if not self._ask("Keyboard check.", key)]

@@ -7,6 +7,7 @@ import unicodedata
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -46,6 +47,7 @@ class Logbook:
 
     def __init__(self, folder: Path, observer: str, protocol: Protocol, tag: str = "") -> None:
         self.folder, self.observer, self._protocol = folder, observer, protocol
+        self._sessions: dict[int, Session] = {}
         title = re.sub(r"\W+", "-", protocol.name.lower())[:40].strip("-")
         # In lower case, so that every file system finds the same logs for "AB" and "ab".
         self._stem = "_".join(filter(None, [f"sub-{observer.lower()}", title, tag]))
@@ -72,9 +74,14 @@ class Logbook:
             lock.release()
 
     def read(self) -> dict[int, Session]:
-        """The sessions that were begun, by number."""
-        paths = {n: self.path(n) for n in range(1, self._protocol.blocks.sessions + 1)}
-        return {n: read_session(path) for n, path in paths.items() if path.exists()}
+        """The sessions that were begun, by number. Each attempt keeps only its last flip."""
+        for number in range(1, self._protocol.blocks.sessions + 1):
+            known, path = self._sessions.get(number), self.path(number)
+            if path.exists() and not (known and is_finished(known)):
+                session = read_session(path)
+                light = (a.model_copy(update={"flips_s": a.flips_s[-1:]}) for a in session.attempts)
+                self._sessions[number] = replace(session, attempts=tuple(light))
+        return self._sessions
 
 
 def check_continues(session: Session, now: Header) -> None:

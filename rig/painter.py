@@ -1,7 +1,7 @@
 """Everything that the observer sees, as drive levels. The display only copies them."""
 
 import math
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from metamerlab.calibration.luminance import DisplayTable
 from metamerlab.formats.aperture import contrast
 from metamerlab.formats.cue import Sectors, pair_key
-from metamerlab.formats.stimulus_set import Stimulus
+from metamerlab.formats.stimulus_set import Image, Stimulus
 from metamerlab.geometry import extent_px
 from metamerlab.rig.devices import Display, Levels, Sprite
 from metamerlab.rig.experiment import Experiment
@@ -89,12 +89,18 @@ class Painter:
         """Load a trial's sprites, as slowly for any answer. Returns the cue's direction."""
         experiment, layout = self._experiment, self._experiment.layout
         first, second = trial.pair(experiment.selection)
-        split = task_form(experiment.protocol).split
-        self._display.load("image0", lambda: self._sprite(first))
-        self._display.load(
-            "image1",
-            lambda: self._halves(first, second, trial.answer) if split else self._sprite(second),
-        )
+        rows, columns = layout.box
+        kept = cache(partial(self._levels, first))
+
+        def other() -> Levels:
+            levels = self._levels(second)
+            if task_form(experiment.protocol).split:
+                unchanged = split_columns(experiment)[1 - trial.answer]
+                levels[:, unchanged] = kept()[:, unchanged]
+            return levels
+
+        self._display.load("image0", lambda: Sprite(kept(), columns.start, rows.start))
+        self._display.load("image1", lambda: Sprite(other(), columns.start, rows.start))
         if trial.condition.cue == "uncued":
             return None
         direction = (self._direction(first, second) + 180 * (trial.condition.cue != "cued")) % 360
@@ -112,31 +118,23 @@ class Painter:
         return stored
 
     @cached_property
-    def _mask(self) -> tuple[NDArray[np.float32], NDArray[np.bool_]] | None:
+    def _mask(self) -> tuple[Image, Image, NDArray[np.bool_]] | None:
+        """The image's weight, the background's light, and where only the background shows."""
         protocol = self._experiment.protocol
         weight = contrast(protocol.task, self._experiment.layout.geometry)
         weight = weight[..., None] if protocol.stimuli.color else weight
-        return None if weight.min() == 1 else (weight, weight == 0)
+        return None if weight.min() == 1 else (weight, (1 - weight) * self._luminance, weight == 0)
 
     def _levels(self, stimulus: Stimulus) -> Levels:
         image = self._experiment.stored.image(stimulus.id)
         if self._mask is None:
             return self._table.encode(image)
-        weight, hidden = self._mask
-        # Blended in linear luminance, in a form that leaves pixels of weight 1 bit for bit.
-        image += (1 - weight) * (self._luminance - image)
+        weight, background, hidden = self._mask
+        image *= weight
+        image += background
         levels = self._table.encode(image)
         np.copyto(levels, self._background, where=hidden)  # Dither must not outline the image.
         return levels
-
-    def _sprite(self, stimulus: Stimulus) -> Sprite:
-        rows, columns = self._experiment.layout.box
-        return Sprite(self._levels(stimulus), columns.start, rows.start)
-
-    def _halves(self, kept: Stimulus, changed: Stimulus, side: int) -> Sprite:
-        sprite, half = self._sprite(kept), split_columns(self._experiment)[side]
-        sprite.levels[:, half] = self._levels(changed)[:, half]
-        return sprite
 
 
 def split_columns(experiment: Experiment) -> tuple[slice, slice]:

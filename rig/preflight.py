@@ -12,7 +12,7 @@ from metamerlab.formats.as_shown import summarize
 from metamerlab.formats.profile import RigProfile, ScreenSettings
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.selection import Selection
-from metamerlab.rig.devices import Display, Scene
+from metamerlab.rig.devices import Display, Scene, Sprite
 from metamerlab.rig.experiment import Experiment
 from metamerlab.rig.layout import Layout
 from metamerlab.rig.phases import durations
@@ -191,7 +191,21 @@ def gamma_faults(ramp: np.ndarray | None) -> list[str]:
     ]
 
 
-def display_faults(display: Display, refresh: Refresh, screen: ScreenSettings) -> list[str]:
+def pixel_faults(display: Display, box: tuple[slice, slice]) -> list[str]:
+    """A window that scales, smooths or recolors a test image drawn in these rows and columns."""
+    rows, columns = box
+    shape = rows.stop - rows.start, columns.stop - columns.start, 3
+    noise = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    display.load("image0", lambda: Sprite(noise, columns.start, rows.start))
+    if np.array_equal(display.capture(Scene("check", ("image0",)), box), noise):
+        return []
+    return [
+        "A test image did not read back pixel for pixel. Turn off display scaling, and any "
+        "antialiasing or texture filtering that the graphics driver forces."
+    ]
+
+
+def display_faults(display: Display, refresh: Refresh, layout: Layout) -> list[str]:
     """What the open display shows to be wrong."""
-    faults = resolution_faults(display.size_px, screen) + refresh_faults(refresh, screen)
-    return faults + gamma_faults(display.gamma_ramp())
+    faults = resolution_faults(display.size_px, layout.screen) or pixel_faults(display, layout.box)
+    return faults + refresh_faults(refresh, layout.screen) + gamma_faults(display.gamma_ramp())

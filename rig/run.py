@@ -106,7 +106,7 @@ def _prepared(
     preflight.refuse([] if pilot else faults)
     with closing(WindowDisplay(profile.screen)) as display:
         refresh = preflight.measure_refresh(display)
-        display_faults = preflight.display_faults(display, refresh, profile.screen)
+        display_faults = preflight.display_faults(display, refresh, experiment.layout)
         preflight.refuse([] if pilot else display_faults)
         refresh_hz = profile.screen.refresh_hz
         if not refresh.synchronized:

@@ -4,6 +4,7 @@ import math
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import combinations, product, zip_longest
 from typing import TypeVar
 
@@ -55,12 +56,14 @@ def session_trials(
     protocol: Protocol, images: Sequence[str], seed: int, session: int
 ) -> list[Trial]:
     """One session's trials in order, practice first. All of an observer's sessions share `seed`."""
-    share = _deal(protocol, sorted(images), np.random.default_rng([seed, 0]))[session - 1]
+    share = _deal(protocol, tuple(sorted(images)), seed)[session - 1]
     rng = np.random.default_rng([seed, session])
     groups = [share]
     if protocol.blocks.conditions == "blocked":
         order = _latin_row(len(protocol.conditions), seed + session)
-        groups = [[t for t in share if t.condition is protocol.conditions[k]] for k in order]
+        groups = [
+            [t for t in share if t.condition.name == protocol.conditions[k].name] for k in order
+        ]
     cut = [_cut(_shuffled(group, rng), protocol.blocks.trials_per_block) for group in groups]
     # Every other round of conditions runs backward, so that fatigue falls on all alike.
     rounds = [blocks[:: -1 if k % 2 else 1] for k, blocks in enumerate(zip_longest(*cut))]
@@ -69,8 +72,10 @@ def session_trials(
     return [replace(t, number=k, block=block) for k, (block, t) in enumerate(ordered, 1)]
 
 
-def _deal(protocol: Protocol, images: list[str], rng: np.random.Generator) -> list[list[Trial]]:
+@lru_cache(maxsize=1)
+def _deal(protocol: Protocol, images: tuple[str, ...], seed: int) -> list[list[Trial]]:
     """Deal every cell's trials round the sessions, each with the answer and order least used."""
+    rng = np.random.default_rng([seed, 0])
     sessions: list[list[Trial]] = [[] for _ in range(protocol.blocks.sessions)]
     answers = range(len(task_form(protocol).alternatives))
     used: Counter[tuple[object, ...]] = Counter()

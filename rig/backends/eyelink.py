@@ -148,7 +148,8 @@ class EyeLinkTracker(Tracker):
         events: list[tuple[str, Report]] = []
         while True:
             with self._doing("checking drift"):
-                if self._link.doDriftCorrect(x, y, 1, 1) != pylink.ESC_KEY:
+                if (status := self._link.doDriftCorrect(x, y, 1, 1)) != pylink.ESC_KEY:
+                    _succeed(status)
                     return [*events, ("drift_check", self._last_result() | {"offset_deg": None})]
                 events.append(("calibration", self._last_result()))  # The operator went to set-up.
 

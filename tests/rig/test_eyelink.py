@@ -331,7 +331,7 @@ def test_the_acceptance_run_passes_a_good_rig_and_catches_other_coordinates(
     checks = Checks(e.protocol, e.profile, e.layout, devices)
     findings = [*checks.display_and_keys(), *checks.tracker(file.with_name("record.json"))]
     corners = {f"gaze {row} {side}" for row in ("top", "bottom") for side in ("left", "right")}
-    assert len(findings) == 13
+    assert len(findings) == 12
     assert {f.name for f in findings if not f.passed} == {"profile"} | (
         corners if flipped else set()
     )

@@ -10,19 +10,22 @@ from support.sets import GOOD
 from metamerlab.errors import InputError
 from metamerlab.formats.profile import RigProfile, ScreenSettings, update_profile
 from metamerlab.formats.protocol import Protocol
+from metamerlab.geometry import Geometry
 from metamerlab.rig import preflight
 from metamerlab.rig.backends.virtual import VirtualDisplay
 from metamerlab.rig.backends.window import gamma_ramp
 from metamerlab.rig.experiment import open_experiment
+from metamerlab.rig.layout import Layout
 from metamerlab.rig.overview import overview
 from metamerlab.rig.run import run
 
 AT_60 = ScreenSettings(**SCREEN)
+LAYOUT = Layout(Geometry(99, 121, 10), AT_60)
 TABLE = {"date": datetime.date.today(), "luminance_cd_m2": list(range(256))}
 
 
 def faults_of(display):
-    return " ".join(preflight.display_faults(display, preflight.measure_refresh(display), AT_60))
+    return " ".join(preflight.display_faults(display, preflight.measure_refresh(display), LAYOUT))
 
 
 @pytest.mark.parametrize(
@@ -41,6 +44,14 @@ def test_flips_that_merely_take_a_frames_time_are_not_vertical_sync():
 
     assert "no vertical sync" in faults_of(Unsynchronized(AT_60))
     assert "dropped 10%" in faults_of(VirtualDisplay(AT_60, late=range(0, 999, 10)))
+
+
+def test_a_window_that_flips_its_images_is_a_fault():
+    class Mirrored(VirtualDisplay):
+        def capture(self, scene, box):
+            return super().capture(scene, box)[::-1]
+
+    assert "pixel for pixel" in faults_of(Mirrored(AT_60))
 
 
 @pytest.mark.parametrize("size", [256, 1024, 1025, 4096])

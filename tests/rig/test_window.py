@@ -91,6 +91,7 @@ def test_a_session_with_real_keys_exact_pixels_and_a_fixation_break(tmp_path, x_
     assert [
         b - a for (_, a), (_, b) in zip(answered.phases[1:6], answered.phases[2:], strict=False)
     ] == [24, 1, 24, 1, 24]
+    assert not any("pixel for pixel" in warning for warning in session.header.warnings)
     assert session.header.pilot and any("vertical sync" in w for w in session.header.warnings)
     # The mouse gives one sample after each flip.
     gaze = read_gaze_samples(session.path).samples[slice(*broken.gaze_rows)]

@@ -102,7 +102,7 @@ class BlockSettings(Record):
 
     repeats: int = Field(default=8, ge=1)
     """Trials for each photograph, model, scaling, comparison and condition, over all sessions."""
-    sessions: int = Field(default=1, ge=1, le=999)
+    sessions: int = Field(default=1, ge=1, le=99)
     trials_per_block: int = Field(default=100, ge=1)
     """At most. A break follows each block."""
     conditions: Literal["interleaved", "blocked"] = "interleaved"

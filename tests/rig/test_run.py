@@ -1,0 +1,104 @@
+"""`run` outside pilot mode, with a virtual display in the window's place and the fake EyeLink."""
+
+import datetime
+import json
+import re
+import tomllib
+
+import pytest
+from support.fake_eyelink import ADDRESS, FakeEyeLink
+from support.rigs import QUICK, STIMULI, Recorder, design_counts, write_experiment
+
+from metamerlab.errors import InputError
+from metamerlab.formats import profile_devices, protocol_session
+from metamerlab.formats.protocol import Protocol
+from metamerlab.formats.schema import Record
+from metamerlab.formats.session import read_session
+from metamerlab.rig import acceptance as acceptance_module
+from metamerlab.rig import run as run_module
+from metamerlab.rig.acceptance import acceptance
+from metamerlab.rig.devices import Key
+from metamerlab.rig.run import run
+
+READY = {
+    "luminance": {"date": datetime.date.today(), "luminance_cd_m2": list(range(256))},
+    "tracker": {"kind": "eyelink", "address": ADDRESS},
+}
+
+
+@pytest.fixture
+def hardware(tmp_path, monkeypatch):
+    """A 60 Hz screen, an eye on its center, and someone who presses space, 1 and 2 all the time."""
+    fake = FakeEyeLink(tmp_path / "host", None, lambda _: (None, (159, 119, 900)), 250)
+    fake.install(monkeypatch.setattr)
+
+    class Window(Recorder):
+        def __init__(self, screen):
+            super().__init__(screen.model_copy(update={"refresh_hz": 60}))
+            fake.display = self
+
+        def close(self):
+            pass
+
+    class Keyboard:
+        def __init__(self, display):
+            self.prepare = lambda trial: None
+            self.keys = lambda _: [Key(name, display.now_s()) for name in ("space", "1", "2")]
+
+    for module in (run_module, acceptance_module):
+        monkeypatch.setattr(module, "WindowDisplay", Window)
+        monkeypatch.setattr(module, "Keyboard", Keyboard)
+    return fake
+
+
+def test_an_observer_goes_through_every_session_on_a_ready_rig(tmp_path, hardware):
+    file = write_experiment(tmp_path, READY, timing=QUICK, blocks={"repeats": 2, "sessions": 2})
+    statuses = [run(file, "007", max_trials=limit) for limit in (2, None, None)]
+    assert [(s.session, s.done) for s in statuses] == [(1, 2), (1, 6), (2, 6)]
+    sessions = [read_session(status.log) for status in statuses[1:]]
+    for header in (session.header for session in sessions):
+        assert (header.observer, header.pilot, header.simulated) == ("007", False, False)
+        assert header.warnings == () and header.refresh_hz == pytest.approx(60)
+    assert list(design_counts(a for s in sessions for a in s.attempts).values()) == [1] * 12
+    assert len(list(tmp_path.glob("sessions/*.edf"))) == 3 and not hardware.connected
+    with pytest.raises(InputError, match="has finished every session"):
+        run(file, "007")
+
+
+def test_another_refresh_rate_stops_the_session_before_trial_1_but_not_a_pilot(tmp_path, hardware):
+    file = write_experiment(tmp_path, READY | {"screen": {"refresh_hz": 120.0}}, timing=QUICK)
+    with pytest.raises(InputError, match=r"refreshes at 60\.0 Hz"):
+        run(file, "AB")
+    assert not list(tmp_path.glob("sessions/sub-*")) and not hardware.messages
+    session = read_session(run(file, "AB", pilot=True, max_trials=1).log)
+    assert session.header.pilot and session.path.parent.name == "pilot"
+    assert session.attempts[0].shown_ms == (200, 200, 200)
+
+
+def test_a_protocol_without_fixation_control_leaves_the_tracker_alone(tmp_path, hardware):
+    file = write_experiment(tmp_path, READY, timing=QUICK, fixation={"tracked": False})
+    status = run(file, "AB")
+    assert status.complete and not hardware.messages
+    assert [path.suffix for path in tmp_path.glob("sessions/sub-*")] == [".jsonl"]
+
+
+def test_the_acceptance_run_fails_an_eye_that_never_moves_and_leaves_a_record(tmp_path, hardware):
+    findings = acceptance(write_experiment(tmp_path, READY))
+    passed = {finding.name for finding in findings if finding.passed}
+    assert passed == {"profile", "display", "keys", "gaze center", "link", "recording"}
+    (record,) = tmp_path.glob("acceptance/*.json")
+    assert len(json.loads(record.read_text())["findings"]) == 12
+    assert record.with_suffix(".edf").exists()
+
+
+def test_the_manual_lists_every_key_and_its_example_is_valid(pytestconfig):
+    pages = ("protocol-session", "running", "eyelink")
+    text = "".join((pytestconfig.rootpath / f"docs/{p}.md").read_text("utf-8") for p in pages)
+    for module in (protocol_session, profile_devices):
+        for record in vars(module).values():
+            if getattr(record, "__module__", "") == module.__name__ and Record in getattr(
+                record, "__mro__", ()
+            ):
+                assert [key for key in record.model_fields if f"`{key}`" not in text] == []
+    example = tomllib.loads(re.search(r"```toml\n(.*?)```", text, re.S)[1])
+    assert len(Protocol(name="a", stimuli=STIMULI, **example).conditions) == 2
