@@ -53,10 +53,10 @@ def _typed(patches: Patches) -> float:
     keypad = ("insert", "end", "down", "page_down", "left", "begin", "right", "home", "up")
     marks |= {f"num_{name}": str(k) for k, name in enumerate((*keypad, "page_up"))}
     marks |= {"num_next": "3", "num_prior": "9", "num_delete": "."}
-    text, drawn = "", None
+    caption, text, drawn = patches.caption, "", None
     while True:
         if text != drawn:
-            patches.show(f"Type the reading in cd/m2, then Enter: {text}_")
+            patches.show(f"{caption}\nType the reading in cd/m2, then Enter: {text}_")
             drawn = text
         for key in patches.pressed():
             mark = marks.get(key) or marks.get(key.removeprefix("num_"), key.removeprefix("num_"))

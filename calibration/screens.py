@@ -61,11 +61,12 @@ class Patches:
     def __init__(self, display: Display, screen: ScreenSettings) -> None:
         self.display, self._size = display, (screen.width_px, screen.height_px)
         self._levels: Levels = (255, 255, 255)
+        self.caption = ""
         self._font = ImageFont.load_default(max(10, min(self._size) // 45))
 
     def show(self, caption: str, levels: Levels | None = None) -> None:
         """Change the caption, and the patch too if `levels` are given."""
-        self._levels = levels or self._levels
+        self.caption, self._levels = caption, levels or self._levels
         picture = Image.new("RGB", self._size, (SURROUND,) * 3)
         x, y, half = self._size[0] // 2, self._size[1] // 2, int(min(self._size) * PATCH_SHARE / 2)
         draw = ImageDraw.Draw(picture)
