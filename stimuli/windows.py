@@ -201,3 +201,36 @@ class WholeImage(Windows):
 
     def size_px(self, distance_px: float) -> tuple[float, float]:
         return math.inf, math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class HalvedWindows(Windows):
+    """The same windows, over the image resampled to half its size."""
+
+    full: Windows
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "profile", self.full.profile)
+        object.__setattr__(self, "circular", self.full.circular)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return (self.full.shape[0] + 1) // 2, (self.full.shape[1] + 1) // 2
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        return self.full.counts
+
+    def coordinates(self, rows: Array, columns: Array) -> tuple[Array, Array]:
+        down, across = np.divide(self.full.shape, self.shape)
+        return self.full.coordinates(rows * down, columns * across)
+
+    def size_px(self, distance_px: float) -> tuple[float, float]:
+        width_px, area_px = self.full.size_px(2 * distance_px)
+        return width_px / 2, area_px / 4
+
+    def distances_px(self) -> Array:
+        return self.full.distances_px() / 2
+
+    def fovea(self) -> NDArray[np.bool_]:
+        return self.full.fovea()[::2, ::2].copy()

@@ -111,6 +111,11 @@ class PoolingModel(nn.Module, ABC):
         """Pixels that the statistics leave no freedom, where synthesis starts from the target."""
         return torch.zeros(self.windows.shape, dtype=torch.bool)
 
+    @property
+    def coarser(self) -> "PoolingModel | None":
+        """This model without its finest scale, for half-size images, if synthesis starts there."""
+        return None
+
     def forward(self, image: Tensor) -> Tensor:
         """All statistics, of shape (batch, 1, count)."""
         return torch.cat([block.flatten(1) for block in self.statistics(image).values()], 1)[

@@ -1,33 +1,20 @@
 """The energy model: V1 as a pooler of oriented band energy."""
 
 import math
-from typing import Any, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from metamerlab.stimuli.models.amplitudes import AmplitudeCriterion
 from metamerlab.stimuli.models.base import Criterion, PoolingModel, Statistics
+from metamerlab.stimuli.pointwise import power
 from metamerlab.stimuli.pooling import Pooling
 from metamerlab.stimuli.pyramid import Border, Kind, SteerablePyramid
 from metamerlab.stimuli.windows import Windows
 
 DETERMINED_AREA_PX = 3.0
 """Windows this small give two statistics per pixel from the full-resolution maps alone."""
-
-
-class _Power(torch.autograd.Function):
-    """|z|², in a quarter of the passes over memory that autograd's own form takes."""
-
-    @staticmethod
-    def forward(ctx: Any, z: Tensor) -> Tensor:
-        ctx.save_for_backward(z)
-        return (z.real * z.real).addcmul_(z.imag, z.imag) if z.is_complex() else z * z
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        z: Tensor = ctx.saved_tensors[0]
-        return gradient.to(z.dtype, copy=True).mul_(z).mul_(2)
 
 
 class EnergyModel(PoolingModel):
@@ -76,8 +63,7 @@ class EnergyModel(PoolingModel):
         for (kind, level), maps in self.pyramid(self._to_opponent(image)).items():
             if self.channels == 3:
                 maps = torch.cat([maps, (maps + maps.roll(1, 1)) / math.sqrt(2)], 1)
-            power = _Power.apply(maps.flatten(1, 2))  # type: ignore[no-untyped-call]
-            blocks[_block_name(kind, level)] = self._pooling(level)(power)
+            blocks[_block_name(kind, level)] = self._pooling(level)(power(maps.flatten(1, 2)))
         return blocks
 
     def criterion(self, want: Statistics) -> Criterion:

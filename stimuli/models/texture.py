@@ -1,6 +1,7 @@
 """The texture model: V2 as a pooler of Portilla-Simoncelli statistics."""
 
 from collections.abc import Collection
+from functools import cached_property
 from typing import cast
 
 import torch
@@ -11,13 +12,12 @@ from metamerlab.stimuli.models.base import Criterion, PoolingModel, Statistics
 from metamerlab.stimuli.models.texture_criterion import WEIGHTS, TextureCriterion
 from metamerlab.stimuli.models.texture_level import TextureLevel
 from metamerlab.stimuli.models.texture_rows import level_rows
+from metamerlab.stimuli.pointwise import magnitude_and_doubled, magnitude_and_real
 from metamerlab.stimuli.pooling import Pooling
 from metamerlab.stimuli.pyramid import Border, Kind, SteerablePyramid
-from metamerlab.stimuli.windows import WholeImage, Windows
+from metamerlab.stimuli.windows import HalvedWindows, WholeImage, Windows
 
 GROUPS = tuple(WEIGHTS)
-TINY = 1e-20
-"""Under a square root, this keeps a magnitude differentiable at zero."""
 
 
 class TextureModel(PoolingModel):
@@ -57,6 +57,7 @@ class TextureModel(PoolingModel):
             raise InputError(f"'{group}' is no group of statistics. Use {', '.join(GROUPS)}.")
         kinds: tuple[Kind, ...] = ("highpass", "reconstruction", "bands", "parents", "lowpass")
         self.pyramid = SteerablePyramid(windows.shape, scales, border, kinds)
+        self._groups_off, self._border = tuple(groups_off), border
         self._levels = nn.ModuleDict()
         for level, grid in enumerate(self.pyramid.grids):
             rows = level_rows(level, scales, self.channels, isinstance(windows, WholeImage))
@@ -70,6 +71,18 @@ class TextureModel(PoolingModel):
     def levels(self) -> dict[str, TextureLevel]:
         """The levels, by the name of their block."""
         return {name: cast("TextureLevel", level) for name, level in self._levels.items()}
+
+    @cached_property
+    def coarser(self) -> PoolingModel | None:
+        if self.pyramid.scales == 1:
+            return None
+        return TextureModel(
+            HalvedWindows(self.windows),
+            scales=self.pyramid.scales - 1,
+            groups_off=self._groups_off,
+            border=self._border,
+            color=self.channels == 3,
+        )
 
     def statistics(self, image: Tensor) -> Statistics:
         self._check(image)
@@ -111,13 +124,7 @@ def _derive(kind: Kind, output: Tensor) -> dict[str, Tensor]:
     if kind == "reconstruction":
         # No statistic depends on this map's mean, and single precision does better without it.
         return {"reconstruction": output - output.detach().mean((-2, -1), keepdim=True)}
-    real, imaginary = torch.view_as_real(output).movedim(-1, 0).contiguous()
-    real2, imaginary2 = real * real, imaginary * imaginary
-    magnitude = (real2 + imaginary2 + TINY).sqrt()
     if kind == "bands":
-        return {"magnitude": magnitude, "real": real}
-    return {
-        "parent_magnitude": magnitude,
-        "doubled_real": (real2 - imaginary2) / magnitude,
-        "doubled_imaginary": 2 * real * imaginary / magnitude,
-    }
+        return dict(zip(("magnitude", "real"), magnitude_and_real(output), strict=True))
+    names = "parent_magnitude", "doubled_real", "doubled_imaginary"
+    return dict(zip(names, magnitude_and_doubled(output), strict=True))

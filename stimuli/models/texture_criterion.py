@@ -11,16 +11,16 @@ from metamerlab.stimuli.models.texture_level import TextureLevel
 WEIGHTS = {
     "means": 1.0,
     "pixel_variance": 0.1,
-    "skew": 0.005,
+    "skew": 0.01,
     "kurtosis": 0.0003,
     "band_variance": 0.25,
     "lowpass_variance": 0.05,
-    "lowpass_autocovariance": 0.005,
-    "magnitude_autocovariance": 0.05,
-    "cross_orientation": 0.25,
-    "cross_scale": 0.15,
-    "phase": 0.15,
-    "cross_color": 0.15,
+    "lowpass_autocovariance": 0.02,
+    "magnitude_autocovariance": 0.1,
+    "cross_orientation": 0.4,
+    "cross_scale": 0.4,
+    "phase": 1.0,
+    "cross_color": 0.4,
 }
 """The groups of statistics, and their weights in the loss."""
 # A rare bright spot makes a window's higher moments huge, and they must not swamp the rest.

@@ -11,6 +11,7 @@ from torch import Tensor
 from metamerlab.errors import InputError
 from metamerlab.stimuli.likeness import likeness
 from metamerlab.stimuli.models.base import Criterion, PoolingModel
+from metamerlab.stimuli.synthesis.coarse import from_coarse
 from metamerlab.stimuli.synthesis.solver import Checkpoint, Progress, Tolerance, solve
 from metamerlab.stimuli.tensors import Image, checked_image, choose_device, to_image, to_tensor
 
@@ -133,15 +134,15 @@ def synthesize_batch(
         want = model.statistics(wanted.to(place))
     criterion = model.criterion({name: block[rows] for name, block in want.items()})
     wanted = wanted[rows]
-    if start is None:
-        first = torch.stack(
-            [model.noise(x, generator(seed)) for x, seed in zip(wanted, seeds, strict=True)]
-        )
-    else:
-        first = model_input(start, model, "The starting image")
-    fovea = torch.from_numpy(model.windows.fovea())
-    first = torch.where(fovea | model.determined(), wanted, first.clamp(0, 1)).to(place)
+    noise = [model.noise(x, generator(seed)) for x, seed in zip(wanted, seeds, strict=True)]
     aim, wanted = with_margin(tolerance, rounding), wanted.to(place)
+    first = torch.stack(noise).to(place)
+    if start is not None:
+        first = model_input(start, model, "The starting image").to(place)
+    elif not (checkpoint and checkpoint.exists()):
+        first = from_coarse(model, wanted, first, aim, progress)
+    fovea = torch.from_numpy(model.windows.fovea())
+    first = torch.where((fovea | model.determined()).to(place), wanted, first.clamp(0, 1))
     images, counts = solve(
         model, criterion, first, ~fovea, aim, progress=progress, checkpoint=checkpoint
     )

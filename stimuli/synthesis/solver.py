@@ -43,8 +43,11 @@ class Checkpoint(Protocol):
     def interval_s(self) -> float:
         """Seconds between saves."""
 
-    def load(self) -> Mapping[str, Tensor] | None:
-        """The last state saved, if any."""
+    def exists(self) -> bool:
+        """Whether a state has been saved."""
+
+    def load(self) -> Mapping[str, Tensor]:
+        """The last state saved."""
 
     def save(self, state: Mapping[str, Tensor]) -> None:
         """Replace the saved state."""
@@ -70,7 +73,8 @@ def solve(
     done = torch.zeros(len(start), dtype=torch.bool, device=start.device)
     evaluations = torch.zeros_like(done, dtype=torch.int64)
     outcome = {"result": result, "done": done, "evaluations": evaluations}
-    if checkpoint and (saved := checkpoint.load()):
+    if checkpoint and checkpoint.exists():
+        saved = checkpoint.load()
         solver.restore(saved)
         for name, value in outcome.items():
             value.copy_(saved[name])
