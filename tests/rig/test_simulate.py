@@ -92,3 +92,12 @@ def test_each_published_protocol_has_its_geometry_and_runs(tmp_path, name):
     setup_s = 300 * protocol.fixation.tracked
     estimate_s = session_seconds(session.header.protocol, trials) - setup_s
     assert session.events[-1].time_s == pytest.approx(estimate_s, rel=0.25)
+
+
+def test_the_command_offers_a_model_observer_who_tells_noise_images_apart(tmp_path, cli):
+    file = write_experiment(tmp_path, timing=QUICK)
+    options = ["--observer", "model", "--observer-scaling", 0.3, "--noise", 1e-4, "--json"]
+    (log,) = json.loads(cli("simulate", file, "--out", tmp_path, *options).stdout)["logs"]
+    session = read_session(log)
+    assert session.header.simulated_observer["scaling"] == 0.3
+    assert [a.correct for a in session.attempts if a.outcome == "completed"] == [True] * 12

@@ -38,7 +38,8 @@ class FakeEyeLink:
     """`gaze(seconds into the recording)` gives (left, right), or None for no sample."""
 
     def __init__(self, host, display, gaze, rate_hz=500):
-        self.host, self.display, self.gaze, self.rate_hz = Path(host), display, gaze, rate_hz
+        self.host = Path(host).resolve()
+        self.display, self.gaze, self.rate_hz = display, gaze, rate_hz
         self.host.mkdir(exist_ok=True)
         self.graphics = self.file = self.recording_since = self.trial = None
         self.connected = self.offline = self.calibrated = False
@@ -220,3 +221,11 @@ def real_gaze(path):
     samples = rows[:, 1:].reshape(len(rows), -1, 3) / [*np.median(resolution, axis=0), 1]
     spans = np.array(re.findall(r"^EFIX\s+\w\s+(\d+)\s+(\d+)", text, re.M), float)
     return float(rate_hz), samples, [slice(*rows[:, 0].searchsorted(span)) for span in spans]
+
+
+def steady_gaze(path):
+    """A recording's rate, and its fixations of over 150 ms, each centered and all joined up."""
+    rate_hz, samples, fixations = real_gaze(path)
+    pieces = [samples[rows] for rows in fixations if rows.stop - rows.start > 0.15 * rate_hz]
+    centered = [p - p.mean(axis=0) * [1, 1, 0] for p in pieces if np.isfinite(p).all()]
+    return rate_hz, np.concatenate(centered)
