@@ -1,0 +1,110 @@
+import base64
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from support.behavior import PROTOCOL, counts_table, experiment, write_log
+from support.sets import GOOD, noise_set
+
+from metamerlab.analysis.pages.rendering import picture
+from metamerlab.analysis.pages.report import write_report
+from metamerlab.errors import InputError
+from metamerlab.formats.stimulus_set import StimulusSet, pixel_hash, write_set
+
+MARKUP = "<img src=x onerror=alert(1)> $\\bad$"
+TEXTURE = '[[stimuli.models]]\nmodel = "texture"\nscalings = [0.5]\n[[conditions]]'
+
+
+def srgb(linear):
+    return 255 * np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+
+
+def test_the_page_from_logs(cli, tmp_path, visit):
+    rng, protocol = np.random.default_rng(0), experiment(tmp_path)
+    write_log(protocol, "a", rng)
+    write_log(protocol, "b", rng, observer=MARKUP)
+    protocol.write_text(PROTOCOL.replace("[[conditions]]", TEXTURE, 1))
+    noise_set(protocol, GOOD.model_copy(update={"converged": False, "near_copy": True}))
+    options = "--export", tmp_path / "out", "--max-deviation-deg", 1.15, "--json"
+    (found,) = json.loads(cli("report", tmp_path / "sessions", *options).stdout)["fits"]
+
+    # Alone in a folder, it must lack nothing.
+    (tmp_path / "alone").mkdir()
+    page = visit((tmp_path / "report.html").rename(tmp_path / "alone" / "report.html"))
+    assert "Simulated data" in page.inner_text(".banner")
+    assert page.inner_text(".value") == f"{found['critical_scaling']:.3f}"
+    assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
+    assert page.locator(".plot").count() == 6
+    assert MARKUP in page.inner_text("#table-sessions")
+    assert "gaze beyond 1.15°\t216\t216\t1,944" in page.inner_text("#table-exclusions")
+    assert "400 ms over 200 ms" in page.inner_text("#table-conditions")
+    stimuli = page.inner_text("#stimuli")
+    for words in (
+        "energy metamers",
+        "texture metamers shown in no trial",
+        "not converged near-copy",
+    ):
+        assert words in " ".join(stimuli.split())
+    assert "no longer holds" not in stimuli
+    methods = page.inner_text("#methods")
+    for words in ("2 simulated observers", "1,944 trials", "200 ms or 400 ms", "not calibrated"):
+        assert words in methods
+
+    shown = page.get_attribute(".tiles img", "src").partition(",")[2]
+    with StimulusSet(tmp_path / "stimuli.h5") as stored:
+        original = stored.image(next(iter(stored.stimuli)))
+    assert np.abs(Image.open(io.BytesIO(base64.b64decode(shown))) - srgb(original)).max() < 0.6
+
+    with page.expect_download() as download:
+        page.click("a[download='estimates.csv']")
+    table = pd.read_csv(download.value.path())
+    assert table["critical_scaling"][0] == pytest.approx(found["critical_scaling"])
+    assert table.equals(pd.read_csv(tmp_path / "out" / "estimates.csv"))
+    assert (tmp_path / "out" / "curves.pdf").read_bytes().startswith(b"%PDF")
+    assert b"<svg" in (tmp_path / "out" / "images.svg").read_bytes()
+
+
+def test_a_table_with_a_guesser_gets_a_bound_and_no_banner(tmp_path, visit):
+    rng = np.random.default_rng(0)
+    table = pd.concat([counts_table(rng, model="energy"), counts_table(rng, gain=0, model="other")])
+    page = visit(write_report(table, tmp_path / "page.html", task="abx").path)
+    assert page.locator(".value").all_inner_texts()[1] == "Not located"
+    assert "not reliably above chance" in page.inner_text(".cards")
+    assert page.locator(".banner, #stimuli").count() == 0
+
+
+def test_a_set_that_changed_or_is_missing_is_said_to_be(tmp_path):
+    protocol = experiment(tmp_path, PROTOCOL.replace('skimage:brick", "skimage:grass', "skimage:b"))
+    log = write_log(protocol, "a", np.random.default_rng(0))
+    with StimulusSet(tmp_path / "stimuli.h5") as stored:
+        gray = np.full(stored.header.geometry.shape, 0.5, np.float32)
+        rows = [
+            s.model_copy(update={"pixel_sha256": pixel_hash(gray)}) for s in stored.stimuli.values()
+        ]
+        write_set(tmp_path / "rebuilt.h5", stored.header, rows, lambda _: gray)
+    (tmp_path / "stimuli.h5").unlink()
+    for stimuli, words in ((None, "was not found"), (tmp_path / "rebuilt.h5", "no longer holds")):
+        report = write_report(log, tmp_path / "report.html", stimuli=stimuli)
+        assert words in report.path.read_text(encoding="utf-8")
+
+
+def test_data_are_never_overwritten(tmp_path):
+    counts_table(np.random.default_rng(0)).to_csv(data := tmp_path / "estimates.csv", index=False)
+    before = data.read_bytes()
+    with pytest.raises(InputError, match=r"\.html"):
+        write_report(data, data)
+    with pytest.raises(InputError, match="holds the data"):
+        write_report(data, tmp_path / "report.html", export=tmp_path)
+    assert data.read_bytes() == before
+
+
+@pytest.mark.parametrize("channels", [(), (3,)])
+def test_a_picture_is_reduced_by_averaging_light(channels):
+    stripes = np.zeros((8, 12, *channels), np.float32)
+    stripes[::2] = 1
+    reduced = np.asarray(picture(stripes, 6))
+    assert reduced.shape == (4, 6, *channels)
+    assert (reduced == 188).all()
