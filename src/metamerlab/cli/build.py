@@ -53,7 +53,7 @@ def command(
 
     options = {k: v or True for k, _, v in (x.lstrip("-").partition("=") for x in sbatch or ())}
     slurm = Cluster(gpu=(device or "").startswith("cuda"), cpus=cpus, options=options)
-    with progress_bar("Metamers") as progress:
+    with progress_bar("Images") as progress:
         built = build(
             protocol,
             rig=rig,
@@ -78,6 +78,6 @@ def command(
             }
         )
     else:
-        typer.echo(f"{built.path}: {len(selection.stimuli)} images, {built.made} metamers new.")
+        typer.echo(f"{built.path}: {len(selection.stimuli)} images, {built.made} new.")
     for warning in preflight.unconverged(selection) + preflight.near_copies(selection):
         typer.echo(f"Warning: {warning}", err=True)

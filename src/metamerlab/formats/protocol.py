@@ -59,5 +59,7 @@ def profile_path(protocol: Path | str, given: Path | str | None = None) -> Path:
 
 
 def set_path(protocol: Path | str, given: Path | str | None = None) -> Path:
-    """The stimulus set that was given, or else ``stimuli.h5`` beside the protocol."""
-    return Path(given) if given else Path(protocol).with_name("stimuli.h5")
+    """The set that was given, or else the protocol's `set`, or else ``stimuli.h5`` beside it."""
+    if given:
+        return Path(given)
+    return Path(protocol).parent / (read_protocol(protocol).stimuli.set or "stimuli.h5")

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from metamerlab.formats.schema import Record
 from metamerlab.geometry import Geometry, Projection, WindowShape, extent_px, offset_px
@@ -70,15 +70,25 @@ class ModelSettings(Record):
 
 
 class StimulusSettings(Record):
-    """The photographs, their place in the visual field, and the models."""
+    """The images' place in the visual field, and their source: models, a maker or a ready set."""
 
-    photographs: tuple[str, ...] = Field(min_length=1)
+    photographs: tuple[str, ...] = ()
     """Files and folders, relative to the protocol, or ``skimage:NAME`` for an embedded one."""
     width_deg: float = Field(gt=0, lt=160)
     height_deg: float = Field(gt=0, lt=160)
-    models: tuple[ModelSettings, ...] = Field(min_length=1)
+    models: tuple[ModelSettings, ...] = ()
+    maker: str | None = Field(default=None, min_length=1, max_length=60)
+    """Builds pairs of images at levels, in place of metamers."""
+    options: dict[str, JsonValue] = {}
+    """The maker's own."""
+    levels: tuple[Positive, ...] = Field(default=(), max_length=200)
+    """Those to make, or to show of a ready set. The maker's own, or all, if empty."""
+    series: tuple[str, ...] = ()
+    """Those to show. All if empty."""
+    set: str | None = Field(default=None, min_length=1)
+    """The set's file, relative to the protocol. With no models or maker, it is shown as it is."""
     seeds: int = Field(default=3, ge=1, le=100)
-    """Metamers per photograph, model and scaling, numbered from 0."""
+    """Metamers per photograph, model and scaling, numbered from 0. For a maker, exemplars."""
     color: bool = False
     encoding: Encoding = "auto"
     framing: Framing = "fit"
@@ -94,7 +104,25 @@ class StimulusSettings(Record):
             raise ValueError("luminance_range must be [low, high] within 0 to 1")
         if len({model.name for model in self.models}) < len(self.models):
             raise ValueError("two models share a name. Give each its own `name`")
+        if not (self.models or self.maker or self.set):
+            raise ValueError("there is nothing to show. Add models, a maker or a set")
+        if self.models and not self.photographs:
+            raise ValueError("metamers need photographs. List some")
+        if self.models and (self.maker or self.levels or self.series):
+            raise ValueError("models go with none of maker, levels and series. Remove those")
+        if self.options and not self.maker:
+            raise ValueError("options are for a maker. Name one, or remove them")
+        if len({*self.levels}) < len(self.levels):
+            raise ValueError("a level is listed twice. Remove one")
         return self
+
+    def __hash__(self) -> int:
+        return hash((self.photographs, self.models, self.maker, self.set))
+
+    @property
+    def paired(self) -> bool:
+        """Whether trials show a reference and a test at a level, and not metamers at a scaling."""
+        return not self.models
 
     def geometry(self, pixels_per_degree: float) -> Geometry:
         """The images' geometry on a display with this many pixels per degree."""
@@ -116,4 +144,16 @@ class StimulusSettings(Record):
             keys = {"model", "window", "eccentricity_deg", "scales", "highpass", "border", "start"}
             settings |= model.model_dump(include=keys)
             settings["groups_off"] = sorted(model.groups_off)
-        return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
+        return short_digest(settings)
+
+    def maker_recipe(self) -> str:
+        """A digest of all that the maker is asked for. Empty for a ready set."""
+        asked = self.model_dump(include={"maker", "photographs", "seeds", "fovea_deg"})
+        options = {key.lower(): value for key, value in self.options.items()}
+        parts = [asked, options, sorted(self.levels), self.recipe(None)]
+        return short_digest(parts) if self.maker else ""
+
+
+def short_digest(data: object) -> str:
+    """Sixteen characters that stand for plain data."""
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]

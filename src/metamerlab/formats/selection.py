@@ -1,17 +1,18 @@
 """Finding a protocol's stimuli in a set, without the photographs or the models at hand."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from metamerlab.errors import InputError
+from metamerlab.formats.pairs import Outline, PairList, Series, note_name, outline_of, pair_lists
 from metamerlab.formats.protocol_stimuli import ModelSettings, StimulusSettings
 from metamerlab.formats.stimulus_set import Mismatch, SetHeader, Stimulus, StimulusSet
 
 
 class Family(NamedTuple):
-    """The metamers that differ only in their seed."""
+    """The metamers that differ only in their seed, or the pairs of one series and level."""
 
     image: str
     model: str
@@ -29,11 +30,24 @@ class Selection:
     """In the order of their seeds."""
     unconverged: tuple[Stimulus, ...]
     """Those that miss the protocol's tolerances."""
+    outline: Outline = ()
+    listed: PairList | None = None
+    """For stimuli other than metamers, as is `pairs`."""
+    pairs: Mapping[Family, list[tuple[Stimulus, Stimulus]]] = field(default_factory=dict)
+    """(reference, test)."""
 
     @property
     def stimuli(self) -> list[Stimulus]:
-        """Originals, then metamers."""
-        return [*self.originals.values(), *(s for seeds in self.metamers.values() for s in seeds)]
+        """Originals, then metamers, or else the images of the pairs. Each comes once."""
+        paired = {s.id: s for pairs in self.pairs.values() for pair in pairs for s in pair}
+        made = (s for seeds in self.metamers.values() for s in seeds)
+        return [*self.originals.values(), *made, *paired.values()]
+
+
+def metamer_outline(settings: StimulusSettings, photographs: Iterable[str]) -> Outline:
+    """A series for each model."""
+    images = tuple(sorted(photographs))
+    return tuple(Series(m.name, tuple(sorted(m.scalings)), images) for m in settings.models)
 
 
 def stimulus_id(
@@ -55,7 +69,37 @@ def within_tolerance(quality: Mismatch, model: ModelSettings) -> bool:
 
 def select(settings: StimulusSettings, stored: StimulusSet) -> Selection:
     """The stimuli that `settings` ask for. It is an error if the set lacks any."""
-    return select_from(settings, stored.header, stored.stimuli, stored.path)
+    if not settings.paired:
+        return select_from(settings, stored.header, stored.stimuli, stored.path)
+    listed = pair_lists(stored).get(note_name(settings.maker_recipe()))
+    if listed is None and settings.maker:
+        raise InputError(
+            f"{stored.path}: has no {settings.maker} stimuli with the protocol's settings. Run "
+            "`metamerlab build` on this protocol."
+        )
+    if listed is None:
+        raise InputError(
+            f"{stored.path}: not a ready set, as `stim` and `probe` write them. Show it with the "
+            "protocol that it was built from."
+        )
+    if stored.header.color != settings.color:
+        cure = f"Set stimuli.color = {str(stored.header.color).lower()}."
+        raise InputError(f"{stored.path}: is {'gray' if settings.color else 'in color'}. {cure}")
+    return select_pairs(settings, listed, stored.stimuli)
+
+
+def select_pairs(
+    settings: StimulusSettings, listed: PairList, index: Mapping[str, Stimulus]
+) -> Selection:
+    """`select`, from a list of pairs."""
+    listed = listed.part(settings.series, () if settings.maker else settings.levels)
+    pairs: dict[Family, list[tuple[Stimulus, Stimulus]]] = {}
+    for pair in listed.pairs:
+        family = Family(pair.image, pair.series, pair.level)
+        pairs.setdefault(family, []).append((index[pair.reference], index[pair.test]))
+    shown = (index[key] for key in listed.ids)
+    unconverged = tuple(s for s in shown if s.quality and not s.quality.converged)
+    return Selection({}, {}, unconverged, outline_of(listed.pairs), listed, pairs)
 
 
 def select_from(
@@ -87,4 +131,4 @@ def select_from(
                 unconverged += [
                     s for s in seeds if s.quality and not within_tolerance(s.quality, model)
                 ]
-    return Selection(originals, metamers, tuple(unconverged))
+    return Selection(originals, metamers, tuple(unconverged), metamer_outline(settings, originals))

@@ -55,8 +55,10 @@ class Stimulus(Record):
     recipe: str = ""
     """See `StimulusSettings.recipe`."""
     model: str | None = None
-    """None for an original."""
+    """None for an original. For the test image of a pair, its series."""
     scaling: float | None = None
+    level: float | None = None
+    """Of the test image of a pair."""
     seed: int | None = None
     start: str | None = None
     quality: Quality | None = None

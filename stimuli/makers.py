@@ -1,0 +1,109 @@
+"""Makers: what a protocol names to have stimuli other than pooled metamers built."""
+
+import importlib
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from metamerlab.errors import InputError
+from metamerlab.formats.pair_sets import Listing, listing
+from metamerlab.formats.pairs import Design
+from metamerlab.formats.photographs import Photograph, find_all
+from metamerlab.formats.profile import RigProfile
+from metamerlab.formats.protocol_stimuli import StimulusSettings, short_digest
+from metamerlab.formats.schema import Record, validate
+from metamerlab.formats.stimulus_set import Image
+from metamerlab.geometry import Geometry
+
+MAKERS = {
+    "anstis": "metamerlab.stimuli.classic.anstis:Anstis",
+    "camouflage": "metamerlab.stimuli.classic.camouflage:Camouflage",
+    "crowding": "metamerlab.stimuli.classic.crowding:Crowding",
+    "foveated-blur": "metamerlab.stimuli.classic.blur:FoveatedBlur",
+    "julesz": "metamerlab.stimuli.classic.julesz:Julesz",
+    "logpolar": "metamerlab.stimuli.classic.logpolar:LogPolar",
+    "reading": "metamerlab.stimuli.classic.reading:Reading",
+    "texture-noise": "metamerlab.stimuli.classic.naturalistic:TextureNoise",
+}
+"""Each is imported only when it is used. A protocol can name no other code."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a maker is asked for, besides its own options."""
+
+    settings: StimulusSettings
+    geometry: Geometry
+    levels: tuple[float, ...]
+    photographs: dict[str, Photograph]
+    """By name."""
+    folder: Path
+    """The protocol's, to which paths among the options are relative."""
+    profile: RigProfile | None
+    device: str | None
+
+    @property
+    def seeds(self) -> int:
+        """How many exemplars to make."""
+        return self.settings.seeds
+
+    @property
+    def color(self) -> bool:
+        """Whether the set is RGB. A gray picture is stored in it as three equal channels."""
+        return self.settings.color
+
+    def photograph(self, name: str) -> Image:
+        """Decoded, framed to the geometry, and within the luminance range."""
+        from metamerlab.stimuli.framing import prepare
+
+        return prepare(self.photographs[name].path, self.settings, self.geometry.shape).image
+
+    def rng(self, *keys: object) -> np.random.Generator:
+        """A generator that depends on these plain values alone, not on what was drawn before."""
+        return np.random.default_rng(int(short_digest(keys), 16))
+
+
+class Maker(Record):
+    """A kind of stimulus. Its fields are the protocol's ``[stimuli.options]``."""
+
+    default_levels: ClassVar[tuple[float, ...]]
+    takes_photographs: ClassVar[bool | None] = None
+    """True if it needs some, and False if it has no use for any."""
+
+    @abstractmethod
+    def design(self, request: Request) -> Design:
+        """The pairs. This must be quick, so slow work belongs in each picture's `draw`."""
+
+
+def plan(
+    settings: StimulusSettings,
+    geometry: Geometry,
+    folder: Path,
+    *,
+    profile: RigProfile | None = None,
+    device: str | None = None,
+) -> Listing:
+    """Check the options of the settings' maker, and ask it for its design."""
+    if settings.maker not in MAKERS:
+        raise InputError(f"stimuli.maker: there is no '{settings.maker}'. Use {', '.join(MAKERS)}.")
+    module, _, name = MAKERS[settings.maker].partition(":")
+    maker: Maker = validate(
+        getattr(importlib.import_module(module), name), settings.options, "stimuli.options"
+    )
+    if maker.takes_photographs not in (None, bool(settings.photographs)):
+        cure = "needs some. List them" if maker.takes_photographs else "uses none. Remove them"
+        raise InputError(f"stimuli.photographs: {settings.maker} {cure}.")
+    photographs = {p.name: p for found in find_all(settings, folder).values() for p in found}
+    levels = tuple(sorted(settings.levels or maker.default_levels))
+    request = Request(settings, geometry, levels, photographs, folder, profile, device)
+    common = [settings.maker, maker.model_dump(mode="json"), settings.recipe(None), vars(geometry)]
+    hashes = {name: photograph.sha256 for name, photograph in photographs.items()}
+    # A new photograph leaves the pictures of the others as they are.
+    salt = cache(
+        lambda image: short_digest([common, settings.fovea_deg, hashes.get(image, hashes)])
+    )
+    return listing(maker.design(request), salt)
