@@ -40,11 +40,11 @@ def pixels(seed):
 def write_page(folder):
     hashes = [pixel_hash(pixels(seed)) for seed in range(10)]
     metamer = {"model": "energy", "quality": GOOD, "settings": {"window": "gaussian"}}
-    stimuli = [
-        Stimulus(id=str(k), source=f"photo{k % 20}", pixel_sha256=hashes[k % 10], mean_luminance=0.5)
-        .model_copy(update=metamer | {"scaling": (0.063, 0.12, 0.27)[k % 3]} if k >= 20 else {})
-        for k in range(1000)
-    ]  # fmt: skip
+    stimuli = []
+    for k in range(1000):
+        fields = metamer | {"scaling": (0.063, 0.12, 0.27)[k % 3]} if k >= 20 else {}
+        fields |= {"id": str(k), "source": f"photo{k % 20}", "pixel_sha256": hashes[k % 10]}
+        stimuli.append(Stimulus(mean_luminance=0.5, **fields))
     path, header = folder / "stimuli.h5", SetHeader(geometry=GEOMETRY, software={})
     write_set(path, header, stimuli[:10], lambda stimulus: pixels(int(stimulus.id)))
     start = time.process_time()

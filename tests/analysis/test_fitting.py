@@ -3,9 +3,12 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support.behavior import SCALINGS, counts_table
 
 from metamerlab.analysis.fitting import fit
+from metamerlab.analysis.summary import records
 from metamerlab.psychometric import proportion_correct, sensitivity
 
 
@@ -55,6 +58,26 @@ def test_one_scaling_gives_no_number(k, n):
     (found,) = fit(pd.DataFrame({"scaling": [0.5], "n_correct": k, "n_trials": n}))
     assert found.critical_scaling is None
     assert found.reason
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from([1e-4, 0.2, 0.5, 0.51, 300]),
+            st.sampled_from([1, 3, 50, 10**8]),
+            st.sampled_from([0, 0.5, 0.8, 1]),
+        ),
+        min_size=1,
+        max_size=8,
+    ),
+    st.sampled_from(["abx", "oddity", "2afc"]),
+)
+def test_any_counts_give_valid_json_and_a_number_or_a_reason(rows, task):
+    table = pd.DataFrame(rows, columns=["scaling", "n_trials", "share"])
+    (found,) = fit(table.assign(n_correct=(table["n_trials"] * table["share"]).round()), task=task)
+    json.dumps(records([found]), allow_nan=False)
+    low, high = found.critical_scaling_interval
+    assert None in (low, high) if found.reason else low <= found.critical_scaling <= high
 
 
 def test_a_staircase_with_a_new_scaling_on_every_trial(rng):

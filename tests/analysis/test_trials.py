@@ -89,6 +89,8 @@ def test_trials_counts_and_spreadsheet_files_agree(tmp_path, rng):
         ("scaling,n_correct,n_trials\n.5,11,10", {}, "row 2.*more than"),
         ("scaling,n_correct,n_trials\n.5,0.8,10", {}, "is no count"),
         ("scaling,n_correct,n_trials\n.5,0,0", {}, "no completed trials"),
+        ("scaling,n_correct,n_trials\n1,5,9\n2,6,9\n3,9,9\n6,20,27", {}, "row 5.*total"),
+        ("scaling,correct,model\n.5,1,energy\n.5,1,Energy", {}, "row 3.*nearly 'energy'"),
         ("scaling,correct\n.5,1", {"by": "eye"}, "no column named 'eye'"),
         ("scaling,correct\n.5,1", {"task": "xab"}, "no task 'xab'"),
         ("scaling,correct\n.5,1", {"link": "oddity"}, "different chance levels"),
