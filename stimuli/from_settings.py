@@ -1,9 +1,15 @@
-"""From a protocol's settings to a model and its tolerance."""
+"""From a protocol's settings, or a command's options, to a model and its tolerance."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
+from metamerlab.errors import InputError
 from metamerlab.formats.protocol_stimuli import ModelSettings
+from metamerlab.formats.schema import validate
 from metamerlab.geometry import Geometry
+from metamerlab.stimuli.catalog import POOLING, code_folder, load_model
 from metamerlab.stimuli.models import EnergyModel, LuminanceModel, PoolingModel, TextureModel
 from metamerlab.stimuli.synthesis import Tolerance
 from metamerlab.stimuli.windows import FoveatedWindows, UniformWindows, Windows
@@ -20,10 +26,21 @@ def make_windows(
 
 
 def make_model(
-    settings: ModelSettings, geometry: Geometry, scaling: float, fovea_deg: float, color: bool
+    settings: ModelSettings,
+    geometry: Geometry,
+    scaling: float,
+    fovea_deg: float,
+    color: bool,
+    trusted: Path | None = None,
 ) -> PoolingModel:
-    """The model that `settings` describe, at one scaling."""
+    """The model that `settings` describe, at one scaling.
+
+    An own model is refused unless the user has allowed the code in the folder `trusted`.
+    """
     windows = make_windows(settings, geometry, scaling, fovea_deg)
+    if name := settings.source:
+        folder = code_folder(name, trusted)
+        return load_model(name, geometry.shape, color=color, windows=windows, folder=folder)
     scales, border = settings.scales, settings.border
     if settings.model == "luminance":
         return LuminanceModel(windows, color=color)
@@ -45,3 +62,68 @@ def make_tolerance(settings: ModelSettings) -> Tolerance:
         settings.max_group_error if texture else math.inf,
         settings.max_evaluations,
     )
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """Any model, as ``synth`` and ``probe`` name it.
+
+    Parameters
+    ----------
+    name
+        ``luminance``, ``energy``, ``texture``, or whatever `catalog.load_model` takes.
+    scaling
+        Of the windows, for a model that pools.
+    layers
+        Of a network.
+    options
+        Further keys of `ModelSettings`. Only the tolerances apply to a model that does not pool.
+    trusted
+        The folder in which a user's code is looked for. None refuses such code.
+    """
+
+    name: str
+    scaling: float | None = None
+    layers: tuple[str, ...] = ()
+    options: Mapping[str, object] = field(default_factory=dict)
+    trusted: Path | None = Path()
+
+    def __post_init__(self) -> None:
+        if self.scaling is None:
+            if self.name in POOLING:
+                raise InputError(f"The {self.name} model pools under windows. Give --scaling.")
+            for key in self.options.keys() - {"start", "max_band_error", "max_evaluations"}:
+                raise InputError(
+                    f"The option '{key}' is for models with a --scaling. Leave it out."
+                )
+        elif not 0 < self.scaling <= 3:
+            raise InputError(f"--scaling must be above 0 and at most 3, not {self.scaling:g}.")
+        elif self.layers:
+            raise InputError("A model with a --scaling has no layers. Leave out one of the two.")
+        self.settings  # noqa: B018
+
+    @property
+    def settings(self) -> ModelSettings:
+        """As a protocol would give them."""
+        kind = (
+            {"model": self.name} if self.name in POOLING else {"model": "own", "source": self.name}
+        )
+        given = {**self.options, **kind, "scalings": [self.scaling or 1]}
+        return validate(ModelSettings, given, f"Model {self.name}")
+
+    @property
+    def label(self) -> str:
+        """What sets and figures call it."""
+        scaling = [f"at {self.scaling:g}"] if self.scaling else []
+        return " ".join([Path(self.name).name, *self.layers, *scaling])
+
+    def of_layers(self, *layers: str) -> "ModelChoice":
+        """The same network, with other layers."""
+        return replace(self, layers=layers)
+
+    def make(self, geometry: Geometry, color: bool, fovea_deg: float = 0.5) -> PoolingModel:
+        """The model, for images of this geometry."""
+        if self.scaling is not None:
+            return make_model(self.settings, geometry, self.scaling, fovea_deg, color, self.trusted)
+        folder = code_folder(self.name, self.trusted)
+        return load_model(self.name, geometry.shape, color=color, layers=self.layers, folder=folder)

@@ -9,9 +9,9 @@ import torch
 
 from metamerlab.errors import InputError
 from metamerlab.formats.photographs import locate
-from metamerlab.formats.protocol_stimuli import Encoding, ModelSettings
+from metamerlab.formats.protocol_stimuli import Encoding
 from metamerlab.geometry import Geometry, Projection
-from metamerlab.stimuli.from_settings import make_model, make_tolerance
+from metamerlab.stimuli.from_settings import ModelChoice, make_tolerance
 from metamerlab.stimuli.image_files import (
     check_output,
     read_image,
@@ -36,8 +36,8 @@ def _read(path: Path, encoding: Encoding, color: bool | None) -> Image:
 def synthesize_file(
     source: Path | str,
     out: Path | str,
-    settings: ModelSettings,
-    pixels_per_degree: float,
+    choice: ModelChoice,
+    pixels_per_degree: float | None = None,
     *,
     seed: int = 0,
     color: bool | None = None,
@@ -48,12 +48,16 @@ def synthesize_file(
     device: str | None = None,
     progress: Progress | None = None,
 ) -> Metamer:
-    """Write a metamer of an image file, at the first of the scalings in `settings`.
+    """Write a metamer of an image file. Only a model that pools needs `pixels_per_degree`.
 
     The errors returned are those of the file as written. For a PNG they are measured with the
     target and the metamer both rounded to 8 bits.
     """
-    source, out = locate(str(source), Path()), Path(out)
+    source, out, settings = locate(str(source), Path()), Path(out), choice.settings
+    if pixels_per_degree is None:
+        if choice.scaling:
+            raise InputError("Windows are laid out in degrees. Give the pixels per degree, --ppd.")
+        pixels_per_degree = 1.0
     start_path = None if settings.start == "noise" else locate(settings.start, Path())
     check_output(out, source, start_path)
     target = _read(source, encoding, color)
@@ -62,7 +66,7 @@ def synthesize_file(
     geometry = Geometry(
         target.shape[0], target.shape[1], pixels_per_degree, fixation_px, projection
     )
-    model = make_model(settings, geometry, settings.scalings[0], fovea_deg, target.ndim == 3)
+    model = choice.make(geometry, target.ndim == 3, fovea_deg)
     result = synthesize(
         target,
         model,

@@ -10,6 +10,7 @@ import typer
 from metamerlab.cli.common import DeviceOption, JsonOption, print_json
 
 if TYPE_CHECKING:
+    from metamerlab.stimuli.from_settings import ModelChoice
     from metamerlab.stimuli.synthesis import Metamer
 
 ImageArgument = Annotated[
@@ -28,19 +29,48 @@ ColorOption = Annotated[
 EncodingOption = Annotated[
     Literal["auto", "srgb", "linear"], typer.Option(help="What the file's numbers mean.")
 ]
+ModelOption = Annotated[
+    str,
+    typer.Option(
+        help="luminance, energy, texture; ln, lg, lgg, on-off; resnet; or your own FILE.py:NAME."
+    ),
+]
+ScalingOption = Annotated[
+    float | None, typer.Option(help="A window's width over its eccentricity, if the model pools.")
+]
+LayersOption = Annotated[
+    list[str] | None, typer.Option("--layer", help="A network's layer to use. Repeat for several.")
+]
+PoolingScalesOption = Annotated[int | None, typer.Option(help="Of the pyramid. Default: 4.")]
+WindowOption = Annotated[
+    Literal["gaussian", "cosine"] | None,
+    typer.Option(help="Default: cosine for texture, else gaussian."),
+]
+BandErrorOption = Annotated[
+    float | None, typer.Option(help="Default: 0.05 for texture, else 0.01.")
+]
+EvaluationsOption = Annotated[int | None, typer.Option(help="Default: 3000.")]
+
+
+def choose(
+    name: str, scaling: float | None, layers: list[str] | None, **options: object
+) -> "ModelChoice":
+    """The model that the options name. Those that are None keep their defaults."""
+    from metamerlab.stimuli.from_settings import ModelChoice
+
+    given = {key: value for key, value in options.items() if value is not None}
+    return ModelChoice(name, scaling, tuple(layers or ()), given)
 
 
 def command(
     image: ImageArgument,
-    model: Annotated[Literal["luminance", "energy", "texture"], typer.Option()],
-    scaling: Annotated[float, typer.Option(help="A window's width over its eccentricity.")],
-    ppd: Annotated[float, typer.Option(help="Pixels per degree.")],
+    model: ModelOption,
     out: OutOption,
-    scales: ScalesOption = 4,
-    window: Annotated[
-        Literal["gaussian", "cosine"] | None,
-        typer.Option(help="Default: cosine for texture, else gaussian."),
-    ] = None,
+    scaling: ScalingOption = None,
+    ppd: Annotated[float | None, typer.Option(help="Pixels per degree, with --scaling.")] = None,
+    layers: LayersOption = None,
+    scales: PoolingScalesOption = None,
+    window: WindowOption = None,
     seed: SeedOption = 0,
     start: StartOption = None,
     color: ColorOption = None,
@@ -59,10 +89,8 @@ def command(
     border: Annotated[Literal["wrap", "mirror"], typer.Option(help="Beyond the edges.")] = "wrap",
     highpass: Annotated[bool, typer.Option(help="Pool the high-pass residual (energy).")] = True,
     groups_off: GroupsOption = None,
-    max_band_error: Annotated[
-        float | None, typer.Option(help="Default: 0.05 for texture, else 0.01.")
-    ] = None,
-    max_evaluations: Annotated[int | None, typer.Option(help="Default: 3000.")] = None,
+    max_band_error: BandErrorOption = None,
+    max_evaluations: EvaluationsOption = None,
     device: DeviceOption = None,
     json: JsonOption = False,
 ) -> None:
@@ -70,34 +98,27 @@ def command(
 
     Example: metamerlab synth skimage:camera --model energy --scaling 0.5 --ppd 20 --out m.png
     """
-    from metamerlab.errors import InputError
-    from metamerlab.formats.protocol_stimuli import ModelSettings
-    from metamerlab.formats.schema import validate
-
-    if not 0 < scaling <= 3:
-        raise InputError(f"--scaling must be above 0 and at most 3, not {scaling:g}.")
-    given = {
-        "model": model,
-        "scalings": [scaling],
-        "window": window,
-        "eccentricity_deg": eccentricity,
-        "scales": scales,
-        "highpass": highpass,
-        "border": border,
-        "groups_off": groups_off,
-        "start": start and str(start.absolute()),
-        "max_band_error": max_band_error,
-        "max_evaluations": max_evaluations,
-    }
-    chosen = {key: value for key, value in given.items() if value is not None}
-    settings = validate(ModelSettings, chosen, "synth")
+    choice = choose(
+        model,
+        scaling,
+        layers,
+        window=window,
+        eccentricity_deg=eccentricity,
+        scales=scales,
+        highpass=None if highpass else False,
+        border=None if border == "wrap" else border,
+        groups_off=groups_off,
+        start=start and str(start.absolute()),
+        max_band_error=max_band_error,
+        max_evaluations=max_evaluations,
+    )
     from metamerlab.stimuli.single import synthesize_file
 
     with solver_status() as progress:
         result = synthesize_file(
             image,
             out,
-            settings,
+            choice,
             ppd,
             seed=seed,
             color=color,
@@ -125,10 +146,11 @@ def print_verdict(result: "Metamer", out: Path, json: bool) -> None:
     if json:
         print_json(result.summary() | {"out": out})
     else:
+        log_error = f"log error {result.log_error:.1%}, " if result.log_error else ""
         typer.echo(
             f"{out}: {'converged' if result.converged else 'NOT converged'} after "
             f"{result.evaluations} evaluations in {result.seconds:.1f} s. Band error "
-            f"{result.band_error:.2%}, log error {result.log_error:.1%}, "
+            f"{result.band_error:.2%}, {log_error}"
             f"{result.statistics_per_pixel:.2g} statistics per pixel."
         )
     if not result.converged:
@@ -138,5 +160,7 @@ def print_verdict(result: "Metamer", out: Path, json: bool) -> None:
         typer.echo(f"Warning: {out} is not a metamer. {cure} --max-evaluations.", err=True)
     if result.near_copy:
         typer.echo(
-            f"Warning: {out} is a near-copy of its target. Use a larger image or scaling.", err=True
+            f"Warning: {out} is a near-copy of its target. Use a larger image or scaling, or a "
+            "model that discards more.",
+            err=True,
         )

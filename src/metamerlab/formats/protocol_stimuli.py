@@ -9,7 +9,7 @@ from pydantic import Field, JsonValue, model_validator
 from metamerlab.formats.schema import Record
 from metamerlab.geometry import Geometry, Projection, WindowShape, extent_px, offset_px
 
-ModelKind = Literal["luminance", "energy", "texture"]
+ModelKind = Literal["luminance", "energy", "texture", "own"]
 Encoding = Literal["auto", "srgb", "linear"]
 Framing = Literal["fit", "crop", "enlarge"]
 TextureGroup = Literal[
@@ -29,6 +29,8 @@ class ModelSettings(Record):
     scalings: tuple[Scaling, ...] = Field(min_length=1, max_length=200)
     name: str = Field(min_length=1, max_length=60)
     """What logs and fits call it. The same as `model` unless given."""
+    source: str | None = Field(default=None, min_length=3, max_length=500)
+    """For an own model, ``FILE.py:FUNCTION``. It is imported only under ``--allow-code``."""
     window: WindowShape
     """Cosine for texture and Gaussian otherwise, unless given."""
     eccentricity_deg: Positive | None = None
@@ -60,6 +62,10 @@ class ModelSettings(Record):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if (self.model == "own") != bool(self.source):
+            raise ValueError('model = "own" and source = "FILE.py:FUNCTION" go together')
+        if self.source and (self.scales, self.border) != (4, "wrap"):
+            raise ValueError("an own model sets its scales and border in its code. Remove them")
         if self.groups_off and self.model != "texture":
             raise ValueError("groups_off applies only to the texture model. Remove it")
         if not self.highpass and self.model != "energy":
@@ -144,6 +150,7 @@ class StimulusSettings(Record):
             keys = {"model", "window", "eccentricity_deg", "scales", "highpass", "border", "start"}
             settings |= model.model_dump(include=keys)
             settings["groups_off"] = sorted(model.groups_off)
+            settings |= {"source": model.source} if model.source else {}
         return short_digest(settings)
 
     def maker_recipe(self) -> str:
