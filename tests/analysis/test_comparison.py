@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from support.behavior import counts_table, observers
 
 from metamerlab.analysis.comparison import SCALING_SHIFT, compare, solve_pair
 from metamerlab.analysis.fitting import fit
+from metamerlab.analysis.hierarchical import fit_hierarchical
 from metamerlab.errors import InputError
 
 
@@ -54,6 +56,7 @@ def test_the_command_answers_the_2011_question(cli, tmp_path):
     assert guessing["critical_scaling"]["ratio"] is None
 
 
-def test_one_condition_is_no_comparison():
+@pytest.mark.parametrize("analyze", [compare, partial(fit_hierarchical, compare="condition")])
+def test_one_condition_is_no_comparison(analyze):
     with pytest.raises(InputError, match="no group has two values"):
-        compare(counts_table(np.random.default_rng(0), condition="only"))
+        analyze(counts_table(np.random.default_rng(0), condition="only"))
