@@ -56,10 +56,10 @@ class Adaptive:
     def choose(self, trial: Trial) -> Trial:
         """The trial at its most informative scaling. Practice is left as it is."""
         posterior = self._posteriors[trial.condition.name, trial.model, trial.comparison]
-        return replace(trial, scaling=posterior.best_scaling()) if trial.block else trial
+        return replace(trial, level=posterior.best_scaling()) if trial.block else trial
 
     def learn(self, attempt: Attempt) -> None:
         """Take in an attempt from this session or an earlier one."""
-        if attempt.correct is not None and not attempt.practice:
+        if attempt.scaling and attempt.correct is not None and not attempt.practice:
             posterior = self._posteriors[attempt.condition, attempt.model, attempt.comparison]
             posterior.update(attempt.scaling, attempt.correct)

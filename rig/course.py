@@ -19,6 +19,7 @@ from metamerlab.rig.devices import Report
 from metamerlab.rig.experiment import Experiment
 from metamerlab.rig.logbook import Logbook, check_continues, is_finished
 from metamerlab.rig.schedule import Schedule, Trial, session_trials
+from metamerlab.rig.staircase import Staircases
 from metamerlab.rig.tasks import task_form
 
 
@@ -49,6 +50,7 @@ def new_header(
         profile=experiment.profile,
         stimulus_set=stimulus_set.as_posix(),
         stimulus_hash=digest(experiment.selection.stimuli),
+        level=experiment.selection.listed.level if experiment.selection.listed else None,
         true_size_deg=experiment.layout.size_deg,
         fixation_px=experiment.layout.fixation_px,
         refresh_hz=experiment.profile.screen.refresh_hz,
@@ -63,10 +65,14 @@ class Course:
         protocol, self.experiment, self.header = experiment.protocol, experiment, header
         self.path = book.path(header.session)
         self.outcomes: Counter[str] = Counter()
-        self._adaptive = Adaptive(protocol) if protocol.blocks.schedule == "adaptive" else None
-        images = list(experiment.selection.originals)
+        outline = experiment.selection.outline
+        self._adaptive: Adaptive | Staircases | None = None
+        if protocol.blocks.schedule == "adaptive":
+            self._adaptive = Adaptive(protocol)
+        elif protocol.blocks.schedule == "staircase":
+            self._adaptive = Staircases(protocol, outline)
         self.schedule = Schedule(
-            session_trials(protocol, images, header.seed, header.session),
+            session_trials(protocol, outline, header.seed, header.session),
             protocol.blocks.max_attempts,
             header.seed + header.session,
         )
@@ -88,6 +94,7 @@ class Course:
         """The fields of an `Attempt` that are known before it is shown."""
         pair = trial.pair(self.experiment.selection)
         order = task_form(self.experiment.protocol).orders[trial.answer]
+        paired = self.experiment.protocol.stimuli.paired
         return {
             "trial": trial.number,
             "attempt": self.schedule.attempts[trial.number] + 1,
@@ -99,7 +106,8 @@ class Course:
             "model": trial.model,
             "comparison": trial.comparison,
             "image": trial.image,
-            "scaling": trial.scaling,
+            "scaling": None if paired else trial.level,
+            "level": trial.level if paired else None,
             "stimuli": tuple(pair[k].id for k in order),
             "answer": trial.answer,
         }
@@ -120,9 +128,8 @@ class Course:
         if session.header.fixation_px != self.header.fixation_px:
             raise InputError(f"{self.path}: begun at another screen resolution. Restore it.")
         for attempt in session.attempts:
-            due = self.schedule and self.describe(
-                replace(self.schedule.next(), scaling=attempt.scaling)
-            )
+            level = attempt.level or attempt.scaling or 0
+            due = self.schedule and self.describe(replace(self.schedule.next(), level=level))
             if not due or any(getattr(attempt, key) != value for key, value in due.items()):
                 raise InputError(
                     f"{self.path}: trial {attempt.trial} is not the one that the schedule gives, "
@@ -142,7 +149,7 @@ def due(experiment: Experiment, book: Logbook, header: Header) -> Course | None:
     if number is None:
         return None
     course = Course(experiment, book, header.model_copy(update={"session": number}))
-    for attempt in (attempt for done in finished for attempt in sessions[done].attempts):
+    for attempt in (attempt for done in sorted(finished) for attempt in sessions[done].attempts):
         course.learn(attempt)
     if number in sessions:
         course.resume(sessions[number])

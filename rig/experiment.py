@@ -8,7 +8,8 @@ from pathlib import Path
 from metamerlab.errors import InputError
 from metamerlab.formats.aperture import clear_annulus_deg
 from metamerlab.formats.cue import Sectors
-from metamerlab.formats.design import trial_count
+from metamerlab.formats.design import curves, trial_count
+from metamerlab.formats.pairs import Outline
 from metamerlab.formats.profile import RigProfile, read_profile
 from metamerlab.formats.protocol import Protocol, profile_path, read_protocol, set_path
 from metamerlab.formats.selection import Selection, select
@@ -29,12 +30,17 @@ class Experiment:
     layout: Layout
 
 
-def check_design(protocol: Protocol, layout: Layout, photographs: int) -> int:
+def check_design(protocol: Protocol, layout: Layout, images: Outline | int) -> int:
     """Refuse what the rig could not show. Returns the number of trials."""
     form, geometry = task_form(protocol), layout.geometry
     clear_annulus_deg(protocol.task, geometry)
     if is_cued(protocol):
         Sectors(protocol, geometry)
+    if form.directed and any(curve.comparison == "synth_vs_synth" for curve in curves(protocol)):
+        raise InputError(
+            "task.kind: 2afc asks which image is synthetic, and in synth_vs_synth both are. Set "
+            'task.comparisons = ["original_vs_synth"], or use abx or oddity.'
+        )
     if form.split:
         edges_deg = geometry.polar(geometry.fixation[0], [0, geometry.width_px - 1])[0]
         inside = 0 < geometry.fixation[1] < geometry.width_px - 1
@@ -43,7 +49,7 @@ def check_design(protocol: Protocol, layout: Layout, photographs: int) -> int:
                 "task.divider_deg: no image is left on one side of the bar. Make it narrower, or "
                 "move stimuli.fixation_deg toward the center."
             )
-    return trial_count(protocol, photographs)
+    return trial_count(protocol, images)
 
 
 @contextmanager
@@ -57,7 +63,7 @@ def open_experiment(
         layout = lay_out(protocol.stimuli, profile.screen, stored)
         selection = select(protocol.stimuli, stored)
         try:
-            check_design(protocol, layout, len(selection.originals))
+            check_design(protocol, layout, selection.outline)
         except InputError as error:
             raise InputError(f"{protocol_file}: {error}") from None
         yield Experiment(protocol, profile, stored, selection, layout)

@@ -108,7 +108,8 @@ def check_continues(session: Session, now: Header) -> None:
 
 
 def _models(header: Header) -> object:
-    return [(model.name, set(model.scalings)) for model in header.protocol.stimuli.models]
+    stimuli = header.protocol.stimuli
+    return header.level, stimuli.series, [(m.name, set(m.scalings)) for m in stimuli.models]
 
 
 def _source(header: Header) -> object:

@@ -1,7 +1,7 @@
 """Simulated observers, who press keys through the same interface as a real one."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
 import numpy as np
@@ -44,15 +44,62 @@ class Parametric:
     def answerer(self, experiment: Experiment, _: Display, rng: np.random.Generator) -> Answer:
         """How this observer answers in that experiment."""
         protocol = experiment.protocol
+        if protocol.stimuli.paired:
+            raise InputError("These stimuli have no scalings. Give --threshold and --slope.")
         link = protocol.analysis.link or DEFAULT_LINK[protocol.task.kind]
-        count = len(task_form(protocol).alternatives)
 
-        def answer(trial: Trial, _: Sequence[Scene]) -> int:
-            d_prime = sensitivity(trial.scaling, self.critical_scaling, self.gain)
-            right = rng.random() < proportion_correct(d_prime, link, self.lapse)
-            return trial.answer if right else (trial.answer + int(rng.integers(1, count))) % count
+        def correct(trial: Trial) -> float:
+            d_prime = sensitivity(trial.level, self.critical_scaling, self.gain)
+            return float(proportion_correct(d_prime, link, self.lapse))
 
-        return answer
+        return _by_chance(correct, len(task_form(protocol).alternatives), rng)
+
+
+@dataclass(frozen=True)
+class Weibull:
+    """Is right as often as a Weibull function of the level says, whatever the pixels are."""
+
+    threshold: float | Mapping[str, float]
+    """The level midway from chance to always right: one for all series, or one for each."""
+    slope: float
+    """The exponent β."""
+    lapse: float = 0.0
+
+    def __post_init__(self) -> None:
+        given = self.threshold.values() if isinstance(self.threshold, Mapping) else [self.threshold]
+        if not all(0 < value < math.inf for value in (*given, self.slope)):
+            raise InputError("The threshold and the slope must be above 0.")
+        if not 0 <= self.lapse < 0.5:
+            raise InputError(f"The lapse rate must be from 0 to below 0.5, not {self.lapse}.")
+
+    @property
+    def description(self) -> Report:
+        """For the log's header."""
+        return asdict(self)
+
+    def answerer(self, experiment: Experiment, _: Display, rng: np.random.Generator) -> Answer:
+        """How this observer answers in that experiment."""
+        names, given = [series.name for series in experiment.selection.outline], self.threshold
+        thresholds = given if isinstance(given, Mapping) else dict.fromkeys(names, given)
+        if set(thresholds) != set(names):
+            raise InputError(f"Give one threshold, or one for each of: {', '.join(names)}.")
+        count = len(task_form(experiment.protocol).alternatives)
+        at_threshold = -math.log1p(-0.5 / (1 - self.lapse))
+
+        def correct(trial: Trial) -> float:
+            exponent = self.slope * math.log(trial.level / thresholds[trial.model])
+            seen = -math.expm1(-at_threshold * math.exp(min(exponent, 50))) * (1 - self.lapse)
+            return seen + (1 - seen) / count
+
+        return _by_chance(correct, count, rng)
+
+
+def _by_chance(correct: Callable[[Trial], float], count: int, rng: np.random.Generator) -> Answer:
+    def answer(trial: Trial, _: Sequence[Scene]) -> int:
+        right = rng.random() < correct(trial)
+        return trial.answer if right else (trial.answer + int(rng.integers(1, count))) % count
+
+    return answer
 
 
 @dataclass(frozen=True)
@@ -79,12 +126,14 @@ class Perceiving:
                 frames = [first, first.copy(), first.copy()]
                 for frame, half in zip(frames[1:], split_columns(experiment), strict=True):
                     frame[:, half] = second[:, half]
+            if form.directed:
+                frames.append(next(seen[scene] for scene in seen if "image0" in scene.sprites))
             return form.decide(self.perceive(frames, rng))
 
         return answer
 
 
-Observer = Parametric | Perceiving
+Observer = Parametric | Weibull | Perceiving
 
 
 class SimulatedResponder:

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 from metamerlab.formats.design import curves
+from metamerlab.formats.pairs import PairList, outline_of
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.protocol_session import gaps_ms
@@ -43,6 +44,7 @@ def session_seconds(protocol: Protocol, trials: int) -> float:
     """A rough length for a session of this many trials, with practice and breaks."""
     timing, gaps = protocol.timing, gaps_ms(protocol.task, protocol.timing)
     shown = [curve.condition.stimulus_ms for curve in curves(protocol) for _ in curve.scalings]
+    shown = shown or [condition.stimulus_ms for condition in protocol.conditions]
     trial_ms = (
         protocol.fixation.hold_ms
         + (protocol.cue.duration_ms + protocol.cue.gap_ms) * is_cued(protocol)
@@ -58,10 +60,14 @@ def session_seconds(protocol: Protocol, trials: int) -> float:
 
 
 def overview(
-    protocol: Protocol, profile: RigProfile, photographs: int, stored: StimulusSet | None = None
+    protocol: Protocol,
+    profile: RigProfile,
+    planned: PairList | int,
+    stored: StimulusSet | None = None,
 ) -> Overview:
     """Count images, trials and frames, and find what would stop `run`.
 
+    `planned` is the pairs to show, or for metamers the number of photographs.
     It is an error if the design cannot be shown, or if `stored` is for another geometry or lacks
     stimuli.
     """
@@ -73,10 +79,14 @@ def overview(
         selection = select(settings, stored)
         faults += preflight.unconverged(selection)
         warnings += preflight.near_copies(selection)
-    trials = check_design(protocol, layout, photographs)
+    if isinstance(planned, int):
+        images = planned * (1 + settings.seeds * sum(len(m.scalings) for m in settings.models))
+        trials = check_design(protocol, layout, planned)
+    else:
+        images, trials = len(planned.ids), check_design(protocol, layout, outline_of(planned.pairs))
     per_session = math.ceil(trials / protocol.blocks.sessions)
     return Overview(
-        images=photographs * (1 + settings.seeds * sum(len(m.scalings) for m in settings.models)),
+        images=images,
         image_px=(layout.geometry.width_px, layout.geometry.height_px),
         size_deg=layout.size_deg,
         trials=trials,

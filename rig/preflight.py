@@ -42,6 +42,12 @@ def unconverged(selection: Selection) -> list[str]:
     """Metamers that miss the protocol's tolerances."""
     if not selection.unconverged:
         return []
+    if selection.listed:
+        return [
+            f"Unconverged syntheses are in use: {len(selection.unconverged)}, such as "
+            f"{selection.unconverged[0].id}. Build with another seed in stimuli.options, with "
+            "larger images, or without that photograph."
+        ]
     return [
         f"Unconverged metamers would bias the critical scaling: {len(selection.unconverged)}, such "
         f"as {selection.unconverged[0].id}. Raise the model's max_evaluations and run `metamerlab "
@@ -51,7 +57,8 @@ def unconverged(selection: Selection) -> list[str]:
 
 def near_copies(selection: Selection) -> list[str]:
     """Metamers that nearly reproduce their photograph."""
-    scalings = [s.scaling or 0 for s in selection.stimuli if s.quality and s.quality.near_copy]
+    copies = [s for s in selection.stimuli if s.quality and s.quality.near_copy]
+    scalings = [s.scaling for s in copies if s.scaling]
     if not scalings:
         return []
     return [
@@ -89,7 +96,7 @@ def profile_faults(protocol: Protocol, profile: RigProfile, layout: Layout) -> l
     if any(table is None or table.simulated for table in tables):
         state = "is uncalibrated" if profile.luminance is None else "has a simulated calibration"
         faults.append(
-            f"The display {state}, and metamers hold only in linear luminance. Run `metamerlab "
+            f"The display {state}, and stimuli hold only in linear luminance. Run `metamerlab "
             "calibrate measure` and `calibrate fit`."
         )
     if protocol.fixation.tracked and profile.tracker.kind != "eyelink":

@@ -11,7 +11,7 @@ from pathlib import Path
 from metamerlab.errors import InputError
 from metamerlab.formats.profile import ScreenSettings, read_profile
 from metamerlab.formats.protocol import profile_path
-from metamerlab.rig.observers import Parametric
+from metamerlab.rig.observers import Weibull
 from metamerlab.rig.run import run
 
 
@@ -55,7 +55,7 @@ if __name__ == "__main__":
             out=folder,
             pilot=True,
             tracker="simulated",
-            simulated_observer=Parametric(critical_scaling=0.5, gain=4),
+            simulated_observer=Weibull(threshold=0.5, slope=3),
             max_trials=int(count),
         )
     except InputError as error:

@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from metamerlab.formats.design import curves
+from metamerlab.formats.pairs import Outline
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.protocol_session import Comparison, Condition
 from metamerlab.formats.selection import Family, Selection
@@ -31,7 +32,8 @@ class Trial:
     model: str
     comparison: Comparison
     image: str
-    scaling: float
+    level: float
+    """For metamers, the scaling."""
     answer: int
     swap: bool
     """Whether the pair is reversed, which decides the original's role."""
@@ -43,20 +45,20 @@ class Trial:
 
     def pair(self, selection: Selection) -> tuple[Stimulus, Stimulus]:
         """The task's images 0 and 1."""
-        seeds = selection.metamers[Family(self.image, self.model, self.scaling)]
-        if self.comparison == "synth_vs_synth":
-            pairs = list(combinations(seeds, 2))
+        family = Family(self.image, self.model, self.level)
+        if self.comparison == "test_vs_reference":
+            pairs = selection.pairs[family]
+        elif self.comparison == "synth_vs_synth":
+            pairs = list(combinations(selection.metamers[family], 2))
         else:
-            pairs = [(selection.originals[self.image], metamer) for metamer in seeds]
+            pairs = [(selection.originals[self.image], made) for made in selection.metamers[family]]
         first, second = pairs[self.draw % len(pairs)]
         return (second, first) if self.swap else (first, second)
 
 
-def session_trials(
-    protocol: Protocol, images: Sequence[str], seed: int, session: int
-) -> list[Trial]:
+def session_trials(protocol: Protocol, outline: Outline, seed: int, session: int) -> list[Trial]:
     """One session's trials in order, practice first. All of an observer's sessions share `seed`."""
-    share = _deal(protocol, tuple(sorted(images)), seed)[session - 1]
+    share = _deal(protocol, outline, seed)[session - 1]
     rng = np.random.default_rng([seed, session])
     groups = [share]
     if protocol.blocks.conditions == "blocked":
@@ -67,17 +69,18 @@ def session_trials(
     cut = [_cut(_shuffled(group, rng), protocol.blocks.trials_per_block) for group in groups]
     # Every other round of conditions runs backward, so that fatigue falls on all alike.
     rounds = [blocks[:: -1 if k % 2 else 1] for k, blocks in enumerate(zip_longest(*cut))]
-    blocks = [_practice(protocol, images, rng), *(b for row in rounds for b in row if b)]
+    blocks = [_practice(protocol, outline, rng), *(b for row in rounds for b in row if b)]
     ordered = [(number, trial) for number, block in enumerate(blocks) for trial in block]
     return [replace(t, number=k, block=block) for k, (block, t) in enumerate(ordered, 1)]
 
 
 @lru_cache(maxsize=1)
-def _deal(protocol: Protocol, images: tuple[str, ...], seed: int) -> list[list[Trial]]:
+def _deal(protocol: Protocol, outline: Outline, seed: int) -> list[list[Trial]]:
     """Deal every cell's trials round the sessions, each with the answer and order least used."""
     rng = np.random.default_rng([seed, 0])
     sessions: list[list[Trial]] = [[] for _ in range(protocol.blocks.sessions)]
-    answers = range(len(task_form(protocol).alternatives))
+    form = task_form(protocol)
+    answers, swaps = range(len(form.alternatives)), (False,) if form.directed else (False, True)
     used: Counter[tuple[object, ...]] = Counter()
 
     def least_used(options: Sequence[T], *tallies: tuple[object, ...]) -> T:
@@ -86,30 +89,34 @@ def _deal(protocol: Protocol, images: tuple[str, ...], seed: int) -> list[list[T
         return choice
 
     dealt = 0
-    for k, (condition, model, comparison, scalings) in enumerate(curves(protocol)):
-        for scaling, image in product(scalings, images):
-            cell, first = (k, scaling, image), int(rng.random() * 2**30)
+    for k, (condition, model, comparison, levels, images) in enumerate(curves(protocol, outline)):
+        for level, image in product(levels, images):
+            cell, first = (k, level, image), int(rng.random() * 2**30)
             for draw in _shuffled(range(first, first + protocol.blocks.repeats), rng):
                 day = dealt % len(sessions)
-                answer = least_used(answers, ("answer", *cell), ("day", day), ("level", k, scaling))
+                answer = least_used(answers, ("answer", *cell), ("day", day), ("level", k, level))
                 swap = least_used(
-                    (False, True), ("role", *cell, answer), ("swap", *cell), ("all", k, answer)
+                    swaps, ("role", *cell, answer), ("swap", *cell), ("all", k, answer)
                 )
                 sessions[day].append(
-                    Trial(condition, model, comparison, image, scaling, answer, swap, draw)
+                    Trial(condition, model, comparison, image, level, answer, swap, draw)
                 )
                 dealt += 1
     return sessions
 
 
-def _practice(protocol: Protocol, images: Sequence[str], rng: np.random.Generator) -> list[Trial]:
-    shown, pictures = _shuffled(curves(protocol), rng), _shuffled(sorted(images), rng)
-    count, alternatives = protocol.blocks.practice_trials, len(task_form(protocol).alternatives)
+def _practice(protocol: Protocol, outline: Outline, rng: np.random.Generator) -> list[Trial]:
+    shown = _shuffled(curves(protocol, outline), rng)
+    pictures = {
+        images: _shuffled(images, rng) for images in dict.fromkeys(s.images for s in outline)
+    }
+    count, form = protocol.blocks.practice_trials, task_form(protocol)
     trials = []
     for k, draw in enumerate(_shuffled(range(count), rng)):
-        condition, model, comparison, scalings = shown[k % len(shown)]
-        image, answer, swap = pictures[k % len(pictures)], draw % alternatives, rng.random() < 0.5
-        trials.append(Trial(condition, model, comparison, image, scalings[-1], answer, swap, draw))
+        condition, model, comparison, levels, images = shown[k % len(shown)]
+        image, answer = pictures[images][k % len(images)], draw % len(form.alternatives)
+        swap = rng.random() < 0.5 and not form.directed
+        trials.append(Trial(condition, model, comparison, image, levels[-1], answer, swap, draw))
     return trials
 
 

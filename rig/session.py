@@ -102,7 +102,8 @@ class SessionLoop:
         self._operator.progress(self._status())
         self._recordings.open()
         self._calibrate()
-        self._prompt(wording.instructions(self._protocol, self._profile.keys))
+        listed = self._course.experiment.selection.listed
+        self._prompt(wording.instructions(self._protocol, self._profile.keys, listed))
         while schedule and self._done_now != max_trials:
             trial = self._course.next()
             if trial.block != block:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from metamerlab.errors import InputError
+from metamerlab.formats.protocol_stimuli import short_digest
 from metamerlab.rig import preflight
 from metamerlab.rig.backends.simulated_eye import Eye, SimulatedTracker
 from metamerlab.rig.backends.virtual import VirtualDisplay
@@ -10,7 +11,7 @@ from metamerlab.rig.course import due, new_header
 from metamerlab.rig.devices import Devices, Tracker
 from metamerlab.rig.experiment import open_experiment
 from metamerlab.rig.logbook import Logbook, observer_id
-from metamerlab.rig.observers import Observer, Parametric, SimulatedResponder
+from metamerlab.rig.observers import Observer, Parametric, SimulatedResponder, Weibull
 from metamerlab.rig.session import SessionLoop
 from metamerlab.rig.status import Operator
 
@@ -32,7 +33,8 @@ def simulate(
     Parameters
     ----------
     observer
-        ``Parametric(critical_scaling, gain)``, or ``Perceiving(perceive)`` for a model.
+        ``Parametric(critical_scaling, gain)``, ``Weibull(threshold, slope)``, or
+        ``Perceiving(perceive)`` for a model.
     seed
         Fixes the schedule, the gaze and the answers.
     name
@@ -43,6 +45,8 @@ def simulate(
     operator = operator or Operator()
     if name is None and isinstance(observer, Parametric):
         name = f"sim-s{observer.critical_scaling:.4g}-g{observer.gain:.4g}-{seed}".replace("+", "")
+    if name is None and isinstance(observer, Weibull):
+        name = f"sim-weibull-{short_digest(observer.description)[:6]}-{seed}"
     with open_experiment(protocol, rig, stimuli) as experiment:
         settings, profile, selection = experiment.protocol, experiment.profile, experiment.selection
         refresh_hz = profile.screen.refresh_hz

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from metamerlab.errors import InputError
 from metamerlab.formats.profile_devices import KeySettings
 from metamerlab.formats.protocol import Protocol
 
@@ -22,6 +21,8 @@ class TaskForm(NamedTuple):
     """The answer of an observer who perceives these distances between the intervals."""
     split: bool = False
     """Whether image 1 replaces only one half of image 0: the half that is the answer."""
+    directed: bool = False
+    """Whether the question is about image 1 itself, so that a pair is never reversed."""
 
     def keys(self, settings: KeySettings) -> tuple[str, ...]:
         """The key for each alternative."""
@@ -50,14 +51,17 @@ TASKS = {
         decide=lambda distance: int(distance[0, 2] > distance[0, 1]),
         split=True,
     ),
+    "2afc": TaskForm(
+        orders=((1, 0), (0, 1)),
+        alternatives=("first", "second"),
+        instructions="Two images follow each other.",
+        # The observer compares both intervals with a memory of image 0, which comes third.
+        decide=lambda distance: int(distance[1, 2] > distance[0, 2]),
+        directed=True,
+    ),
 }
 
 
 def task_form(protocol: Protocol) -> TaskForm:
-    """The protocol's task. It is an error if the rig cannot show it."""
-    if protocol.task.kind not in TASKS:
-        raise InputError(
-            f"task.kind: {protocol.task.kind} data can be fitted, but the rig does not run that "
-            f"task. Use {', '.join(TASKS)}."
-        )
+    """The protocol's task."""
     return TASKS[protocol.task.kind]

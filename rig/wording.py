@@ -1,5 +1,6 @@
 """What the observer reads on the screen."""
 
+from metamerlab.formats.pairs import PairList
 from metamerlab.formats.profile_devices import KeySettings
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.session import Outcome
@@ -16,10 +17,12 @@ REASONS: dict[Outcome, str] = {
 }
 
 
-def instructions(protocol: Protocol, keys: KeySettings) -> str:
+def instructions(protocol: Protocol, keys: KeySettings, listed: PairList | None = None) -> str:
     """The task, and its keys."""
     form = task_form(protocol)
     own = [form.instructions, "Keep your eyes on the mark. Answer when it turns white."]
+    if form.directed:
+        own[0] += f" {listed.question if listed else 'Which one was made by a computer?'}"
     if is_cued(protocol):
         own.append("A line may point to where the images differ. Attend there without looking.")
     answers = zip(form.keys(keys), form.alternatives, strict=True)

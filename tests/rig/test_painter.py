@@ -22,7 +22,7 @@ def painted(experiment):
     """Each trial, once it is loaded, with the display and the cue's direction."""
     display = Recorder(experiment.profile.screen)
     painter = Painter(experiment, display)
-    for trial in session_trials(experiment.protocol, list(experiment.selection.originals), 0, 1):
+    for trial in session_trials(experiment.protocol, experiment.selection.outline, 0, 1):
         yield trial, display, painter.load(trial)
 
 

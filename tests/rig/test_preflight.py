@@ -146,7 +146,7 @@ def test_a_set_for_another_geometry_is_refused(tmp_path, stimuli, named):
         ({"stimuli": STIMULI | {"height_deg": 30}}, "Seat the observer at 44.7 cm"),
         ({"stimuli": STIMULI | {"fixation_deg": [30, 0]}}, "off the screen"),
         ({"stimuli": STIMULI | {"seeds": 1}}, "needs two metamers"),
-        ({"task": {"kind": "2afc"}}, "does not run that task"),
+        ({"task": {"kind": "2afc"}}, "both are"),
         ({"task": {"aperture": "circle", "aperture_hole_deg": 5}}, "leaves nothing"),
         ({"task": {"kind": "split-screen", "divider_deg": 13}}, "no image is left"),
         ({"cue": {"outer_deg": 6}, "conditions": [{"name": "a", "cue": "cued"}]}, "fully visible"),

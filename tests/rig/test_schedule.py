@@ -10,11 +10,13 @@ from support.rigs import QUICK, STIMULI, bench, write_experiment
 
 from metamerlab.formats.design import trial_count
 from metamerlab.formats.protocol import Protocol
+from metamerlab.formats.protocol_stimuli import StimulusSettings
+from metamerlab.formats.selection import metamer_outline
 from metamerlab.rig.adaptive import Posterior
 from metamerlab.rig.observers import Parametric
 from metamerlab.rig.schedule import Schedule, session_trials
 
-IMAGES = ["a", "b"]
+IMAGES = metamer_outline(StimulusSettings(**STIMULI), ["a", "b"])
 CONDITIONS = [{"name": str(ms), "stimulus_ms": ms} for ms in (200, 400, 600, 800)]
 
 
@@ -45,7 +47,7 @@ def test_every_design_is_complete_and_balanced(kind, repeats, sessions, order, s
         assert [t.number for t in trials] == list(range(1, len(trials) + 1))
         assert max(Counter(t.block for t in trials).values()) <= 7
         for t in trials:
-            cells.setdefault((t.condition, t.image, t.scaling), []).append((day, t))
+            cells.setdefault((t.condition, t.image, t.level), []).append((day, t))
     answers = 3 if kind == "oddity" else 2
     for cell in cells.values():
         assert len(cell) == repeats
@@ -57,7 +59,9 @@ def test_every_design_is_complete_and_balanced(kind, repeats, sessions, order, s
 
 def test_a_seed_fixes_the_order_for_good():
     trials = session_trials(protocol(), IMAGES, 1, 1)
-    assert trials == session_trials(protocol(), IMAGES[::-1], 1, 1)
+    assert trials == session_trials(
+        protocol(), metamer_outline(protocol().stimuli, ["b", "a"]), 1, 1
+    )
     assert trials != session_trials(protocol(), IMAGES, 2, 1)
     # Logs that labs hold resume only while this stays as it is.
     assert "".join(f"{t.image}{t.answer}" for t in trials[:10]) == "b0a0a1b1a0a1b1a1b0a0"
@@ -85,7 +89,7 @@ def test_blocked_conditions_are_counterbalanced_across_sessions():
 
 def test_practice_comes_first_and_is_easy():
     trials = session_trials(protocol(blocks={"practice_trials": 6}), IMAGES, 0, 1)
-    assert [(t.block, t.scaling) for t in trials[:6]] == [(0, 1.0)] * 6
+    assert [(t.block, t.level) for t in trials[:6]] == [(0, 1.0)] * 6
     assert trials[6].block == 1
 
 

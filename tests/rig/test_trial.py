@@ -9,6 +9,7 @@ from support.rigs import SCREEN, STIMULI
 
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import Protocol
+from metamerlab.formats.selection import metamer_outline
 from metamerlab.geometry import Geometry, offset_px
 from metamerlab.rig.devices import Key
 from metamerlab.rig.fixation import FixationWindow, as_array
@@ -30,7 +31,13 @@ def sample(time_s, x=X, y=Y, left=(NAN, NAN)):
 
 def make_plan(hz=60, profile=PROFILE, **sections):
     protocol = Protocol(name="test", stimuli=STIMULI, **sections)
-    return plan_trial(protocol, profile, session_trials(protocol, ["a"], 0, 1)[0], WINDOW, hz)
+    return plan_trial(
+        protocol,
+        profile,
+        session_trials(protocol, metamer_outline(protocol.stimuli, "a"), 0, 1)[0],
+        WINDOW,
+        hz,
+    )
 
 
 def play(plan, gaze=lambda frame, t: [sample(t)], presses=None, late=()):

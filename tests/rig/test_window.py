@@ -47,7 +47,7 @@ def test_a_session_with_real_keys_exact_pixels_and_a_fixation_break(tmp_path, x_
     with open_experiment(file) as experiment:
         protocol, virtual = experiment.protocol, Recorder(experiment.profile.screen)
         first = session_trials(
-            protocol, list(experiment.selection.originals), default_seed("Zoë", protocol), 1
+            protocol, experiment.selection.outline, default_seed("Zoë", protocol), 1
         )[0]
         Painter(experiment, virtual).load(first)
         virtual.capture(Scene("", ("image0", "image1")), WHOLE)  # While the set is open.

@@ -20,6 +20,11 @@ def command(
     out: Annotated[Path, typer.Option(help="The folder for the logs.")],
     critical_scaling: Annotated[Number, typer.Option(help="Of the parametric observer.")] = None,
     gain: Annotated[Number, typer.Option(help="Its d′ at large scalings.")] = None,
+    threshold: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[SERIES=]LEVEL", help="Of a Weibull observer, for other stimuli."),
+    ] = None,
+    slope: Annotated[Number, typer.Option(help="Its exponent, which `fit` calls beta.")] = None,
     lapse: Annotated[Number, typer.Option(help="The share of trials that it guesses.")] = None,
     observer: Annotated[
         Literal["parametric", "model"],
@@ -40,25 +45,25 @@ def command(
 
     Example: metamerlab simulate protocol.toml --critical-scaling 0.5 --gain 4 --seed 1 --out sim
     """
-    from metamerlab.rig.observers import Parametric
+    from metamerlab.rig.observers import Parametric, Weibull
     from metamerlab.rig.simulate import simulate
 
-    parametric, model = (critical_scaling, gain, lapse), (observer_scaling, observer_model, noise)
+    scaled, leveled = {critical_scaling, gain} != {None}, bool(threshold) or slope is not None
+    modeled = observer == "model" or {observer_scaling, observer_model, noise} != {None}
+    alone = scaled + leveled + modeled == 1
     simulated: Observer
-    if observer == "model" and observer_scaling is not None and set(parametric) == {None}:
+    if alone and observer == "model" and observer_scaling is not None and lapse is None:
         simulated = _model(protocol, stimuli, observer_scaling, observer_model, noise)
         name = name or f"sim-{simulated.description['kind']}-s{observer_scaling:.4g}-{seed}"
-    elif (
-        observer != "model"
-        and critical_scaling is not None
-        and gain is not None
-        and set(model) == {None}
-    ):
+    elif alone and critical_scaling is not None and gain is not None:
         simulated = Parametric(critical_scaling, gain, lapse or 0.0)
+    elif alone and threshold and slope is not None:
+        simulated = Weibull(_thresholds(threshold), slope, lapse or 0.0)
     else:
         raise InputError(
-            "Give either --critical-scaling and --gain (and perhaps --lapse), or --observer model "
-            "and --observer-scaling (and perhaps --observer-model and --noise)."
+            "Give either --critical-scaling and --gain, or --threshold and --slope (with either, "
+            "perhaps --lapse), or --observer model and --observer-scaling (and perhaps "
+            "--observer-model and --noise)."
         )
     with terminal_operator(real_time=False) as operator:
         logs = simulate(
@@ -75,6 +80,16 @@ def command(
         print_json({"logs": logs, "simulated": True, "observer": simulated.description})
     else:
         typer.echo("\n".join(["Simulated data:", *map(str, logs)]))
+
+
+def _thresholds(given: list[str]) -> float | dict[str, float]:
+    try:
+        named = {name: float(level) for name, _, level in (x.rpartition("=") for x in given)}
+    except ValueError:
+        raise InputError("--threshold takes a number, or SERIES=NUMBER for each series.") from None
+    if len(named) < len(given):
+        raise InputError("--threshold is given twice for one series. Write SERIES=NUMBER.")
+    return named[""] if set(named) == {""} else named
 
 
 def _model(

@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 from metamerlab.errors import InputError
+from metamerlab.formats.pairs import Outline
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.protocol_session import Comparison, Condition
+from metamerlab.formats.selection import metamer_outline
 
 MAX_TRIALS = 200_000
 """For one observer, over all sessions."""
@@ -15,30 +17,36 @@ class Curve(NamedTuple):
 
     condition: Condition
     model: str
-    """The model's name in the protocol."""
+    """The model's name in the protocol, or the series."""
     comparison: Comparison
     scalings: tuple[float, ...]
     """Ascending. Each has `blocks.repeats` trials for every photograph."""
+    images: tuple[str, ...]
 
 
-def curves(protocol: Protocol) -> tuple[Curve, ...]:
-    """Every combination of condition, model and comparison that the protocol shows."""
+def curves(protocol: Protocol, outline: Outline | None = None) -> tuple[Curve, ...]:
+    """Every combination of condition, series and comparison that the protocol shows.
+
+    Without an `outline`, the series are the protocol's models, and have no images.
+    """
     found = []
     for condition in protocol.conditions:
-        for model in protocol.stimuli.models:
-            scalings = sorted(set(condition.scalings or model.scalings) & set(model.scalings))
+        for name, levels, images in outline or metamer_outline(protocol.stimuli, ()):
+            shown = tuple(x for x in levels if x in (condition.scalings or levels))
             comparisons = dict.fromkeys(condition.comparisons or protocol.task.comparisons)
-            found += [Curve(condition, model.name, c, tuple(scalings)) for c in comparisons]
+            found += [Curve(condition, name, c, shown, images) for c in comparisons]
     return tuple(curve for curve in found if curve.scalings)
 
 
-def trial_count(protocol: Protocol, photographs: int) -> int:
+def trial_count(protocol: Protocol, images: Outline | int) -> int:
     """Trials for one observer over all sessions, without practice.
 
+    For metamers, `images` may be the number of photographs.
     It is an error if the design cannot be run.
     """
-    shown, blocks = curves(protocol), protocol.blocks
-    count = sum(len(curve.scalings) for curve in shown) * photographs * blocks.repeats
+    outline, each = (None, images) if isinstance(images, int) else (images, 0)
+    shown, blocks = curves(protocol, outline), protocol.blocks
+    count = sum(len(c.scalings) * (each or len(c.images)) for c in shown) * blocks.repeats
     if protocol.stimuli.seeds < 2 and any(c.comparison == "synth_vs_synth" for c in shown):
         raise InputError("stimuli.seeds: synth_vs_synth needs two metamers. Raise it to 2 or more.")
     if count > MAX_TRIALS:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from metamerlab.formats.protocol_session import (
     BlockSettings,
@@ -34,7 +34,7 @@ class Protocol(Record):
     version: Literal[1] = 1
     name: str = Field(min_length=1, max_length=100)
     stimuli: StimulusSettings
-    task: TaskSettings = TaskSettings()
+    task: TaskSettings = Field(default=TaskSettings(), validate_default=True)
     timing: TimingSettings = TimingSettings()
     fixation: FixationSettings = FixationSettings()
     cue: CueSettings = CueSettings()
@@ -42,9 +42,19 @@ class Protocol(Record):
     blocks: BlockSettings = BlockSettings()
     analysis: AnalysisSettings = AnalysisSettings()
 
+    @field_validator("task")
+    @classmethod
+    def _comparison_of_pairs(cls, task: TaskSettings, info: ValidationInfo) -> TaskSettings:
+        paired = "stimuli" in info.data and info.data["stimuli"].paired
+        if not paired or "comparisons" in task.model_fields_set:
+            return task
+        return task.model_copy(update={"comparisons": ("test_vs_reference",)})
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        check_together(self.stimuli, self.task, self.timing, self.fixation, self.conditions)
+        check_together(
+            self.stimuli, self.task, self.timing, self.fixation, self.conditions, self.blocks
+        )
         return self
 
 

@@ -8,7 +8,7 @@ from metamerlab.formats.protocol_stimuli import Scaling, StimulusSettings
 from metamerlab.formats.schema import Record
 from metamerlab.psychometric import Task
 
-Comparison = Literal["synth_vs_synth", "original_vs_synth"]
+Comparison = Literal["synth_vs_synth", "original_vs_synth", "test_vs_reference"]
 CueKind = Literal["uncued", "cued", "invalid"]
 Duration = Annotated[float, Field(gt=0, le=60_000)]
 Pause = Annotated[float, Field(ge=0, le=60_000)]
@@ -27,6 +27,7 @@ class TaskSettings(Record):
 
     kind: Task = "abx"
     comparisons: tuple[Comparison, ...] = Field(default=("synth_vs_synth",), min_length=1)
+    """Stimuli other than metamers have only test_vs_reference, which is then the default."""
     feedback: bool = False
     """Practice trials always have it."""
     instructions: str | None = Field(default=None, max_length=2000)
@@ -110,8 +111,10 @@ class BlockSettings(Record):
     """At the start of each session, at the largest scaling."""
     max_attempts: int = Field(default=5, ge=1, le=100)
     """A trial that fails this often is given up."""
-    schedule: Literal["constant", "adaptive"] = "constant"
-    """Adaptive keeps the number of trials, and chooses the scaling of each from the answers."""
+    schedule: Literal["constant", "adaptive", "staircase"] = "constant"
+    """The last two keep the number of trials, and choose each one's level from the answers."""
+    staircase_down: int = Field(default=3, ge=2, le=10)
+    """Right answers in a row that take a staircase one level down."""
 
 
 def gaps_ms(task: TaskSettings, timing: TimingSettings) -> tuple[float, ...]:
@@ -125,6 +128,7 @@ def check_together(
     timing: TimingSettings,
     fixation: FixationSettings,
     conditions: tuple[Condition, ...],
+    blocks: BlockSettings,
 ) -> None:
     """Raise ValueError where the sections of a protocol contradict each other."""
     needed = len(DEFAULT_GAPS_MS[task.kind])
@@ -136,6 +140,8 @@ def check_together(
         raise ValueError('task.aperture: its size is given, but it is "none". Set it to "circle"')
     if not conditions or len({condition.name for condition in conditions}) < len(conditions):
         raise ValueError("conditions: list at least one, and give each its own name")
+    if stimuli.paired and blocks.schedule == "adaptive":
+        raise ValueError('blocks.schedule: "adaptive" seeks a critical scaling. Use "staircase"')
     built = {scaling for model in stimuli.models for scaling in model.scalings}
     for number, condition in enumerate(conditions, 1):
         if condition.cue != "uncued" and task.kind == "split-screen":
@@ -143,6 +149,14 @@ def check_together(
                 f"conditions[{number}].cue: on a split screen, a cue would point to the half that "
                 "changes and give away the answer. Remove the cue, or use abx or oddity"
             )
+        for comparison in condition.comparisons or task.comparisons:
+            if (comparison == "test_vs_reference") != stimuli.paired:
+                place = f"conditions[{number}]" if condition.comparisons else "task"
+                raise ValueError(
+                    f"{place}.comparisons: these stimuli have no {comparison}. Remove it"
+                )
+        if stimuli.paired and condition.scalings:
+            raise ValueError(f"conditions[{number}].scalings: use stimuli.levels for these stimuli")
         if missing := set(condition.scalings or ()) - built:
             raise ValueError(
                 f"conditions[{number}].scalings: no model has {min(missing)}. "

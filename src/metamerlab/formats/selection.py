@@ -16,8 +16,9 @@ class Family(NamedTuple):
 
     image: str
     model: str
-    """The model's name in the protocol."""
-    scaling: float
+    """The model's name in the protocol, or the series."""
+    level: float
+    """For metamers, the scaling."""
 
 
 @dataclass(frozen=True)

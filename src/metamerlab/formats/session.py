@@ -40,12 +40,14 @@ class Header(Record):
     simulated: bool
     pilot: bool
     simulated_observer: dict[str, JsonValue] | None = None
-    """For the parametric observer: `critical_scaling`, `gain` and `lapse`."""
+    """For a parametric observer: `critical_scaling`, `gain` or `threshold`, `slope`; `lapse`."""
     protocol: Protocol
     profile: RigProfile
     stimulus_set: str
     """The set's path, relative to the log's folder."""
     stimulus_hash: str
+    level: str | None = None
+    """What the attempts' levels measure. None for metamers."""
     true_size_deg: tuple[float, float]
     """(width, height) of the stimuli as this rig showed them."""
     fixation_px: tuple[float, float]
@@ -83,9 +85,12 @@ class Attempt(Record):
     cue_direction_deg: float | None = None
     """Where the pointer pointed, counterclockwise from rightward."""
     model: str
+    """The model's name in the protocol, or for other stimuli the series."""
     comparison: Comparison
     image: str
-    scaling: float
+    scaling: float | None
+    level: float | None = None
+    """Stimuli other than metamers have this, and no scaling."""
     stimuli: tuple[str, ...]
     """Ids in the stimulus set, in the order shown. On a split screen, the second fills one half."""
     answer: int

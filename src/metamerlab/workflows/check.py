@@ -10,10 +10,11 @@ from metamerlab.errors import InputError
 from metamerlab.formats.as_shown import ShownSummary, summarize
 from metamerlab.formats.photographs import find_all
 from metamerlab.formats.profile import RigProfile, read_profile
-from metamerlab.formats.protocol import profile_path, read_protocol, set_path
+from metamerlab.formats.protocol import Protocol, profile_path, read_protocol, set_path
 from metamerlab.formats.protocol_stimuli import StimulusSettings
 from metamerlab.formats.selection import select
 from metamerlab.formats.stimulus_set import StimulusSet
+from metamerlab.rig.layout import lay_out
 from metamerlab.rig.overview import Overview, overview
 
 Progress = Callable[[int, int], None]
@@ -46,6 +47,8 @@ def check(
     design, profile = read_protocol(protocol), read_profile(profile_path(protocol, rig))
     settings, path = design.stimuli, set_path(protocol, stimuli)
     has_torch, built = importlib.util.find_spec("torch") is not None, bool(stimuli) or path.exists()
+    if settings.paired:
+        return _check_pairs(design, profile, Path(protocol).parent, path, built)
     warnings, shown = [], None
     with ExitStack() as stack:
         stored = stack.enter_context(StimulusSet(path)) if built else None
@@ -76,6 +79,22 @@ def check(
 
         warnings += crowded(settings, settings.geometry(profile.screen.pixels_per_degree))
     return Checked(found, built, shown, tuple(warnings))
+
+
+def _check_pairs(
+    design: Protocol, profile: RigProfile, folder: Path, path: Path, built: bool
+) -> Checked:
+    settings = design.stimuli
+    if not built and settings.maker:
+        from metamerlab.stimuli.makers import plan
+
+        geometry = lay_out(settings, profile.screen).geometry
+        planned = plan(settings, geometry, folder, profile=profile).listed.part(settings.series, ())
+        return Checked(overview(design, profile, planned), False, None, ())
+    with StimulusSet(path) as stored:
+        listed = select(settings, stored).listed
+        assert listed
+        return Checked(overview(design, profile, listed, stored), True, None, ())
 
 
 def _measure(
