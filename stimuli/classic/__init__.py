@@ -1,0 +1,1 @@
+"""Classic stimuli: for each, a function that draws it and a maker that arranges it in pairs."""

@@ -1,0 +1,71 @@
+"""What the classic makers share."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+from pydantic import Field
+
+from metamerlab.errors import InputError
+from metamerlab.formats.pairs import Picture
+from metamerlab.formats.protocol_stimuli import ModelSettings, Scaling
+from metamerlab.formats.stimulus_set import Image
+from metamerlab.geometry import Geometry
+from metamerlab.stimuli.makers import Maker, Request
+
+if TYPE_CHECKING:
+    from metamerlab.stimuli.models import PoolingModel
+    from metamerlab.stimuli.synthesis import Metamer
+
+GRAY = 0.5
+Share = Annotated[float, Field(gt=0, le=1)]
+Degrees = Annotated[float, Field(gt=0, lt=80)]
+
+
+class Classic(Maker):
+    """A maker with something left to chance."""
+
+    seed: int = Field(default=0, ge=0)
+
+    def rng(self, request: Request, *keys: object) -> np.random.Generator:
+        """A generator that depends on the seed and these keys alone."""
+        return request.rng(self.seed, *keys)
+
+
+class Peripheral(Classic):
+    """A maker whose pictures can be replaced by what the texture model keeps of them."""
+
+    metamer_scaling: Scaling | None = None
+
+    def through_model(self, request: Request) -> Callable[[Picture], Picture]:
+        """From a picture to its texture metamer, or to itself if no scaling is given."""
+        if (scaling := self.metamer_scaling) is None:
+            return lambda picture: picture
+
+        @cache
+        def model() -> "PoolingModel":
+            from metamerlab.stimuli.from_settings import make_model
+
+            settings = ModelSettings.model_validate({"model": "texture", "scalings": [scaling]})
+            fovea_deg = request.settings.fovea_deg
+            return make_model(settings, request.geometry, scaling, fovea_deg, request.color)
+
+        def draw(name: str, image: Image) -> "Metamer":
+            from metamerlab.stimuli.synthesis import synthesize
+
+            seed = int(self.rng(request, name).integers(2**32))
+            return synthesize(image, model(), seed=seed, device=request.device)
+
+        return lambda p: Picture(f"{p.name}-metamer", partial(draw, p.name), (p,), p.settings)
+
+
+def at_most_one(request: Request, level: str) -> None:
+    """Refuse levels above 1."""
+    if request.levels[-1] > 1:
+        raise InputError(f"stimuli.levels: {level} is at most 1, not {request.levels[-1]:g}.")
+
+
+def blank(geometry: Geometry) -> Image:
+    """Mid-gray."""
+    return np.full(geometry.shape, GRAY, np.float32)

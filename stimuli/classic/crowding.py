@@ -1,0 +1,84 @@
+"""A letter between two others, in the periphery."""
+
+from collections.abc import Mapping
+from functools import partial
+from itertools import product
+from typing import ClassVar
+
+from pydantic import Field, JsonValue
+
+from metamerlab.errors import InputError
+from metamerlab.formats.pairs import Design, Pair, Picture
+from metamerlab.formats.stimulus_set import Image
+from metamerlab.geometry import Geometry
+from metamerlab.stimuli.classic.base import GRAY, Degrees, Peripheral, Share, blank
+from metamerlab.stimuli.classic.letters import SLOAN, Letter, Letters, Typeface, typeface
+from metamerlab.stimuli.classic.placing import check_fits, length_px, point_at
+from metamerlab.stimuli.makers import Request
+
+
+def letter_row(
+    geometry: Geometry,
+    letters: Mapping[float, str],
+    height_deg: float,
+    face: Typeface,
+    direction_deg: float = 0,
+) -> Image:
+    """Letters by their eccentricity, on a line from the fixation point."""
+    image = blank(geometry)
+    for eccentricity_deg, letter in letters.items():
+        at = point_at(geometry, eccentricity_deg, direction_deg)
+        height_px = length_px(geometry, at, height_deg)
+        check_fits(geometry, at, height_px, f"A letter at {eccentricity_deg:.3g}°")
+        face.draw(image, letter, at, height_px)
+    return image
+
+
+class Crowding(Peripheral):
+    """The target letter against another, between the same two flankers.
+
+    The protocol's levels are spacings over the eccentricity. The pairs' levels are in degrees.
+    """
+
+    default_levels: ClassVar = (0.15, 0.2, 0.27, 0.36, 0.5, 0.7)
+    takes_photographs: ClassVar = False
+
+    eccentricities_deg: tuple[Degrees, ...] = Field(default=(2, 4, 6), min_length=1, max_length=50)
+    direction_deg: float = 0
+    height: Share = 0.12
+    """Of the letters, over the target's eccentricity."""
+    letters: Letters = SLOAN
+    target: Letter = "X"
+    font: str | None = None
+
+    def design(self, request: Request) -> Design:
+        face = typeface(self.font, request.folder, self.letters + self.target)
+        others, seen = sorted({*self.letters} - {self.target}), self.through_model(request)
+        if len(others) < 3:
+            raise InputError("stimuli.options.letters: list three or more besides the target.")
+        if request.levels[0] < self.height:
+            raise InputError(
+                f"stimuli.levels: at {request.levels[0]:g}, letters of height {self.height:g} "
+                "would overlap. Raise the level, or lower the height."
+            )
+
+        def pair(at_deg: float, level: float, k: int) -> Pair:
+            name, spacing_deg = f"{at_deg}-{level}-{k}", round(level * at_deg, 9)
+            inner, foil, outer = self.rng(request, name).choice(others, 3, replace=False).tolist()
+            facts: dict[str, JsonValue] = {
+                "eccentricity_deg": at_deg,
+                "spacing_deg": spacing_deg,
+                "font": face.name,
+            }
+
+            def picture(middle: str) -> Picture:
+                row = {at_deg - spacing_deg: inner, at_deg: middle, at_deg + spacing_deg: outer}
+                look = self.height * at_deg, face, self.direction_deg
+                draw = partial(letter_row, request.geometry, row, *look)
+                return seen(Picture(f"{inner}{middle}{outer}-{name}", draw, (), facts))
+
+            return Pair(f"{at_deg:g}°", "letters", spacing_deg, picture(foil), picture(self.target))
+
+        cells = product(sorted({*self.eccentricities_deg}), request.levels, range(request.seeds))
+        question = f"Which image had the letter {self.target} in the middle?"
+        return Design("spacing in degrees", question, [pair(*c) for c in cells], GRAY)

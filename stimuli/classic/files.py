@@ -1,0 +1,111 @@
+"""A maker's stimuli as files, without a protocol: the function behind ``stim``."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from metamerlab.errors import InputError
+from metamerlab.formats.pair_sets import Listing, Progress, check_ready_path, write_ready
+from metamerlab.formats.photographs import find_all
+from metamerlab.formats.protocol_stimuli import StimulusSettings
+from metamerlab.formats.schema import validate
+from metamerlab.formats.stimulus_set import StimulusSet
+from metamerlab.geometry import Geometry
+from metamerlab.stimuli.makers import plan
+
+SET_SEEDS = {"texture-noise": 15}
+"""Exemplars in a set, where the published experiments had more than a protocol's three."""
+
+
+@dataclass(frozen=True)
+class Written:
+    """What `write_stimuli` left."""
+
+    path: Path
+    images: int
+    unconverged: int
+    series: tuple[str, ...]
+    level: str
+    """What `levels` measure."""
+    levels: tuple[float, ...]
+    protocol: Path | None
+    """For a set, the protocol that shows it."""
+
+
+def write_stimuli(
+    maker: str,
+    out: Path | str,
+    geometry: Geometry,
+    options: Mapping[str, Any] | None = None,
+    *,
+    photographs: Sequence[str] = (),
+    levels: Sequence[float] = (),
+    replace: bool = False,
+    device: str | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Written:
+    """Write a maker's whole design as a set (``.h5``), or one image (``.png`` or ``.npy``).
+
+    The one image is the first series' test, at the level given or else the highest.
+
+    Parameters
+    ----------
+    maker, options, photographs, levels, settings
+        As in a protocol's ``[stimuli]``. Paths are relative to the current folder.
+    replace
+        As for `write_ready`.
+    """
+    out = Path(out)
+    if out.suffix.lower() not in (".h5", ".npy", ".png"):
+        raise InputError(f"{out}: end the name in .h5 for a set, or in .png or .npy for one image.")
+    if single := out.suffix.lower() != ".h5":
+        if len(levels) > 1 or len(photographs) > 1 or settings.get("seeds", 1) > 1:
+            raise InputError(
+                f"{out}: one image has one level, photograph and seed. Name an .h5 set."
+            )
+        settings["seeds"] = 1
+    else:
+        check_ready_path(out, replace=replace)
+        settings.setdefault("seeds", SET_SEEDS.get(maker, 3))
+    # The size is the geometry's.
+    settings |= {"maker": maker, "width_deg": 1, "height_deg": 1, "levels": levels}
+    settings |= {"options": dict(options or {}), "photographs": photographs}
+    asked = validate(StimulusSettings, settings, maker)
+    wanted = plan(asked, geometry, Path(), device=device)
+    if single:
+        return _write_one(wanted, out, asked)
+    protocol = write_ready(
+        out, wanted, geometry, color=asked.color, replace=replace, progress=progress
+    )
+    with StimulusSet(out) as stored:
+        missed = sum(not s.quality.converged for s in stored.stimuli.values() if s.quality)
+    pairs = wanted.listed.pairs
+    series, made = dict.fromkeys(p.series for p in pairs), sorted({p.level for p in pairs})
+    return Written(
+        out, len(wanted.pictures), missed, (*series,), wanted.listed.level, (*made,), protocol
+    )
+
+
+def _write_one(wanted: Listing, out: Path, asked: StimulusSettings) -> Written:
+    from metamerlab.stimuli.image_files import check_output, write_image
+
+    check_output(out, *(p.path for found in find_all(asked, Path()).values() for p in found))
+    pairs, missed = wanted.listed.pairs, []
+    pair = max((p for p in pairs if p.series == pairs[0].series), key=lambda p: p.level)
+
+    @cache
+    def pixels(key: str) -> Any:
+        picture, needs = wanted.pictures[key]
+        drawn = picture.draw(*map(pixels, needs))
+        missed.append(not getattr(drawn, "converged", True))
+        return np.asarray(getattr(drawn, "image", drawn), np.float32)
+
+    write_image(out, pixels(pair.test))
+    return Written(
+        out, 1, any(missed) * 1, (pair.series,), wanted.listed.level, (pair.level,), None
+    )

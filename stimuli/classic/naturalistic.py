@@ -1,0 +1,103 @@
+"""Naturalistic textures, and noise with the same Fourier amplitudes."""
+
+from functools import cache, partial
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+from pydantic import Field, JsonValue
+from scipy import fft
+
+from metamerlab.errors import InputError
+from metamerlab.formats.pairs import Design, Pair, Picture
+from metamerlab.formats.stimulus_set import Image
+from metamerlab.stimuli.classic.base import GRAY, Classic, at_most_one
+from metamerlab.stimuli.makers import Request
+
+if TYPE_CHECKING:
+    from metamerlab.stimuli.synthesis import Metamer
+
+TAIL_SD = 3.0
+"""A photograph is clipped this far from its mean, which leaves its noise room within 0..1."""
+TRIES = 50
+
+
+def normalize(photograph: Image, contrast: float) -> Image:
+    """With a mean of mid-gray, this RMS contrast, and no pixel beyond `TAIL_SD`."""
+    z = photograph.astype(float)
+    if not np.ptp(z):
+        raise InputError("A uniform photograph has no texture. Choose another.")
+    for _ in range(20):
+        z = ((z - z.mean()) / z.std()).clip(-TAIL_SD, TAIL_SD)
+    return np.asarray(GRAY * (1 + contrast * z), np.float32)
+
+
+def scramble(texture: Image, coherence: float, rng: np.random.Generator) -> Image:
+    """Turn each Fourier phase by 1 − `coherence` of a random angle, and keep every amplitude.
+
+    At 0 this is spectrally matched noise. Clipping would change the amplitudes, so angles are
+    drawn again until the result lies within 0..1.
+    """
+    spectrum, shape = fft.rfft2(texture.astype(float)), texture.shape
+    for _ in range(TRIES):
+        # The phases of real noise have the symmetry that keeps the result real.
+        noise = fft.rfft2(rng.standard_normal(shape))
+        turn = np.exp(1j * (1 - coherence) * np.angle(noise))
+        # Components that are their own mirror image, the mean among them, have no phase to turn.
+        turn[np.ix_(*([0, side // 2][: 2 - side % 2] for side in shape))] = 1
+        result = fft.irfft2(spectrum * turn, shape)
+        if result.min() >= 0 and result.max() <= 1:
+            return np.asarray(result, np.float32)
+    raise InputError("The noise does not fit within 0 to 1 without clipping. Lower the contrast.")
+
+
+class TextureNoise(Classic):
+    """A family for each photograph: samples of its texture, each against its own noise."""
+
+    default_levels: ClassVar = (0.15, 0.3, 0.45, 0.6, 0.8, 1.0)
+    takes_photographs: ClassVar = True
+
+    contrast: float = Field(default=0.2, gt=0, le=0.3)
+    """The standard deviation over the mean, the same for every family."""
+    scales: int = Field(default=4, ge=1, le=10)
+
+    def design(self, request: Request) -> Design:
+        at_most_one(request, "phase coherence")
+        if request.color:
+            raise InputError("stimuli.color: texture-noise is gray. Remove it.")
+        read = cache(lambda family: normalize(request.photograph(family), self.contrast))
+
+        def synthesize(family: str, sample: int) -> "Metamer":
+            from metamerlab.stimuli.synthesis import synthesize_texture
+
+            seed = int(self.rng(request, family, sample).integers(2**32))
+            return synthesize_texture(
+                read(family), seed=seed, scales=self.scales, device=request.device
+            )
+
+        def pairs(family: str, sample: int) -> list[Pair]:
+            name = f"{family}-{sample}"
+            facts: dict[str, JsonValue] = {"family": family, "sample": sample}
+            draw = partial(synthesize, family, sample)
+            texture = Picture(f"{name}-texture", draw, (), facts | {"kind": "texture"})
+
+            def scrambled(kind: str, coherence: float) -> Picture:
+                rng = self.rng(request, name, coherence)
+                draw = partial(scramble, coherence=coherence, rng=rng)
+                return Picture(
+                    f"{name}-{kind}-{coherence}", draw, (texture,), facts | {"kind": kind}
+                )
+
+            noise = scrambled("noise", 0)
+            return [
+                Pair(
+                    family,
+                    family,
+                    level,
+                    noise,
+                    texture if level == 1 else scrambled("blend", level),
+                )
+                for level in request.levels
+            ]
+
+        every = [p for f in request.photographs for k in range(request.seeds) for p in pairs(f, k)]
+        return Design("phase coherence", "Which image had more structure?", every, GRAY)
