@@ -137,6 +137,17 @@ def conditions(trials: Trials, group: Group, column: str, reference: object = No
     return found
 
 
+def compared_column(trials: Trials, name: str, by: Sequence[str]) -> str:
+    """The column's own name. It is an error if no group has two values in it."""
+    column = trials.column(name)
+    if not any(group.varying(column) for group in groups(trials, by)):
+        raise InputError(
+            f"{trials.source}: no group has two values of '{column}' to compare. Models, tasks "
+            "and comparisons are always fitted apart: compare their intervals from `fit`."
+        )
+    return column
+
+
 def _is(value: object, wanted: object) -> bool:
     return str(wanted) in (str(value), str(value).removesuffix(".0")) or value == wanted
 
@@ -158,17 +169,12 @@ def compare(
     """
     by = [by] if isinstance(by, str) else by
     trials = read_trials(data, task=task, columns=[*by, column])
-    column, results = trials.column(column), []
+    column, results = compared_column(trials, column, by), []
     for group in groups(trials, by):
         base, *others = conditions(trials, group, column, reference)
         for other in others:
             pair = solve_pair(base.counts(), other.counts(), group.link(link), group.lapse(lapse))
             results.append(_describe(pair, group, column, base, other))
-    if not results:
-        raise InputError(
-            f"{trials.source}: no group has two values of '{column}' to compare. Models, tasks "
-            "and comparisons are always fitted apart: compare their intervals from `fit`."
-        )
     return tuple(results)
 
 

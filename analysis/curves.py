@@ -150,7 +150,8 @@ def _fit(
     guess = 0.5 if chance is None else chance
     if criterion is None:
         criterion = CHOICE_CRITERION if chance is None else (1 + chance) / 2
-    if not 0 <= guess < criterion < (ceiling := 1 - lapses[1] * (1 - guess)):
+    ceiling = 1 - lapses[1] * (1 - guess)
+    if not 0 <= guess < criterion < ceiling:
         raise InputError(
             f"the criterion {criterion:g} must lie between chance ({guess:.3g}) and what lapses "
             f"allow ({ceiling:.3g}). Change --criterion, --chance or --lapse."

@@ -77,4 +77,4 @@ def exclude(
             raise InputError(f"{source}: no trial has a {column}, so {name} cannot be applied.")
         within = rows[column] >= limit if name.startswith("min") else rows[column] <= limit
         apply(rule.format(limit), completed & ~within, always=True)
-    return rows[kept], tuple(account)
+    return rows if kept.all() else rows[kept], tuple(account)

@@ -1,8 +1,8 @@
 """The critical scaling, gain and lapse rate of each group of trials."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtrc
@@ -15,6 +15,7 @@ from metamerlab.psychometric import Link
 
 Progress = Callable[[int, int], None]
 POOLED = ("observer", "condition", "image")
+_BATCH_LEVELS = 256
 
 
 @dataclass(frozen=True)
@@ -95,78 +96,88 @@ def fit(
     """
     by = [by] if isinstance(by, str) else by
     trials = read_trials(data, task=task, columns=by)
-    found, fits = groups(trials, by), []
-    notes = ["No task was stated, so ABX was assumed."] * trials.task_assumed
-    for group in found:
-        settings = group.link(link), group.lapse(lapse), rng or np.random.default_rng(0)
-        fits.append(_fit_group(group, *settings, notes))
-        if progress:
-            progress(len(fits), len(found))
-    return tuple(fits)
+    found, rng = groups(trials, by), rng or np.random.default_rng(0)
+    counts = [group.counts() for group in found]
+    notes = ("No task was stated, so ABX was assumed.",) * trials.task_assumed
+    # Groups with the same model and as many scalings are solved at once, which is much quicker.
+    alike: dict[tuple[Link, float | None, int], list[int]] = {}
+    for number, group in enumerate(found):
+        key = group.link(link), group.lapse(lapse), counts[number].levels.size
+        alike.setdefault(key, []).append(number)
+    fits: dict[int, Fit] = {}
+    for (its_link, its_lapse, size), numbers in alike.items():
+        step = max(_BATCH_LEVELS // size, 1)
+        for batch in (numbers[start : start + step] for start in range(0, len(numbers), step)):
+            stacked = Counts(*map(np.vstack, zip(*(counts[k] for k in batch), strict=True)))
+            fitted = _fit_alike([found[k] for k in batch], stacked, its_link, its_lapse, rng)
+            for k, result in zip(batch, fitted, strict=True):
+                fits[k] = replace(result, notes=(*notes, *_notes(result, found[k])))
+            if progress:
+                progress(len(fits), len(found))
+    return tuple(fits[number] for number in range(len(found)))
 
 
-def _fit_group(
-    group: Group, link: Link, lapse: float | None, rng: np.random.Generator, notes: list[str]
-) -> Fit:
-    counts = group.counts()
-    solution, interval, reason = locate(counts, link, lapse)
+def _fit_alike(
+    batch: Sequence[Group],
+    counts: Counts,
+    link: Link,
+    lapse: float | None,
+    rng: np.random.Generator,
+) -> Iterator[Fit]:
+    solution = observer.solve(counts, link, lapse)
     problem, best, pool = solution.problem, solution.best, solution.ridge.parameters
-    log_scaling, log_gain, fitted_lapse = map(float, best.parameters[0, 0])
-    estimate = None if reason else math.exp(log_scaling)
-    lapse_interval = None
-    if lapse is None:
-        low, high = closed(problem.scan(observer.LAPSE, pool, best)[0])
-        lapse_interval = (low or 0.0, high)
-    goodness = float(problem.goodness(best, rng)[0])
-    ratio, ratio_p = dispersion(group)
+    gains, goodness = problem.scan(observer.LOG_GAIN, pool, best), problem.goodness(best, rng)
+    lapses = problem.scan(observer.LAPSE, pool, best) if lapse is None else None
+    for k, (group, (interval, reason)) in enumerate(zip(batch, locate(solution), strict=True)):
+        log_scaling, log_gain, fitted_lapse = best.parameters[k, 0].tolist()
+        ratio, ratio_p = dispersion(group)
+        yield Fit(
+            labels=group.labels,
+            n_trials=int(counts.n_trials[k].sum()),
+            critical_scaling=None if reason else math.exp(log_scaling),
+            critical_scaling_interval=interval,
+            reason=reason,
+            gain=math.exp(log_gain),
+            gain_interval=closed_exp(gains[k]),
+            lapse=fitted_lapse,
+            lapse_interval=None if lapses is None else closed(lapses[k].clip(0)),
+            link=link,
+            deviance=max(float(best.deviance[k, 0]), 0.0),
+            goodness_p=float(goodness[k]),
+            dispersion=ratio,
+            dispersion_p=ratio_p,
+            consistent_with=consistent_areas(interval),
+            notes=(),
+            scalings=tuple(counts.levels[k].tolist()),
+            n_correct_by_scaling=tuple(map(int, counts.n_correct[k])),
+            n_trials_by_scaling=tuple(map(int, counts.n_trials[k])),
+            _parameters=(log_scaling, log_gain, fitted_lapse),
+        )
 
-    notes = list(notes)
+
+def _notes(result: Fit, group: Group) -> Iterator[str]:
     if pooled := group.varying("observer", "condition"):
         what = " and ".join(f"{count} {name}s" for name, count in pooled.items())
-        notes.append(f"Pools {what}. Fit them apart with --by {' --by '.join(pooled)}.")
-    if estimate and estimate < counts.levels[0, 0]:
-        notes.append("The estimate lies below the smallest scaling tested: it is an extrapolation.")
-    if goodness < 0.01:
-        notes.append("The counts stray from this curve by more than chance explains.")
-    if ratio_p is not None and ratio_p < 0.01:
-        notes.append(
+        yield f"Pools {what}. Fit them apart with --by {' --by '.join(pooled)}."
+    if result.critical_scaling and result.critical_scaling < result.scalings[0]:
+        yield "The estimate lies below the smallest scaling tested: it is an extrapolation."
+    if result.goodness_p < 0.01:
+        yield "The counts stray from this curve by more than chance explains."
+    if result.dispersion_p is not None and result.dispersion_p < 0.01:
+        yield (
             f"Responses differ between {' or '.join(f'{n}s' for n in group.varying(*POOLED))} "
-            f"({ratio:.2f} times the binomial variance), so the interval holds only for those "
-            "tested. To generalize, use --hierarchical."
+            f"({result.dispersion:.2f} times the binomial variance). Pooling them can pull the "
+            "estimate down, and its interval cannot speak for others. Use --hierarchical."
         )
-    if estimate and lapse_interval and lapse_interval[0] and fitted_lapse >= observer.MAX_LAPSE:
-        notes.append(f"The lapse rate is at its limit of {observer.MAX_LAPSE}.")
-    return Fit(
-        labels=group.labels,
-        n_trials=int(counts.n_trials.sum()),
-        critical_scaling=estimate,
-        critical_scaling_interval=interval,
-        reason=reason,
-        gain=math.exp(log_gain),
-        gain_interval=closed_exp(problem.scan(observer.LOG_GAIN, pool, best)[0]),
-        lapse=fitted_lapse,
-        lapse_interval=lapse_interval,
-        link=link,
-        deviance=max(float(best.deviance[0, 0]), 0.0),
-        goodness_p=goodness,
-        dispersion=ratio,
-        dispersion_p=ratio_p,
-        consistent_with=consistent_areas(interval),
-        notes=tuple(notes),
-        scalings=tuple(counts.levels[0].tolist()),
-        n_correct_by_scaling=tuple(map(int, counts.n_correct[0])),
-        n_trials_by_scaling=tuple(map(int, counts.n_trials[0])),
-        _parameters=(log_scaling, log_gain, fitted_lapse),
-    )
+    if result.lapse_interval and result.lapse_interval[0] and result.lapse >= observer.MAX_LAPSE:
+        yield f"The lapse rate is at its limit of {observer.MAX_LAPSE}. Try a higher --lapse."
 
 
-def locate(
-    counts: Counts, link: Link, lapse: float | None
-) -> tuple[observer.Solution, Interval, str | None]:
-    """One data set's fit, its critical scaling's interval, and the reason if that is open."""
-    solution = observer.solve(counts, link, lapse)
-    interval = closed_exp(solution.scaling_interval()[0])
-    return solution, interval, _why_open(interval, bool(solution.above_chance[0]), counts.levels[0])
+def locate(solution: observer.Solution) -> list[tuple[Interval, str | None]]:
+    """Each data set's interval of the critical scaling, and the reason if that is open."""
+    intervals = map(closed_exp, solution.scaling_interval())
+    cases = zip(intervals, solution.above_chance, solution.problem.counts.levels, strict=True)
+    return [(ends, _why_open(ends, above_chance, levels)) for ends, above_chance, levels in cases]
 
 
 def _why_open(interval: Interval, above_chance: bool, scalings: Array) -> str | None:

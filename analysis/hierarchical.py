@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from metamerlab.analysis import observer
-from metamerlab.analysis.comparison import conclude, conditions
+from metamerlab.analysis.comparison import compared_column, conclude, conditions
 from metamerlab.analysis.fitting import Progress, locate
 from metamerlab.analysis.likelihood import Array, Interval
 from metamerlab.analysis.physiology import consistent_areas
@@ -120,14 +120,14 @@ def fit_hierarchical(
         raise InputError("Use 2 to 64 chains, with 20 to 100,000 draws each.")
     by = [by] if isinstance(by, str) else by
     trials = read_trials(data, task=task, columns=[*by, *filter(None, [compare])])
-    column = trials.column(compare) if compare else "condition"
+    column = compared_column(trials, compare, by) if compare else "condition"
     found, fits, rng = groups(trials, by), [], rng or np.random.default_rng(0)
     for done, group in enumerate(found):
         if progress:
             progress(done, len(found))
         settings = group.link(link), group.lapse(lapse)
         common = group.labels, int(group.rows["n_trials"].sum()), settings[0]
-        _, interval, reason = locate(group.counts(), *settings)
+        ((interval, reason),) = locate(observer.solve(group.counts(), *settings))
         if reason:  # The prior would close the interval, and pass for a measurement.
             fits.append(HierarchicalFit(*common, None, interval, reason))
             continue
@@ -160,7 +160,7 @@ def build_model(group: Group, parts: Sequence[Group], link: Link, lapse: float |
         )
     counts = group.counts()
     middle = float(np.log(counts.levels[0, [0, -1]]).mean())
-    prior = [PRIOR_LOG_SCALING.get(str(group.labels.get("model")), middle), PRIOR_LOG_GAIN]
+    prior = [PRIOR_LOG_SCALING.get(str(group.labels.get("model")).lower(), middle), PRIOR_LOG_GAIN]
     cells["place"] = cells.groupby(keys).cumcount()
     wide = cells.pivot(index=keys, columns="place")
     arrays = {name: wide.index.get_level_values(name).to_numpy() for name in keys}
@@ -184,7 +184,7 @@ def _summarize(
     shape: tuple[int, int],
 ) -> HierarchicalFit:
     def level(part: Group, name: str, logs: Array, lapse: Array | None = None) -> Level:
-        known = locate(part.counts(), *settings)[2] is None
+        known = locate(observer.solve(part.counts(), *settings))[0][1] is None
         scaling, gain = _estimate(np.exp(logs[:, 0]), known), _estimate(np.exp(logs[:, 1]))
         rate = None if lapse is None else _estimate(lapse)
         return Level(part.labels.get(name, name), scaling, gain, rate)

@@ -114,7 +114,8 @@ class Problem:
             better = found < misfit[rows]
             kept = rows[better]
             x[kept], p[kept], misfit[kept] = here[better], tried[better], found[better]
-            damping[rows] = np.where(better, damping[rows] / 5, np.maximum(damping[rows] * 8, 1e-3))
+            eased, raised = (damping[rows] / 5).clip(1e-9), (damping[rows] * 8).clip(1e-3)
+            damping[rows] = np.where(better, eased, raised)
             rows = rows[promise > 1e-6]
         return Points(x.reshape(starts.shape), misfit.reshape(starts.shape[:2]))
 

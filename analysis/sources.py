@@ -5,6 +5,7 @@ categorical, so that a million rows take little memory.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -115,11 +116,22 @@ def as_table(
     return Table(Path("DataFrame"), names, pd.DataFrame(cells, rows, dtype=object), False)
 
 
+def _names(table: Table, column: str) -> "pd.Categorical[str]":
+    """A column of text. Two spellings of one name would split its trials, so they are refused."""
+    text, seen = table.text(column), dict[str, str]()
+    for name in text.unique():
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name:
+            cause = f"is nearly {first[:40]!r}. Spell them alike, or name them further apart"
+            table.refuse(column, np.asarray(text == name), cause)
+    return text
+
+
 def labels(table: Table, name: str) -> "pd.Categorical[Any]":
     """A column to group by: numbers if every cell is plainly one, and text otherwise."""
     text = table.text(name)
     if not all(re.fullmatch(r"-?(0|[1-9]\d{0,14})([.,]\d+)?", cell) for cell in text.categories):
-        return text
+        return _names(table, name)
     numbers = table.numbers(name)
     return pd.Categorical(numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers)
 
@@ -137,7 +149,13 @@ def table_rows(
         table.refuse(level, scalings <= 0, "is no scaling. It must be above 0")
         table.refuse(level, (scalings < 1e-6) | (scalings > 1e6), "is out of range. Correct it")
     rows["n_correct"], rows["n_trials"], rows["choice"] = _scores(table)
-    rows |= {name: table.text(found) for name in LABELS if (found := table.find(*LABELS[name]))}
+    if len(table) > 3 and table.find("n_trials"):
+        totals = [np.isclose(2 * v, v.sum()) for v in map(table.numbers, (level, "n_trials"))]
+        table.refuse("n_trials", totals[0] & totals[1], "is the other rows' total. Delete the row")
+    for name, spellings in LABELS.items():
+        if found := table.find(*spellings):
+            # Files may differ in letter case alone, and a task is matched in any.
+            rows[name] = table.text(found) if name in ("image", "task") else _names(table, found)
     rows |= {name: table.booleans(name) == 1 for name in FLAGS if table.find(name)}
     rows |= {name: table.numbers(name, missing=True) for name in MEASURES if table.find(name)}
     taken = {column_key(name) for name in [*rows, *_SCORES]}

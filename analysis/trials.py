@@ -78,16 +78,13 @@ def read_trials(
             raise InputError("These trials are read already. Give the options to read_trials.")
         return data
     wanted = None if columns is None else [*columns, *(where or {})]
-    paths, source = [], "DataFrame"
-    if not isinstance(data, pd.DataFrame):
+    if isinstance(data, pd.DataFrame):
+        paths, logs, source = [], list[Log](), "DataFrame"
+        rows = _joined([table_rows(data, level, wanted)], source)
+    else:
         paths = [Path(data)] if isinstance(data, Path | str) else list(map(Path, data))
         source = ", ".join(map(str, paths[:3])) + ", …" * (len(paths) > 3)
-    tables = {p.resolve(): p for p in paths if not p.is_dir() and p.suffix.lower() != ".jsonl"}
-    logged = [log_rows(log) for log in find_logs(p for p in paths if p.resolve() not in tables)]
-    frames = [rows for _, rows in logged]
-    for table in [data] if isinstance(data, pd.DataFrame) else tables.values():
-        frames.append(table_rows(table, level, wanted))
-    rows = _joined(frames, source)
+        logs, rows = _read_files(paths, level, wanted, source)
     rows = rows.rename(columns={_column(rows, level, source): level})
     if not pd.api.types.is_numeric_dtype(rows[level]):
         raise InputError(
@@ -105,15 +102,27 @@ def read_trials(
     if kept.empty:
         removed = "".join(f" {e.rule}: {e.removed} removed." for e in exclusions)
         raise InputError(f"{source}: no completed trials are left to fit.{removed}")
-    return Trials(
-        source, tuple(paths), rows, kept, exclusions, tuple(log for log, _ in logged), assumed
-    )
+    return Trials(source, tuple(paths), rows, kept, exclusions, tuple(logs), assumed)
 
 
-def _joined(frames: Sequence[pd.DataFrame], source: str) -> pd.DataFrame:
-    if not (filled := [frame for frame in frames if len(frame)]):
+def _read_files(
+    paths: Sequence[Path], level: str, columns: Sequence[str] | None, source: str
+) -> tuple[list[Log], pd.DataFrame]:
+    tables = {p.resolve(): p for p in paths if not p.is_dir() and p.suffix.lower() != ".jsonl"}
+    logs, frames = [], [table_rows(path, level, columns) for path in tables.values()]
+    for path in find_logs(p for p in paths if p.resolve() not in tables):
+        log, rows = log_rows(path)
+        logs.append(log)
+        frames.append(rows)
+    return logs, _joined(frames, source)
+
+
+def _joined(frames: list[pd.DataFrame], source: str) -> pd.DataFrame:
+    """All the rows, with text as categories. `frames` is emptied, to free its memory."""
+    if not any(map(len, frames)):
         raise InputError(f"{source}: there are no trials here yet.")
-    rows = pd.concat(filled, ignore_index=True)
+    rows = pd.concat([frame for frame in frames if len(frame)], ignore_index=True)
+    frames.clear()
     if "task" not in rows:
         rows["task"] = ""
     for name in rows.columns:

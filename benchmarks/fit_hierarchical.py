@@ -1,7 +1,7 @@
 """The hierarchical fit beside the published formulation, on data simulated from published values.
 
 The baseline is written from the paper: one Bernoulli term for each trial, with each effect drawn
-directly from N(0, σ). It is slow, so it gets one short chain. Both run on one core where the
+directly from N(0, σ). It is slow, so it gets one chain. Both run on one core where the
 system allows that, and times are processor seconds.
 
 Usage: python benchmarks/fit_hierarchical.py PARAMETERS.csv [BASELINE_DRAWS]
@@ -71,7 +71,7 @@ def baseline(table, draws):
     return diagnose(everything[None])[1], seconds, estimate(middle, (low, high))
 
 
-def main(parameters=PUBLISHED, draws=600):
+def main(parameters=PUBLISHED, draws=2000):
     for model in ("luminance", "energy"):
         table, (critical, gain) = broderick_counts(parameters, model, np.random.default_rng(0))
         start = time.process_time()

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from metamerlab.analysis import summary
+from metamerlab.analysis.comparison import compared_column
 from metamerlab.analysis.fitting import Fit, fit
 from metamerlab.analysis.hierarchical import fit_hierarchical
 from metamerlab.analysis.pages import figures, sections
@@ -71,7 +72,7 @@ def write_report(
         raise InputError(f"{out}: a report is a web page. End its name in .html.")
     trials = read_trials(data, task=task, columns=[*by, *filter(None, [compare])])
     by = list(map(trials.column, by))
-    column = trials.column(compare) if compare else "condition"
+    column = compared_column(trials, compare, by) if compare else "condition"
     analysis = sections.Analysis(trials, by, lapse, link, column, reference)
     fits = fit(trials, by=by, lapse=lapse, link=link, rng=rng)
     if len(fits) > MAX_GROUPS:

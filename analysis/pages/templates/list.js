@@ -10,6 +10,7 @@ const ORDERS = {
   band_error: worst("band_error"),
   log_error: worst("log_error"),
 };
+const TARGETS = new Set(SET.stimuli.map(targetOf));
 let listed = [];
 
 function drawRows() {
@@ -18,7 +19,7 @@ function drawRows() {
     const error = s.quality ? `error ${percent(s.quality.band_error)}` : "";
     const lines = [
       element("b", {}, s.source),
-      element("small", {}, variant(s) || (SET.stimuli.some((other) => other.model) ? "original" : s.id)),
+      element("small", {}, variant(s) || (TARGETS.has(s) ? "original" : s.id)),
       element("small", {}, error, ...badges(s)),
     ];
     const row = element(

@@ -186,6 +186,10 @@ for (const mode of ["side", "flicker"])
     flickering = mode === "flicker";
     arrange();
   };
+// Browsers download only from a server. A file that is on this computer already, they open.
+const verb = location.protocol === "file:" ? "Open" : "Download";
+$("save").textContent = `${verb} PNG`;
+$("save-target").textContent = `${verb} target`;
 $("pace").onchange = arrange;
 $("windows").onchange = $("mark").onchange = window.onresize = draw;
 $("actual").onclick = () => zoomAbout([view.x, view.y], 1);
