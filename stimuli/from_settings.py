@@ -14,6 +14,9 @@ from metamerlab.stimuli.models import EnergyModel, LuminanceModel, PoolingModel,
 from metamerlab.stimuli.synthesis import Tolerance
 from metamerlab.stimuli.windows import FoveatedWindows, UniformWindows, Windows
 
+NETWORK_BAND_ERROR = 0.1
+"""Rounding a photograph to 8 bits alone moves a ResNet's layers by several percent."""
+
 
 def make_windows(
     settings: ModelSettings, geometry: Geometry, scaling: float, fovea_deg: float
@@ -116,6 +119,12 @@ class ModelChoice:
         """What sets and figures call it."""
         scaling = [f"at {self.scaling:g}"] if self.scaling else []
         return " ".join([Path(self.name).name, *self.layers, *scaling])
+
+    def tolerance(self, model: PoolingModel) -> Tolerance:
+        """When a metamer of the model that `make` gave has converged."""
+        loose = getattr(model, "is_network", False) and "max_band_error" not in self.options
+        tolerance = make_tolerance(self.settings)
+        return replace(tolerance, band_error=NETWORK_BAND_ERROR) if loose else tolerance
 
     def of_layers(self, *layers: str) -> "ModelChoice":
         """The same network, with other layers."""

@@ -23,6 +23,7 @@ MAKERS = {
     "anstis": "metamerlab.stimuli.classic.anstis:Anstis",
     "camouflage": "metamerlab.stimuli.classic.camouflage:Camouflage",
     "crowding": "metamerlab.stimuli.classic.crowding:Crowding",
+    "eigendistortions": "metamerlab.stimuli.probes.designs:Eigendistortions",
     "foveated-blur": "metamerlab.stimuli.classic.blur:FoveatedBlur",
     "julesz": "metamerlab.stimuli.classic.julesz:Julesz",
     "logpolar": "metamerlab.stimuli.classic.logpolar:LogPolar",
@@ -45,6 +46,8 @@ class Request:
     """The protocol's, to which paths among the options are relative."""
     profile: RigProfile | None
     device: str | None
+    trusted: Path | None = None
+    """The same folder if the user has allowed the protocol to run code, and else None."""
 
     @property
     def seeds(self) -> int:
@@ -86,6 +89,7 @@ def plan(
     *,
     profile: RigProfile | None = None,
     device: str | None = None,
+    trusted: Path | None = None,
 ) -> Listing:
     """Check the options of the settings' maker, and ask it for its design."""
     if settings.maker not in MAKERS:
@@ -99,7 +103,7 @@ def plan(
         raise InputError(f"stimuli.photographs: {settings.maker} {cure}.")
     photographs = {p.name: p for found in find_all(settings, folder).values() for p in found}
     levels = tuple(sorted(settings.levels or maker.default_levels))
-    request = Request(settings, geometry, levels, photographs, folder, profile, device)
+    request = Request(settings, geometry, levels, photographs, folder, profile, device, trusted)
     common = [settings.maker, maker.model_dump(mode="json"), settings.recipe(None), vars(geometry)]
     hashes = {name: photograph.sha256 for name, photograph in photographs.items()}
     # A new photograph leaves the pictures of the others as they are.

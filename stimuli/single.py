@@ -11,7 +11,7 @@ from metamerlab.errors import InputError
 from metamerlab.formats.photographs import locate
 from metamerlab.formats.protocol_stimuli import Encoding
 from metamerlab.geometry import Geometry, Projection
-from metamerlab.stimuli.from_settings import ModelChoice, make_tolerance
+from metamerlab.stimuli.from_settings import ModelChoice
 from metamerlab.stimuli.image_files import (
     check_output,
     read_image,
@@ -25,8 +25,8 @@ from metamerlab.stimuli.synthesis.solver import Progress
 from metamerlab.stimuli.tensors import Image
 
 
-def _read(path: Path, encoding: Encoding, color: bool | None) -> Image:
-    """With `color` None, photographs become gray and ``.npy`` files stay as they are."""
+def read_as(path: Path, encoding: Encoding, color: bool | None) -> Image:
+    """Read an image. With `color` None, photographs become gray and a ``.npy`` stays as it is."""
     image = read_image(path, encoding).image
     if color is None and path.suffix.lower() == ".npy":
         return image
@@ -60,8 +60,8 @@ def synthesize_file(
         pixels_per_degree = 1.0
     start_path = None if settings.start == "noise" else locate(settings.start, Path())
     check_output(out, source, start_path)
-    target = _read(source, encoding, color)
-    start = _read(start_path, encoding, target.ndim == 3) if start_path else None
+    target = read_as(source, encoding, color)
+    start = read_as(start_path, encoding, target.ndim == 3) if start_path else None
     began_s = time.perf_counter()
     geometry = Geometry(
         target.shape[0], target.shape[1], pixels_per_degree, fixation_px, projection
@@ -72,7 +72,7 @@ def synthesize_file(
         model,
         seed=seed,
         start=start,
-        tolerance=make_tolerance(settings),
+        tolerance=choice.tolerance(model),
         rounding=rounding_of(out),
         device=device,
         progress=progress,
@@ -100,15 +100,15 @@ def synthesize_texture_file(
     """`synthesize_texture` for files. White pixels of the image `keep` are kept from `start`."""
     sample, out = locate(str(sample), Path()), Path(out)
     check_output(out, sample, start, keep)
-    texture = _read(sample, encoding, color)
+    texture = read_as(sample, encoding, color)
     if keep and not start:
         raise InputError(f"{keep}: a mask keeps pixels of a starting image. Give one with --start.")
     result = synthesize_texture(
         texture,
         shape,
         seed=seed,
-        start=_read(start, encoding, texture.ndim == 3) if start else None,
-        keep=_read(keep, "linear", False) > 0.5 if keep else None,
+        start=read_as(start, encoding, texture.ndim == 3) if start else None,
+        keep=read_as(keep, "linear", False) > 0.5 if keep else None,
         scales=scales,
         groups_off=groups_off,
         device=device,

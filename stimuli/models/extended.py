@@ -56,7 +56,7 @@ class Extended(PoolingModel):
         return blocks | {name: self.pooling(maps) for name, maps in self._maps(image).items()}
 
     def criterion(self, want: Statistics) -> Criterion:
-        weights = {name: self.pooling.area / gain**2 for name, gain in self._gains.items()}
+        weights = {name: self.pooling.area.sqrt() / gain for name, gain in self._gains.items()}
         base = self.base.criterion({k: block for k, block in want.items() if k not in weights})
         return _ExtendedCriterion(want, base, weights)
 
@@ -77,9 +77,9 @@ class _ExtendedCriterion(Criterion):
         self._base, self._weights = base, weights
         self._norms = {k: want[k].flatten(1).norm(dim=1, keepdim=True) + SILENT for k in weights}
 
-    def loss(self, got: Statistics) -> Tensor:
-        terms = [(got[k] - self.want[k]).square() * area for k, area in self._weights.items()]
-        return self._base.loss(got) + torch.stack([x.sum((1, 2)) for x in terms]).sum(0) / 2
+    def residuals(self, got: Statistics) -> Statistics:
+        added = {k: (got[k] - self.want[k]) * weight for k, weight in self._weights.items()}
+        return self._base.residuals(got) | added
 
     def errors(self, got: Statistics) -> Errors:
         base = self._base.errors(got)

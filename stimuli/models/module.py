@@ -1,9 +1,10 @@
 """Any torch module as a model: its output, or that of some of its layers."""
 
+import copy
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 
 import torch
@@ -11,10 +12,13 @@ from torch import Tensor, nn
 
 from metamerlab.errors import InputError
 from metamerlab.stimuli.models.base import SILENT, Criterion, Errors, PoolingModel, Statistics
+from metamerlab.stimuli.models.softening import SOFTNESS, Softened
 from metamerlab.stimuli.windows import WholeImage, Windows
 
 START_CONTRAST = 0.05
-"""The starting noise's standard deviation. Stronger noise would drown the synthesized image."""
+"""The starting noise's standard deviation."""
+NETWORK_START_CONTRAST = 0.005
+"""The same where there are rectifiers, which stronger noise leaves stuck on or off."""
 
 
 class RelativeCriterion(Criterion):
@@ -42,8 +46,9 @@ class RelativeCriterion(Criterion):
         errors = [(got[k] - self.want[k]).flatten(1) / norm for k, norm in self._norms.items()]
         return torch.stack([error.square().sum(1) for error in errors], 1)
 
-    def loss(self, got: Statistics) -> Tensor:
-        return self._squares(got).mean(1) * (self._pixels * START_CONTRAST**2)
+    def residuals(self, got: Statistics) -> Statistics:
+        scale = START_CONTRAST * (self._pixels / len(self._norms)) ** 0.5
+        return {k: (got[k] - self.want[k]) * (scale / x[..., None]) for k, x in self._norms.items()}
 
     def errors(self, got: Statistics) -> Errors:
         squares = self._squares(got)
@@ -104,9 +109,21 @@ class ModuleModel(PoolingModel):
                 raise InputError(
                     f"there is no layer '{layer}'. It has {', '.join(names) or 'none'}."
                 )
+        self._stage = 0
         if self.layers:
             self._check_layers()
         check_model(self)
+        with torch.no_grad(), Softened(0) as mode:
+            self.statistics(_trial_images(self)[:1])
+        self.is_network = mode.met_rectifier and not isinstance(field, Windows)
+
+    @property
+    def coarser(self) -> PoolingModel | None:
+        if not self.is_network or self._stage == len(SOFTNESS) - 1:
+            return None
+        softer = copy.copy(self)
+        softer._stage += 1
+        return softer
 
     @contextmanager
     def _listening(self, hear: Callable[..., None]) -> Iterator[None]:
@@ -138,7 +155,8 @@ class ModuleModel(PoolingModel):
                 raise _Enough
 
         waiting = set(self.layers)
-        with self._listening(hear), suppress(_Enough):
+        softened = Softened(SOFTNESS[self._stage]) if self._stage else nullcontext()
+        with self._listening(hear), softened, suppress(_Enough):
             return as_blocks("output", self.module(image.clone()), len(image))
         return heard
 
@@ -149,7 +167,8 @@ class ModuleModel(PoolingModel):
     def noise(self, target: Tensor, generator: torch.Generator) -> Tensor:
         """Gaussian white noise of low contrast about the target's mean."""
         white = torch.randn(target.shape, generator=generator)
-        return target.mean((1, 2), keepdim=True) + START_CONTRAST * white
+        contrast = NETWORK_START_CONTRAST if self.is_network else START_CONTRAST
+        return target.mean((1, 2), keepdim=True) + contrast * white
 
 
 def as_blocks(name: str, output: object, batch: int) -> Statistics:

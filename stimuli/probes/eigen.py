@@ -18,6 +18,7 @@ from metamerlab.stimuli.tensors import Image, choose_device, to_image
 
 TOLERANCE = {"most": 1e-3, "least": 1e-5}
 """The residuals that count as converged. The least eigenvalue is small, and needs the finer one."""
+ITERATIONS = 1000
 STEP = 1e-7
 """The RMS step of finite differences, in double precision."""
 
@@ -116,14 +117,16 @@ def eigendistortions(
     model: PoolingModel,
     *,
     seed: int = 0,
-    iterations: int = 500,
+    margin_px: int = 0,
+    iterations: int = ITERATIONS,
     device: str | torch.device | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> dict[str, Eigendistortion]:
     """The distortions of `image` that `model` predicts to be "most" and "least" visible.
 
     A model with fewer responses than pixels is blind to many distortions, and `seed` picks one.
-    Each of the two gets at most `iterations` products with F.
+    Each of the two gets at most `iterations` products with F. Neither touches the fovea, or the
+    `margin_px` at each edge.
 
     Examples
     --------
@@ -135,7 +138,11 @@ def eigendistortions(
     """
     place = choose_device(device)
     pixels = model_input(image, model.to(place), "The image")[None].to(place)
-    movable = periphery(model).expand_as(pixels).flatten().to(place)
+    inside = torch.zeros(model.windows.shape, dtype=torch.bool)
+    inside[margin_px : -margin_px or None, margin_px : -margin_px or None] = True
+    movable = (periphery(model) & inside).expand_as(pixels).flatten().to(place)
+    if margin_px < 0 or movable.sum() < 4:
+        raise InputError(f"A margin of {margin_px} pixels leaves nothing to distort. Change it.")
     starts = torch.randn(2, pixels.numel(), generator=generator(seed)).to(place) * movable
     jacobian = _Jacobian(model, pixels)
 

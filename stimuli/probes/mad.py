@@ -62,7 +62,9 @@ def distance_from(reference: Tensor, metric: Metric) -> Distance:
         raise InputError(f"{metric} takes gray images of at least {least_px} pixels on each side.")
     from plenoptic import metric as indices
 
-    index = partial(getattr(indices, metric.replace("-", "_")), reference)
+    # Unpadded, SSIM hardly sees the edges, and all of the distortion would go there.
+    options = {"pad": "reflect"} if metric == "ssim" else {}
+    index = partial(getattr(indices, metric.replace("-", "_")), reference, **options)
     return lambda images: index(images)[:, 0] if metric == "nlpd" else 1 - index(images)[:, 0]
 
 

@@ -48,14 +48,14 @@ def descend(
     tick: Tick,
     enough: float = -torch.inf,
 ) -> Tensor:
-    """Lower one loss for each row of `start`, within 0..1, until it is `enough` or stops falling."""
+    """Lower one loss for each row of `start`, within 0..1, until it is `enough` or stalls."""
     solver, earlier = BoundedLbfgs(start.flatten(1), (0.0, 1.0)), torch.tensor(torch.inf)
     while solver.steps < evaluations and (solver.loss > enough).any():
         point = solver.trial.view_as(start).detach().requires_grad_()
         with torch.enable_grad():
             losses = loss(point)
             (gradient,) = torch.autograd.grad(losses.sum(), point)
-        gradient = (gradient * movable.to(gradient)).nan_to_num_(0, 0, 0)
+        gradient = gradient * movable.to(gradient)
         solver.update(losses.detach().double(), gradient.flatten(1))
         tick()
         if solver.steps % 25 == 0:

@@ -47,7 +47,7 @@ WindowOption = Annotated[
     typer.Option(help="Default: cosine for texture, else gaussian."),
 ]
 BandErrorOption = Annotated[
-    float | None, typer.Option(help="Default: 0.05 for texture, else 0.01.")
+    float | None, typer.Option(help="Default: 0.01; texture 0.05; a network 0.1.")
 ]
 EvaluationsOption = Annotated[int | None, typer.Option(help="Default: 3000.")]
 

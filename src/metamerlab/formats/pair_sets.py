@@ -75,6 +75,7 @@ def draw_into(store: Store, header: SetHeader, wanted: Listing, progress: Progre
         picture, needed = wanted.pictures[key]
         needs = [store.stimuli[other] for other in needed]
         drawn = picture.draw(*map(store.pixels, needs))
+        drawn, measured = drawn if isinstance(drawn, tuple) else (drawn, {})
         # What is made from an unconverged synthesis is unconverged too.
         quality = next((s.quality for s in needs if s.quality and not s.quality.converged), None)
         if hasattr(drawn, "summary"):
@@ -92,7 +93,7 @@ def draw_into(store: Store, header: SetHeader, wanted: Listing, progress: Progre
             "pixel_sha256": pixel_hash(image),
             "mean_luminance": float(image.mean(dtype=float)),
             "quality": quality,
-            "settings": dict(picture.settings),
+            "settings": dict(picture.settings) | measured,
         }
         role = roles.get(key, {"source": picture.name})
         store.add(header, validate(Stimulus, facts | role, picture.name), image)

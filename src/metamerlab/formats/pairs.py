@@ -25,7 +25,10 @@ class Picture:
     name: str
     """Unique in its design."""
     draw: Callable[..., Any]
-    """From the images of `needs` to linear values in 0..1, or to a `Metamer`."""
+    """From the images of `needs` to linear values in 0..1, or to a `Metamer`.
+
+    In a tuple with either, a dict of facts found while drawing joins the stored `settings`.
+    """
     needs: tuple["Picture", ...] = ()
     settings: Mapping[str, JsonValue] = field(default_factory=dict)
     """Facts to store with it. A stored picture is reused while these and its name stay the same."""

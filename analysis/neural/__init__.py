@@ -1,0 +1,1 @@
+"""Analyses of responses to the classic stimuli: neurons, voxels and crowding thresholds."""

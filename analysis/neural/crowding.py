@@ -1,0 +1,129 @@
+"""Critical spacing against eccentricity."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import least_squares
+
+from metamerlab.analysis.curves import CurveFit, fit_curves
+from metamerlab.analysis.trials import Labels, read_trials, title
+from metamerlab.errors import InputError
+
+BOUMA = 0.5
+"""Bouma's (1970) rule of thumb for the slope."""
+ECCENTRICITY, SPACING = "eccentricity_deg", "spacing_deg"
+Z = 1.96
+
+
+@dataclass(frozen=True)
+class Spacing:
+    """The threshold spacing at one eccentricity, with its 95% profile-likelihood interval."""
+
+    eccentricity_deg: float
+    spacing_deg: float
+    interval_deg: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Crowding:
+    """critical spacing = slope · eccentricity + intercept."""
+
+    labels: Labels
+    slope: float
+    slope_interval: tuple[float, float]
+    intercept_deg: float
+    criterion: float
+    """The proportion correct that defines the critical spacing."""
+    spacings: tuple[Spacing, ...]
+    unmeasured_deg: tuple[float, ...]
+    """Eccentricities left out, where the spacings tested do not bracket a rising curve."""
+    notes: tuple[str, ...]
+
+
+def critical_spacing(
+    data: pd.DataFrame | Path | str | Sequence[Path | str],
+    *,
+    by: Sequence[str] = (),
+    chance: float | None = None,
+    criterion: float | None = None,
+    lapse: float | None = None,
+) -> tuple[Crowding, ...]:
+    """Fit a Weibull curve at each eccentricity, and a line through the thresholds.
+
+    Parameters
+    ----------
+    data
+        Logs of the crowding stimuli, or a table with ``eccentricity_deg``, ``spacing_deg`` and
+        either ``correct`` or ``n_correct`` and ``n_trials``.
+    by
+        Columns whose values get a line each.
+    chance, criterion, lapse
+        As for `fit_curves`. A table that states no task needs `chance`.
+    """
+    paths = (
+        [] if isinstance(data, pd.DataFrame) else [data] if isinstance(data, Path | str) else data
+    )
+    logs = any(Path(p).is_dir() or Path(p).suffix.lower() == ".jsonl" for p in paths)
+    level, columns = ("level", list(by)) if logs else (SPACING, [*by, ECCENTRICITY])
+    trials = read_trials(data, level=level, columns=columns)
+    if trials.task_assumed and chance is None:
+        raise InputError(
+            f"{trials.source}: give --chance, such as 0.1 for a choice of ten letters."
+        )
+    fits = fit_curves(
+        trials, level, by=columns, shape="weibull", chance=chance, criterion=criterion, lapse=lapse
+    )
+    place = "model" if logs else trials.column(ECCENTRICITY)
+    lines: dict[tuple[object, ...], tuple[Labels, dict[float, CurveFit]]] = {}
+    for fit in fits:
+        labels = {k: v for k, v in fit.labels.items() if k != "task" or not trials.task_assumed}
+        name = str(labels.pop(place))
+        labels.pop("recipe", None)
+        if not (found := re.fullmatch(r"(\d+(?:\.\d+)?)°" + "?" * (not logs), name)):
+            raise InputError(
+                f"{trials.source}: {name!r} is no eccentricity. Give degrees from fixation, as "
+                "numbers in a table or as series named like '4°' in logs."
+            )
+        curves = lines.setdefault(tuple(labels.items()), (labels, {}))[1]
+        if curves.setdefault(float(found[1]), fit) is not fit:
+            raise InputError(f"{trials.source}: unlike stimuli share {name}. Analyze them apart.")
+    return tuple(_line(labels, curves, trials.source) for labels, curves in lines.values())
+
+
+def _line(labels: Labels, curves: dict[float, CurveFit], source: str) -> Crowding:
+    spacings = []
+    for eccentricity, fit in sorted(curves.items()):
+        low, high = fit.threshold_interval
+        if fit.threshold and low and high and fit.slope > 0:
+            spacings.append(Spacing(eccentricity, fit.threshold, (low, high)))
+    if len(spacings) < 2:
+        raise InputError(
+            f"{source}: {title(labels)}: a line needs a threshold at two or more eccentricities, "
+            f"and there is one at {len(spacings)} of {len(curves)}. Test a wider range of spacings."
+        )
+    x, y, low, high = np.array(
+        [(s.eccentricity_deg, s.spacing_deg, *s.interval_deg) for s in spacings]
+    ).T
+    # Thresholds err in proportion to their size, so the line is fitted to their logarithms.
+    errors = np.maximum(np.log(high / low) / (2 * Z), 1e-6)
+    line = least_squares(
+        lambda p: np.log(np.maximum(p[0] * x + p[1], 1e-9) / y) / errors, [0, y.mean()]
+    )
+    scatter = max(1, 2 * line.cost / max(len(x) - 2, 1))
+    margin = Z * float(np.sqrt(scatter * np.linalg.inv(line.jac.T @ line.jac)[0, 0]))
+    slope, intercept = map(float, line.x)
+    notes = [note for fit in curves.values() for note in fit.notes if note.startswith("Pools")]
+    return Crowding(
+        labels=labels,
+        slope=slope,
+        slope_interval=(slope - margin, slope + margin),
+        intercept_deg=intercept,
+        criterion=next(iter(curves.values())).criterion,
+        spacings=tuple(spacings),
+        unmeasured_deg=tuple(sorted(curves.keys() - set(x.tolist()))),
+        notes=tuple(dict.fromkeys(notes)),
+    )
