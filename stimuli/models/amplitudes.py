@@ -22,7 +22,8 @@ class AmplitudeCriterion(Criterion):
     """
 
     def __init__(self, want: Statistics, weights: Mapping[str, Tensor]) -> None:
-        self.want, self.groups, self._weights = want, tuple(want), weights
+        self.want, self.groups = want, tuple(want)
+        self._weights = {name: weight.sqrt() for name, weight in weights.items()}
         # The offset keeps the square root's slope finite where a window is empty.
         self._offsets = {
             name: 1e-5 * block.mean(-1, keepdim=True) + SILENT for name, block in want.items()
@@ -36,12 +37,11 @@ class AmplitudeCriterion(Criterion):
     def _amplitude(self, name: str, block: Tensor) -> Tensor:
         return block if name == "luminance" else (block + self._offsets[name]).sqrt()
 
-    def loss(self, got: Statistics) -> Tensor:
-        terms = [
-            ((self._amplitude(name, got[name]) - want).square() * self._weights[name]).sum((1, 2))
+    def residuals(self, got: Statistics) -> Statistics:
+        return {
+            name: (self._amplitude(name, got[name]) - want) * self._weights[name]
             for name, want in self._amplitudes.items()
-        ]
-        return torch.stack(terms).sum(0) / 2
+        }
 
     def errors(self, got: Statistics) -> Errors:
         squares = [

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from metamerlab.errors import InputError
+from metamerlab.stimuli.pyramid import Border
 from metamerlab.stimuli.windows import Windows
 
 Statistics = dict[str, Tensor]
@@ -39,8 +40,11 @@ class Criterion(ABC):
     groups: tuple[str, ...]
 
     @abstractmethod
-    def loss(self, got: Statistics) -> Tensor:
-        """What the solver lowers, for each image. A unit gradient step should be about right."""
+    def residuals(self, got: Statistics) -> Statistics:
+        """Weighted differences from `want`. The solver lowers half the sum of their squares.
+
+        They should be scaled so that a unit gradient step is about the right size.
+        """
 
     @abstractmethod
     def errors(self, got: Statistics) -> Errors:
@@ -69,6 +73,7 @@ class PoolingModel(nn.Module, ABC):
     """
 
     name: ClassVar[str]
+    border: Border = "wrap"
     opponent: Tensor
 
     def __init__(self, windows: Windows, color: bool) -> None:
@@ -113,7 +118,7 @@ class PoolingModel(nn.Module, ABC):
 
     @property
     def coarser(self) -> "PoolingModel | None":
-        """This model without its finest scale, for half-size images, if synthesis starts there."""
+        """A cheaper model, for images of this size or half of it, whose metamer is the start."""
         return None
 
     def forward(self, image: Tensor) -> Tensor:

@@ -50,6 +50,7 @@ class EnergyModel(PoolingModel):
         color: bool = False,
     ) -> None:
         super().__init__(windows, color)
+        self.border = border
         kinds: tuple[Kind, ...] = ("highpass", "bands") if highpass else ("bands",)
         self.pyramid = SteerablePyramid(windows.shape, scales, border, kinds)
         self.poolings = nn.ModuleList(Pooling(windows, grid) for grid in self.pyramid.grids[:-1])

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from metamerlab.errors import InputError
 from metamerlab.stimuli.models.base import Criterion, PoolingModel, Statistics
+from metamerlab.stimuli.models.energy import EnergyModel
 from metamerlab.stimuli.models.texture_criterion import WEIGHTS, TextureCriterion
 from metamerlab.stimuli.models.texture_level import TextureLevel
 from metamerlab.stimuli.models.texture_rows import level_rows
@@ -36,7 +37,8 @@ class TextureModel(PoolingModel):
     groups_off
         Members of `GROUPS` to leave out.
     border
-        What the pyramid sees beyond the image's edges.
+        What the pyramid sees beyond the image's edges. Wrapping, as published, sets the sky
+        beside the ground, and the metamer spreads that edge into stripes.
     color
         Whether images are RGB.
     """
@@ -49,7 +51,7 @@ class TextureModel(PoolingModel):
         *,
         scales: int = 4,
         groups_off: Collection[str] = (),
-        border: Border = "wrap",
+        border: Border = "mirror",
         color: bool = False,
     ) -> None:
         super().__init__(windows, color)
@@ -57,7 +59,7 @@ class TextureModel(PoolingModel):
             raise InputError(f"'{group}' is no group of statistics. Use {', '.join(GROUPS)}.")
         kinds: tuple[Kind, ...] = ("highpass", "reconstruction", "bands", "parents", "lowpass")
         self.pyramid = SteerablePyramid(windows.shape, scales, border, kinds)
-        self._groups_off, self._border = tuple(groups_off), border
+        self._groups_off, self.border = tuple(groups_off), border
         self._levels = nn.ModuleDict()
         for level, grid in enumerate(self.pyramid.grids):
             rows = level_rows(level, scales, self.channels, isinstance(windows, WholeImage))
@@ -75,12 +77,16 @@ class TextureModel(PoolingModel):
     @cached_property
     def coarser(self) -> PoolingModel | None:
         if self.pyramid.scales == 1:
-            return None
+            # Noise of the right local contrast keeps the higher moments from running wild. It
+            # must not bring back a group that is switched off.
+            if {"means", "band_variance"} & set(self._groups_off):
+                return None
+            return EnergyModel(self.windows, scales=1, border=self.border, color=self.channels == 3)
         return TextureModel(
             HalvedWindows(self.windows),
             scales=self.pyramid.scales - 1,
             groups_off=self._groups_off,
-            border=self._border,
+            border=self.border,
             color=self.channels == 3,
         )
 

@@ -1,22 +1,24 @@
 """The loss and errors of the texture model."""
 
 from collections.abc import Mapping
+from functools import cache
 
 import torch
 from torch import Tensor
 
 from metamerlab.stimuli.models.base import SILENT, Criterion, Errors, Statistics, log_error
 from metamerlab.stimuli.models.texture_level import TextureLevel
+from metamerlab.stimuli.models.texture_rows import Row
 
 WEIGHTS = {
     "means": 1.0,
     "pixel_variance": 0.1,
     "skew": 0.01,
     "kurtosis": 0.0003,
-    "band_variance": 0.25,
-    "lowpass_variance": 0.05,
-    "lowpass_autocovariance": 0.02,
-    "magnitude_autocovariance": 0.1,
+    "band_variance": 0.5,
+    "lowpass_variance": 0.1,
+    "lowpass_autocovariance": 0.1,
+    "magnitude_autocovariance": 0.3,
     "cross_orientation": 0.4,
     "cross_scale": 0.4,
     "phase": 1.0,
@@ -25,6 +27,26 @@ WEIGHTS = {
 """The groups of statistics, and their weights in the loss."""
 # A rare bright spot makes a window's higher moments huge, and they must not swamp the rest.
 LEAST_UNIT = {1: 0.0, 2: 0.0, 3: 1 / 2, 4: 1 / 6}
+
+
+@cache
+def _whitener(rows: tuple[Row, ...]) -> Tensor:
+    """Decorrelates each map's autocovariances.
+
+    Neighboring lags rise and fall together. Unwhitened, that one stiff direction sets the step
+    size, and the differences between lags hardly move.
+    """
+    whitener = torch.eye(len(rows))
+    for source in {row.left for row in rows if row.reach}:
+        own = [
+            k for k, row in enumerate(rows) if row.degree == 2 and row.left == row.right == source
+        ]
+        lags = torch.tensor([rows[k].lag for k in own]).float()
+        # Bartlett's formula for a map whose correlation falls by e over two samples.
+        overlap = sum((-(lags[:, None] + sign * lags).norm(dim=-1) / 2).exp() for sign in (-1, 1))
+        spreads, axes = torch.linalg.eigh(overlap)
+        whitener[torch.tensor(own)[:, None], own] = (axes * (1 + 1.5 * spreads).rsqrt()) @ axes.T
+    return whitener
 
 
 class TextureCriterion(Criterion):
@@ -38,6 +60,7 @@ class TextureCriterion(Criterion):
         present = {row.group for level in levels.values() for row in level.rows}
         self.groups = tuple(group for group in WEIGHTS if group in present)
         self._loss_weights, self._error_weights, self._members, self._means = {}, {}, {}, {}
+        self._whiteners = {name: _whitener(x.rows).to(want[name]) for name, x in levels.items()}
         for name, level in levels.items():
             block, power = want[name], want[f"{name}_power"]
             floor = power.mean(-1, keepdim=True)
@@ -78,12 +101,11 @@ class TextureCriterion(Criterion):
         ]
         return torch.stack(sums).sum(0)
 
-    def loss(self, got: Statistics) -> Tensor:
-        terms = [
-            ((got[name] - self.want[name]) * weights).square().sum((1, 2))
+    def residuals(self, got: Statistics) -> Statistics:
+        return {
+            name: self._whiteners[name] @ ((got[name] - self.want[name]) * weights)
             for name, weights in self._loss_weights.items()
-        ]
-        return torch.stack(terms).sum(0) / 2
+        }
 
     def errors(self, got: Statistics) -> Errors:
         differences = {name: got[name] - self.want[name] for name in self._members}

@@ -11,6 +11,8 @@ from torch import Tensor
 
 MEMORY = 6
 """Longer histories took no fewer evaluations on the energy model."""
+WILD = 2.0
+"""A step that multiplies the loss by this has left the region whose curvature is of use."""
 
 
 class BoundedLbfgs:
@@ -39,19 +41,21 @@ class BoundedLbfgs:
         """Inner products of `history` with its second half."""
         self.length, self.gamma = torch.ones_like(self.loss), torch.ones_like(self.loss)
 
-    def update(self, loss: Tensor, gradient: Tensor) -> Tensor:
-        """Take in the result at `trial` and propose the next. Returns which trials were better."""
+    def update(self, loss: Tensor, gradient: Tensor) -> None:
+        """Take in the result at `trial`, and propose the next."""
         slot, memory = self.steps % self.memory, self.memory
         step, change = self.history[:, slot], self.history[:, memory + slot]
         torch.sub(self.trial, self.point, out=step)
+        better, sane = loss < self.loss, loss < WILD * self.loss
+        gradient = gradient.nan_to_num_(0, 0, 0)
         # A variable held at a bound says nothing about the curvature among the free ones.
-        torch.sub(gradient, self.gradient, out=change).mul_(step.sign().abs_())
-        better = loss < self.loss
+        torch.sub(gradient, self.gradient, out=change).mul_(step.sign().abs_().mul_(sane[:, None]))
         weight = better[:, None].to(gradient.dtype)
         self.point.lerp_(self.trial, weight)
         self.gradient.lerp_(gradient, weight)
         self.loss = torch.where(better, loss, self.loss)
-        self.length = torch.where(better, (self.length * 4).clamp(max=1), self.length * 0.3)
+        shrink = torch.where(sane, 0.4, 0.15)
+        self.length = torch.where(better, (self.length * 2).clamp(max=1), self.length * shrink)
 
         free = (self.point - self.gradient.sign()).clamp_(*self.bounds)
         free = free.sub_(self.point).sign_().abs_()
@@ -65,7 +69,11 @@ class BoundedLbfgs:
         length = self.length.to(slope.dtype)[:, None]
         self.trial = torch.addcmul(self.point, direction, length, value=-1).clamp_(*self.bounds)
         self.steps += 1
-        return better
+
+    def restart(self) -> None:
+        """Make the next trial the best point, because the loss is about to change a little."""
+        self.trial = self.point.clone()
+        self.loss = torch.full_like(self.loss, torch.inf)
 
     def _project(self, vector: Tensor) -> Tensor:
         return torch.bmm(vector[:, None], self.history.mT)[:, 0].double()

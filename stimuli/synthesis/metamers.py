@@ -11,7 +11,7 @@ from torch import Tensor
 from metamerlab.errors import InputError
 from metamerlab.stimuli.likeness import likeness
 from metamerlab.stimuli.models.base import Criterion, PoolingModel
-from metamerlab.stimuli.synthesis.coarse import from_coarse
+from metamerlab.stimuli.synthesis.coarse import FULL_SIZE, from_coarse
 from metamerlab.stimuli.synthesis.solver import Checkpoint, Progress, Tolerance, solve
 from metamerlab.stimuli.tensors import Image, checked_image, choose_device, to_image, to_tensor
 
@@ -143,8 +143,9 @@ def synthesize_batch(
         first = from_coarse(model, wanted, first, aim, progress)
     fovea = torch.from_numpy(model.windows.fovea())
     first = torch.where((fovea | model.determined()).to(place), wanted, first.clamp(0, 1))
+    schedule = FULL_SIZE if model.coarser else None
     images, counts = solve(
-        model, criterion, first, ~fovea, aim, progress=progress, checkpoint=checkpoint
+        model, criterion, first, ~fovea, aim, (0, 1), progress, checkpoint, schedule
     )
     if rounding:
         images, wanted = rounded(images, rounding), rounded(wanted, rounding)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from metamerlab.stimuli.models.base import Criterion, Errors, PoolingModel
+from metamerlab.stimuli.synthesis.feedback import Feedback, Schedule
 from metamerlab.stimuli.synthesis.lbfgs import BoundedLbfgs
 
 Progress = Callable[[int, float], None]
@@ -30,10 +31,14 @@ class Tolerance:
         """1% band and 10% log error; for texture, 5% band error and no group above 10%."""
         return cls(0.05, math.inf, 0.1) if model.name == "texture" else cls()
 
+    def excess(self, errors: Errors) -> Tensor:
+        """Each image's largest error as a multiple of its tolerance."""
+        ratios = errors.band / self.band_error, errors.log / self.log_error
+        return torch.stack([*ratios, errors.groups.amax(1) / self.group_error]).amax(0)
+
     def met(self, errors: Errors) -> Tensor:
         """Which images are within tolerance."""
-        within = (errors.band <= self.band_error) & (errors.log <= self.log_error)
-        return within & (errors.groups.amax(1) <= self.group_error)
+        return self.excess(errors) <= 1
 
 
 class Checkpoint(Protocol):
@@ -62,20 +67,23 @@ def solve(
     bounds: tuple[float, float] = (0.0, 1.0),
     progress: Progress | None = None,
     checkpoint: Checkpoint | None = None,
+    schedule: Schedule | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Move the `movable` pixels of each image in `start` until it meets `tolerance`.
 
-    Returns each image as it first met the tolerance, or else at its lowest loss, and the
+    Returns each image as it first met the tolerance, or else as it came nearest, and the
     evaluations that it took.
     """
-    solver = BoundedLbfgs(start.flatten(1), bounds)
+    schedule = schedule or Schedule()
+    solver, feedback = BoundedLbfgs(start.flatten(1), bounds), Feedback(schedule)
     result = solver.point.clone()
-    done = torch.zeros(len(start), dtype=torch.bool, device=start.device)
-    evaluations = torch.zeros_like(done, dtype=torch.int64)
-    outcome = {"result": result, "done": done, "evaluations": evaluations}
+    least = start.new_full((len(start),), torch.inf)
+    evaluations = torch.zeros_like(least, dtype=torch.int64)
+    outcome = {"result": result, "least": least, "evaluations": evaluations}
     if checkpoint and checkpoint.exists():
         saved = checkpoint.load()
         solver.restore(saved)
+        feedback.restore(saved, start.device)
         for name, value in outcome.items():
             value.copy_(saved[name])
     movable = movable.to(start)
@@ -84,25 +92,34 @@ def solve(
     cadence = 1 if start.device.type == "cpu" else 16
     saved_at = time.monotonic()
     while solver.steps < tolerance.max_evaluations:
+        if changing := feedback.is_due(solver.steps):
+            solver.restart()
         image = solver.trial.view_as(start).detach().requires_grad_()
         with torch.enable_grad():
             statistics = model.statistics(image)
-            loss = criterion.loss(statistics)
-            (gradient,) = torch.autograd.grad(loss.sum(), image)
+            residuals = criterion.residuals(statistics)
         with torch.no_grad():
             errors = criterion.errors(statistics)
-            met = tolerance.met(errors)
-            better = solver.update(loss.double(), gradient.mul_(movable).flatten(1))
-            torch.where(((met | better) & ~done)[:, None], image.flatten(1), result, out=result)
-            evaluations += ~done
-            done |= met
+            if changing:
+                feedback.change(solver.steps, residuals, errors.band)
+            slopes = feedback.added_to(residuals)
+            loss = torch.stack([x.flatten(1).square().sum(1) for x in slopes]).sum(0) / 2
+            (gradient,) = torch.autograd.grad(list(residuals.values()), image, slopes)
+            solver.update(loss.double(), gradient.mul_(movable).flatten(1))
+            excess, running = tolerance.excess(errors), least > 1
+            if solver.steps < min(schedule.least, tolerance.max_evaluations):
+                excess.fill_(torch.inf)
+            nearer = running & (excess < least)
+            torch.where(nearer[:, None], image.flatten(1), result, out=result)
+            torch.where(nearer, excess, least, out=least)
+            evaluations += running
         if solver.steps % cadence:
             continue
         if progress:
             progress(solver.steps, float(errors.band.max()))
-        if done.all():
+        if (least <= 1).all():
             break
         if checkpoint and time.monotonic() - saved_at >= checkpoint.interval_s:
-            checkpoint.save(solver.state() | outcome)
+            checkpoint.save(solver.state() | feedback.state() | outcome)
             saved_at = time.monotonic()
     return result.view_as(start), evaluations

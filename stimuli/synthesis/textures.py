@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from metamerlab.errors import InputError
 from metamerlab.stimuli.models import TextureModel
 from metamerlab.stimuli.pyramid import Border
+from metamerlab.stimuli.synthesis.coarse import FULL_SIZE
 from metamerlab.stimuli.synthesis.metamers import (
     Metamer,
     Rounding,
@@ -82,7 +83,9 @@ def synthesize_texture(
         bounds = min(bounds[0], float(first.min())), max(bounds[1], float(first.max()))
     tolerance = tolerance or Tolerance.default(model)
     aim = with_margin(tolerance, rounding)
-    images, counts = solve(model, criterion, first[None].to(place), ~kept, aim, bounds, progress)
+    images, counts = solve(
+        model, criterion, first[None].to(place), ~kept, aim, bounds, progress, schedule=FULL_SIZE
+    )
     if rounding:
         images, targets = rounded(images, rounding), rounded(targets, rounding)
         criterion = model.criterion(analyzer.statistics(targets))

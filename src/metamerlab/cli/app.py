@@ -10,12 +10,13 @@ from metamerlab.errors import InputError
 
 VERBS = (
     "demo", "init", "check", "synth", "build", "stim", "calibrate", "run", "simulate",
-    "fit", "plan", "report", "browse", "gaze", "export", "inspect",
+    "fit", "plan", "probe", "analyze", "report", "browse", "gaze", "export", "inspect",
 )  # fmt: skip
 EXTRAS = {
     "synthesis": ("imagecodecs", "numba", "psutil", "skimage", "submitit", "torch"),
     "rig": ("psychopy", "pyglet", "pylink"),
     "analysis": ("eyelinkio", "jax", "jinja2", "numpyro"),
+    "probe": ("huggingface_hub", "plenoptic", "safetensors"),
     "color": ("colour",),
     "photometer": ("psychopy_crs", "psychopy_minolta", "psychopy_photoresearch", "serial"),
 }

@@ -86,7 +86,10 @@ def command(
     eccentricity: Annotated[
         float | None, typer.Option(help="Uniform windows, as wide as at this many degrees.")
     ] = None,
-    border: Annotated[Literal["wrap", "mirror"], typer.Option(help="Beyond the edges.")] = "wrap",
+    border: Annotated[
+        Literal["wrap", "mirror"] | None,
+        typer.Option(help="Beyond the edges. Default: mirror for texture, else wrap."),
+    ] = None,
     highpass: Annotated[bool, typer.Option(help="Pool the high-pass residual (energy).")] = True,
     groups_off: GroupsOption = None,
     max_band_error: BandErrorOption = None,
@@ -106,7 +109,7 @@ def command(
         eccentricity_deg=eccentricity,
         scales=scales,
         highpass=None if highpass else False,
-        border=None if border == "wrap" else border,
+        border=border,
         groups_off=groups_off,
         start=start and str(start.absolute()),
         max_band_error=max_band_error,

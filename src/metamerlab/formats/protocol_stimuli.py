@@ -37,7 +37,8 @@ class ModelSettings(Record):
     """Makes the windows uniform: everywhere as wide as they would be at this eccentricity."""
     scales: int = Field(default=4, ge=1, le=10)
     highpass: bool = True
-    border: Literal["mirror", "wrap"] = "wrap"
+    border: Literal["mirror", "wrap"]
+    """Mirrored for texture and wrapped otherwise, unless given."""
     groups_off: tuple[TextureGroup, ...] = ()
     start: str = "noise"
     """``"noise"``, or the path of a starting image."""
@@ -56,6 +57,7 @@ class ModelSettings(Record):
         defaults = {
             "name": given.get("model"),
             "window": "cosine" if texture else "gaussian",
+            "border": "mirror" if texture else "wrap",
             "max_band_error": 0.05 if texture else 0.01,
         }
         return {key: value for key, value in defaults.items() if key not in given} | data
