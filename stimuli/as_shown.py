@@ -37,14 +37,15 @@ def _measure(
     settings: StimulusSettings,
     stored: StimulusSet,
     table: DisplayTable,
+    trusted: Path | None,
 ) -> dict[str, ShownErrors]:
     # Gaze moves along a diagonal, which favors neither of the image's axes.
     geometry, device = stored.header.geometry, choose_device()
     step = offset_px(offset_deg, geometry.pixels_per_degree) / math.sqrt(2)
     gaze = geometry.fixation[0] + step, geometry.fixation[1] + step
-    pooler = make_model(
-        model, replace(geometry, fixation_px=gaze), scaling, settings.fovea_deg, settings.color
-    ).to(device)
+    geometry = replace(geometry, fixation_px=gaze)
+    pooler = make_model(model, geometry, scaling, settings.fovea_deg, settings.color, trusted)
+    pooler.to(device)
 
     def shown(stimulus: Stimulus) -> dict[str, torch.Tensor]:
         image = table.decode(table.encode(stored.image(stimulus.id)))
@@ -69,6 +70,7 @@ def measure_as_shown(
     path: Path,
     profile: RigProfile,
     progress: Callable[[int, int], None] | None = None,
+    trusted: Path | None = None,
 ) -> None:
     """Measure the metamers not yet measured for this display, and store the result in the set.
 
@@ -90,10 +92,12 @@ def measure_as_shown(
                         groups.append((original, new))
                 if not groups:
                     continue
-                errors |= _measure(groups, model, scaling, 0, settings, stored, table)
+                errors |= _measure(groups, model, scaling, 0, settings, stored, table, trusted)
                 firsts = [(original, new[:1]) for original, new in groups if new[0].seed == 0]
                 for offset_deg in GAZE_OFFSETS_DEG if firsts else ():
-                    moved = _measure(firsts, model, scaling, offset_deg, settings, stored, table)
+                    moved = _measure(
+                        firsts, model, scaling, offset_deg, settings, stored, table, trusted
+                    )
                     for key, measured in moved.items():
                         curve = (*errors[key].off_fixation, measured.band_error)
                         errors[key] = errors[key].model_copy(update={"off_fixation": curve})

@@ -5,6 +5,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,47 +14,30 @@ from numpy.typing import NDArray
 from metamerlab.errors import InputError
 from metamerlab.formats.protocol_stimuli import ModelSettings, StimulusSettings
 from metamerlab.geometry import Geometry
-from metamerlab.stimuli.from_settings import make_model
-from metamerlab.stimuli.models.base import Statistics
+from metamerlab.stimuli.from_settings import ModelChoice, make_model
+from metamerlab.stimuli.models.base import PoolingModel, Statistics
 from metamerlab.stimuli.tensors import Image, choose_device, to_tensor
 
 NOISE_IN_TOLERANCES = 8
 """With this much noise, two converged metamers differ by a d′ of at most about 0.2."""
+NETWORK_NOISE = 0.01
+"""For a model that has no metamers in the experiment, and so no tolerance."""
 CACHE_BYTES = 2**30
 
 
-class ModelObserver:
-    """Pools frames at its own scaling, adds internal noise, and reports how far apart they look.
+class NoisyModel:
+    """Takes a model's responses to frames, adds internal noise, and reports how far apart they look.
 
     Frames are points in the model's space of statistics, where distance is band error. Each is
     displaced by Gaussian noise within the subspace that the trial's frames span.
-
-    Parameters
-    ----------
-    settings, model
-        The protocol's stimuli, and which of its models the observer has.
-    geometry
-        That of the stimulus set.
-    scaling
-        The observer's own.
-    noise
-        Its standard deviation, as a band error. By default 8 times the model's tolerance.
     """
 
-    def __init__(
-        self,
-        settings: StimulusSettings,
-        model: ModelSettings,
-        geometry: Geometry,
-        scaling: float,
-        noise: float | None = None,
-    ) -> None:
-        self.noise = NOISE_IN_TOLERANCES * model.max_band_error if noise is None else noise
+    def __init__(self, model: PoolingModel, noise: float) -> None:
+        self.noise = noise
         if not 0 < self.noise < math.inf:
             raise InputError(f"The observer's noise must be above 0, not {self.noise}.")
         self._device = choose_device()
-        self._model = make_model(model, geometry, scaling, settings.fovea_deg, settings.color)
-        self._model.to(self._device)
+        self._model = model.to(self._device)
         self._seen: OrderedDict[bytes, Statistics] = OrderedDict()
         self._distances: dict[frozenset[bytes], float] = {}
 
@@ -89,3 +73,48 @@ class ModelObserver:
         points = points + rng.normal(0, self.noise, points.shape)
         perceived: NDArray[np.float64] = np.linalg.norm(points[:, None] - points, axis=-1)
         return perceived
+
+
+class ModelObserver(NoisyModel):
+    """Has one of a protocol's models, at a scaling of its own.
+
+    Parameters
+    ----------
+    settings, model
+        The protocol's stimuli, and which of its models the observer has.
+    geometry
+        That of the stimulus set.
+    scaling
+        The observer's own.
+    noise
+        Its standard deviation, as a band error. By default 8 times the model's tolerance.
+    trusted
+        The protocol's folder, if the user has allowed its own models' code to run.
+    """
+
+    def __init__(
+        self,
+        settings: StimulusSettings,
+        model: ModelSettings,
+        geometry: Geometry,
+        scaling: float,
+        noise: float | None = None,
+        trusted: Path | None = None,
+    ) -> None:
+        super().__init__(
+            make_model(model, geometry, scaling, settings.fovea_deg, settings.color, trusted),
+            NOISE_IN_TOLERANCES * model.max_band_error if noise is None else noise,
+        )
+
+
+def observer_for(
+    name: str,
+    geometry: Geometry,
+    color: bool,
+    noise: float | None = None,
+    scaling: float | None = None,
+    layers: Sequence[str] = (),
+) -> NoisyModel:
+    """An observer with any model that the user names, as for `ModelChoice`."""
+    model = ModelChoice(name, scaling, tuple(layers)).make(geometry, color)
+    return NoisyModel(model, NETWORK_NOISE if noise is None else noise)

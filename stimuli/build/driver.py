@@ -28,6 +28,7 @@ from metamerlab.stimuli.build import costs
 from metamerlab.stimuli.build.cluster import Cluster
 from metamerlab.stimuli.build.jobs import Item, Job, start_name
 from metamerlab.stimuli.build.local import Local
+from metamerlab.stimuli.catalog import source_hash
 from metamerlab.stimuli.framing import prepare
 from metamerlab.stimuli.from_settings import make_model, make_windows
 from metamerlab.stimuli.makers import plan
@@ -114,6 +115,8 @@ def build(
                 header=header,
                 folder=store.folder,
                 checkpoint_s=checkpoint_s,
+                trusted=trusted,
+                code_sha256=source_hash(model.source, trusted),
             )
             jobs += _jobs(template, photographs, store, runner.batch(geometry.shape, each))
         made, failures = _run(runner, jobs, progress)
@@ -146,7 +149,9 @@ def _build_pairs(
         path.parent.mkdir(parents=True, exist_ok=True)
         with sole_writer(path), closing(Store(path.absolute())) as store:
             header = _header(settings, geometry, {}, store)
-            wanted = plan(settings, header.geometry, folder, profile=profile, device=device)
+            wanted = plan(
+                settings, header.geometry, folder, profile=profile, device=device, trusted=trusted
+            )
             wanted.listed.part(settings.series, ())
             made = draw_into(store, header, wanted, progress)
             name = note_name(settings.maker_recipe())
@@ -219,6 +224,8 @@ def _start(
 def _serves(stimulus: Stimulus | None, job: Job) -> bool:
     """A stored metamer serves unless it misses a tolerance that it was not built to."""
     if not (stimulus and stimulus.quality) or stimulus.start != start_name(job.model, job.start):
+        return False
+    if stimulus.settings.get("code_sha256", "") != job.code_sha256:
         return False
     same_effort = stimulus.settings == job.stored_settings
     return same_effort or within_tolerance(stimulus.quality, job.model)

@@ -48,6 +48,9 @@ class Job(Record):
     header: SetHeader
     folder: Path
     checkpoint_s: float
+    trusted: Path | None = None
+    """The folder of an own model, if the user has allowed its code."""
+    code_sha256: str = ""
 
     def id_of(self, item: Item) -> str:
         """The id that an item will have in the set."""
@@ -64,7 +67,9 @@ class Job(Record):
     @property
     def stored_settings(self) -> dict[str, JsonValue]:
         """How the index records the settings."""
-        model = self.model.model_dump(mode="json", exclude={"scalings", "name"})
+        model = self.model.model_dump(mode="json", exclude={"scalings", "name", "source"})
+        if self.model.source:
+            model |= {"source": self.model.source, "code_sha256": self.code_sha256}
         return model | {"fovea_deg": self.settings.fovea_deg}
 
     def halves(self) -> list["Job"]:
@@ -83,6 +88,8 @@ def start_name(model: ModelSettings, start: Photograph | None) -> str:
     """How the index records the starting image."""
     if start:
         return f"{start.name} (SHA-256 {start.sha256})"
+    if model.source:
+        return "the model's own noise"
     return "gaussian noise" if model.model == "texture" else "uniform noise"
 
 
@@ -97,8 +104,9 @@ class Worker:
         key, settings = (job.model, job.scaling), job.settings
         if key not in self._models:
             self._models.clear()
+            geometry = job.header.geometry
             self._models[key] = make_model(
-                job.model, job.header.geometry, job.scaling, settings.fovea_deg, settings.color
+                job.model, geometry, job.scaling, settings.fovea_deg, settings.color, job.trusted
             )
         return self._models[key]
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from metamerlab.cli.common import (
+    CodeOption,
     DeviceOption,
     JsonOption,
     ProtocolArgument,
@@ -33,6 +34,7 @@ def command(
     checkpoint_s: Annotated[
         float, typer.Option(min=0, help="Seconds between saves of unfinished images.")
     ] = 120,
+    allow_code: CodeOption = False,
     json: JsonOption = False,
 ) -> None:
     """Make the stimuli that a protocol's set lacks. If it is stopped, run it again.
@@ -62,6 +64,7 @@ def command(
             workers=workers,
             cluster=slurm if cluster == "slurm" else None,
             checkpoint_s=checkpoint_s,
+            allow_code=allow_code,
             progress=progress,
         )
     selection = built.selection

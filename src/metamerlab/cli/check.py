@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from metamerlab.cli.common import (
+    CodeOption,
     JsonOption,
     ProtocolArgument,
     RigOption,
@@ -28,6 +29,7 @@ def command(
     acceptance: Annotated[
         bool, typer.Option("--acceptance", help="Try the real display and tracker: five minutes.")
     ] = False,
+    allow_code: CodeOption = False,
     json: JsonOption = False,
 ) -> None:
     """Validate a protocol, and count its images, trials, frames and minutes.
@@ -42,7 +44,9 @@ def command(
     from metamerlab.workflows.check import check
 
     with progress_bar("As shown") as progress:
-        checked = check(protocol, rig=rig, stimuli=stimuli, progress=progress)
+        checked = check(
+            protocol, rig=rig, stimuli=stimuli, allow_code=allow_code, progress=progress
+        )
     found = checked.overview
     warnings = [*found.warnings, *checked.warnings]
     if json:

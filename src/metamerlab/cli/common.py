@@ -19,6 +19,9 @@ SetOption = Annotated[
 DeviceOption = Annotated[
     str | None, typer.Option(help="cpu, cuda or cuda:N. Default: cuda if there is one.")
 ]
+CodeOption = Annotated[
+    bool, typer.Option("--allow-code", help="Run the Python code that the protocol's models name.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 

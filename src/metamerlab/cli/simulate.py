@@ -1,11 +1,19 @@
 """``metamerlab simulate``."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from metamerlab.cli.common import JsonOption, ProtocolArgument, RigOption, SetOption, print_json
+from metamerlab.cli.common import (
+    CodeOption,
+    JsonOption,
+    ProtocolArgument,
+    RigOption,
+    SetOption,
+    print_json,
+)
 from metamerlab.cli.run import terminal_operator
 from metamerlab.errors import InputError
 
@@ -32,13 +40,16 @@ def command(
     ] = "parametric",
     observer_scaling: Annotated[Number, typer.Option(help="Of the model observer.")] = None,
     observer_model: Annotated[
-        str | None, typer.Option(help="Which of the protocol's models it has. Default: the first.")
+        str | None,
+        typer.Option(help="One of the protocol's models. If it has none, any that synth takes."),
     ] = None,
+    observer_layer: Annotated[list[str] | None, typer.Option(help="If that is a network.")] = None,
     noise: Annotated[Number, typer.Option(help="Its internal noise.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Fixes the schedule, gaze and answers.")] = 0,
     name: Annotated[str | None, typer.Option(help="The observer's id in the logs.")] = None,
     rig: RigOption = None,
     stimuli: SetOption = None,
+    allow_code: CodeOption = False,
     json: JsonOption = False,
 ) -> None:
     """Let one simulated observer do the whole protocol, on a virtual clock.
@@ -50,11 +61,22 @@ def command(
 
     scaled, leveled = {critical_scaling, gain} != {None}, bool(threshold) or slope is not None
     modeled = observer == "model" or {observer_scaling, observer_model, noise} != {None}
+    modeled |= bool(observer_layer)
     alone = scaled + leveled + modeled == 1
     simulated: Observer
-    if alone and observer == "model" and observer_scaling is not None and lapse is None:
-        simulated = _model(protocol, stimuli, observer_scaling, observer_model, noise)
-        name = name or f"sim-{simulated.description['kind']}-s{observer_scaling:.4g}-{seed}"
+    if (
+        alone
+        and observer == "model"
+        and (observer_scaling, observer_model) != (None, None)
+        and lapse is None
+    ):
+        layers = observer_layer or []
+        simulated = _model(
+            protocol, stimuli, observer_scaling, observer_model, layers, noise, allow_code
+        )
+        kind = re.sub(r"[^\w-]+", "-", str(simulated.description["kind"]))[-30:]
+        scaling = f"-s{observer_scaling:.4g}" if observer_scaling else ""
+        name = name or f"sim-{kind}{scaling}-{seed}"
     elif alone and critical_scaling is not None and gain is not None:
         simulated = Parametric(critical_scaling, gain, lapse or 0.0)
     elif alone and threshold and slope is not None:
@@ -62,8 +84,8 @@ def command(
     else:
         raise InputError(
             "Give either --critical-scaling and --gain, or --threshold and --slope (with either, "
-            "perhaps --lapse), or --observer model and --observer-scaling (and perhaps "
-            "--observer-model and --noise)."
+            "perhaps --lapse), or --observer model with --observer-scaling, "
+            "--observer-model or both (and perhaps --noise)."
         )
     with terminal_operator(real_time=False) as operator:
         logs = simulate(
@@ -93,19 +115,37 @@ def _thresholds(given: list[str]) -> float | dict[str, float]:
 
 
 def _model(
-    protocol: Path, stimuli: Path | None, scaling: float, name: str | None, noise: float | None
+    protocol: Path,
+    stimuli: Path | None,
+    scaling: float | None,
+    name: str | None,
+    layers: list[str],
+    noise: float | None,
+    allow_code: bool,
 ) -> "Observer":
     from metamerlab.formats.protocol import read_protocol, set_path
     from metamerlab.formats.stimulus_set import StimulusSet
     from metamerlab.rig.observers import Perceiving
-    from metamerlab.stimuli.observer import ModelObserver
+    from metamerlab.stimuli.observer import ModelObserver, observer_for
 
     settings = read_protocol(protocol).stimuli
+    with StimulusSet(set_path(protocol, stimuli)) as stored:
+        geometry = stored.header.geometry
+    if settings.paired:
+        if not name:
+            raise InputError(f"{protocol}: has no models of its own. Give --observer-model.")
+        seer = observer_for(name, geometry, settings.color, noise, scaling, layers)
+        facts = {"kind": Path(name).name, "scaling": scaling, "noise": seer.noise}
+        return Perceiving(seer, {"model": " ".join([Path(name).name, *layers]), **facts})
     models = {model.name: model for model in settings.models}
     if (model := models.get(name or settings.models[0].name)) is None:
         raise InputError(f"{protocol}: no model is named '{name}'. Use {', '.join(models)}.")
-    with StimulusSet(set_path(protocol, stimuli)) as stored:
-        perceive = ModelObserver(settings, model, stored.header.geometry, scaling, noise)
+    if scaling is None or layers:
+        raise InputError(
+            f"{protocol}: its models take --observer-scaling, and no --observer-layer."
+        )
+    trusted = protocol.parent if allow_code else None
+    perceive = ModelObserver(settings, model, geometry, scaling, noise, trusted)
     return Perceiving(
         perceive, {"model": model.name, "kind": model.model, "scaling": scaling, "noise": noise}
     )

@@ -37,6 +37,7 @@ def check(
     *,
     rig: Path | str | None = None,
     stimuli: Path | str | None = None,
+    allow_code: bool = False,
     progress: Progress | None = None,
 ) -> Checked:
     """Validate a protocol against a rig, and against its stimulus set if that is built.
@@ -63,7 +64,8 @@ def check(
                 warnings.append(f"{error} The counts are for one photograph.")
         found = overview(design, profile, photographs, stored)
     if built and shown is None and rig and has_torch:
-        shown = _measure(settings, path, profile, progress)
+        trusted = Path(protocol).parent if allow_code else None
+        shown = _measure(settings, path, profile, progress, trusted)
     if built and shown is None:
         warnings.append(
             "The metamers have not been measured as this display shows them. Run "
@@ -98,10 +100,14 @@ def _check_pairs(
 
 
 def _measure(
-    settings: StimulusSettings, path: Path, profile: RigProfile, progress: Progress | None
+    settings: StimulusSettings,
+    path: Path,
+    profile: RigProfile,
+    progress: Progress | None,
+    trusted: Path | None,
 ) -> tuple[ShownSummary, ...] | None:
     from metamerlab.stimuli.as_shown import measure_as_shown
 
-    measure_as_shown(settings, path, profile, progress)
+    measure_as_shown(settings, path, profile, progress, trusted)
     with StimulusSet(path) as stored:
         return summarize(settings, stored, profile)
