@@ -68,7 +68,8 @@ def _learning(rows: pd.DataFrame) -> tuple[float | None, float | None]:
     if not order:
         return None, None
     step = rows.groupby(order, observed=True).ngroup().to_numpy(float)
-    strata = [name for name in (*NEVER_POOLED, "condition", "image", "scaling") if name in rows]
+    stimulus = (*NEVER_POOLED, "condition", "image", "scaling", "level")
+    strata = [name for name in stimulus if name in rows]
     stratum = rows.groupby(strata, observed=True, dropna=False).ngroup().to_numpy()
     k, n = rows["n_correct"].to_numpy(), rows["n_trials"].to_numpy()
     total = np.bincount(stratum, n)

@@ -1,11 +1,12 @@
 """Ordinary psychometric curves: a threshold and a slope against any level."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtr, ndtri
 
 from metamerlab.analysis.likelihood import Array, Counts, Interval, Problem, closed, closed_exp
@@ -55,11 +56,22 @@ class CurveFit:
     """The sigmoid's scale: for the normal, its standard deviation; for the Weibull, 1/β."""
     spread_interval: Interval | None
     """None for choices, where the threshold measures the spread."""
+    beta: float | None
+    """For the Weibull, its exponent. None if the data could be flat, or look like a step."""
+    beta_interval: Interval | None
     lapse: float
     shape: str
     deviance: float
     goodness_p: float
     notes: tuple[str, ...]
+    levels: tuple[float, ...]
+    n_correct_by_level: tuple[int, ...]
+    n_trials_by_level: tuple[int, ...]
+    _curve: Callable[[Array], Array] = field(repr=False, compare=False)
+
+    def curve(self, levels: ArrayLike) -> Array:
+        """The fitted proportions at these levels."""
+        return self._curve(np.asarray(levels, dtype=float))
 
 
 @dataclass(frozen=True)
@@ -89,12 +101,12 @@ class _Curve:
 
 def fit_curves(
     data: Data,
-    level: str,
+    level: str = "level",
     *,
     task: str | None = None,
     by: Sequence[str] | str = (),
     lapse: float | None = None,
-    shape: str = "normal",
+    shape: str | None = None,
     chance: float | None = None,
     criterion: float | None = None,
 ) -> tuple[CurveFit, ...]:
@@ -108,18 +120,20 @@ def fit_curves(
     data, task, by, lapse
         As for `fit`.
     shape
-        ``"normal"``, ``"logistic"`` or ``"weibull"``.
+        ``"normal"``, ``"logistic"`` or ``"weibull"``. By default the last for the levels of our
+        own stimuli, and else the first.
     chance
         Replaces the task's chance level.
     criterion
         The proportion that defines the threshold: by default midway from chance to 1, and 0.7602
         for choices.
     """
-    if shape not in SHAPES:
+    if shape and shape not in SHAPES:
         raise InputError(f"There is no shape '{shape}'. Use one of: {', '.join(SHAPES)}.")
     by = [by] if isinstance(by, str) else by
     trials = read_trials(data, task=task, level=level, columns=by)
     level, fits = trials.column(level), []
+    shape = shape or ("weibull" if level == "level" and "level_name" in trials.rows else "normal")
     choices = set(trials.rows.get("choice", [False]))
     if len(choices) > 1 or (True in choices and (shape == "weibull" or chance is not None)):
         raise InputError(
@@ -183,10 +197,15 @@ def _fit(
 
     anchor, width = float(to_level(parameters[0])), float(np.exp(parameters[1]) * span)
     anchor_interval = closed(to_level(problem.scan(0, pool, best)[0]))
-    width_interval = closed_exp(problem.scan(1, pool, best)[0] + np.log(span))
+    log_widths = problem.scan(1, pool, best)[0] + np.log(span)
+    width_interval = closed_exp(log_widths)
     around = parameters[0] + np.exp(parameters[1]) * np.array([-1e-4, 1e-4])
     slope = float(np.diff(curve(parameters, around))[0] / np.diff(to_level(around))[0])
     choice = chance is None
+    # A curve this much narrower than the gaps between levels is a step, as is any narrower one.
+    steepest = 20 / float(np.diff(axis.ravel()).min())
+    least, most = closed_exp(-log_widths[::-1])
+    exponents = least, most if most and most < steepest else None
     threshold, interval = (width, width_interval) if choice else (anchor, anchor_interval)
     if None in interval:
         notes = [
@@ -213,9 +232,15 @@ def _fit(
         slope=slope,
         spread=width / float(curve.standard(parameters[2])) if choice else width,
         spread_interval=None if choice else width_interval,
+        beta=1 / width if logarithmic and least and 1 / width < steepest else None,
+        beta_interval=exponents if logarithmic else None,
         lapse=float(parameters[2]),
         shape=shape,
         deviance=max(float(best.deviance[0, 0]), 0.0),
         goodness_p=float(problem.goodness(best, np.random.default_rng(0))[0]),
         notes=tuple(notes),
+        levels=tuple(levels.ravel().tolist()),
+        n_correct_by_level=tuple(map(int, k.ravel())),
+        n_trials_by_level=tuple(map(int, n.ravel())),
+        _curve=lambda x: curve(parameters, ((np.log(x) if logarithmic else x) - middle) / span),
     )

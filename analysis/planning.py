@@ -180,6 +180,11 @@ def plan(
         A target for that power.
     """
     design = read_protocol(protocol)
+    if design.stimuli.paired:
+        raise InputError(
+            f"{protocol}: `plan` is for metamers. Try this design with `metamerlab simulate "
+            "--threshold T --slope B` and `fit`."
+        )
     if photographs is None:
         photographs = _photographs(design, Path(protocol))
     _check(critical_scaling, gain, lapse, precision, shift, power, simulations, photographs)
@@ -227,10 +232,11 @@ def plan(
         plans.append(CurvePlan(model, names, planned, same, best))
     if progress:
         progress(len(alike), len(alike))
-    if design.blocks.schedule == "adaptive":
-        notes.append(
-            "These figures are for constant stimuli. The adaptive schedule needs fewer trials."
+    if design.blocks.schedule != "constant":
+        fewer = " The adaptive schedule needs fewer trials." * (
+            design.blocks.schedule == "adaptive"
         )
+        notes.append(f"These figures are for constant stimuli.{fewer}")
     return Plan(total, photographs, tuple(plans), tuple(dict.fromkeys(notes)))
 
 

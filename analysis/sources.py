@@ -6,7 +6,7 @@ categorical, so that a million rows take little memory.
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ LABELS = {
     "observer": ("observer", "subject", "participant"),
     "image": ("image", "image_name"),
     **{n: (n,) for n in ("model", "task", "comparison", "condition", "outcome", "recipe")},
+    "level_name": ("level_name",),
 }
 """Columns that are always text, and the names that a table may give them."""
 FLAGS = ("simulated", "pilot", "practice")
@@ -32,7 +33,7 @@ _ORDER = ("session", "block", "answer", "response")
 _SCORES = ("correct", "n_correct", "chosen", "n_chosen")
 _ATTEMPT = (
     "block", "practice", "condition", "stimulus_ms", "cue", "model", "comparison", "image",
-    "scaling", "answer", "outcome", "response", "response_time_ms", "dropped_frames",
+    "scaling", "level", "answer", "outcome", "response", "response_time_ms", "dropped_frames",
 )  # fmt: skip
 
 
@@ -71,8 +72,10 @@ def log_rows(path: Path) -> tuple[Log, pd.DataFrame]:
             rows.append((*(getattr(record, name) for name in _ATTEMPT), *_measured(record)))
     derived = ["n_correct", "max_deviation_deg", "lost_share", "timing_error_ms"]
     frame = pd.DataFrame(rows, columns=[*_ATTEMPT, *derived])
-    frame = frame.astype(dict.fromkeys(["scaling", "n_correct", "response", *MEASURES], float))
-    protocol, stimuli = header.protocol, header.protocol.stimuli
+    frame = frame.astype(
+        dict.fromkeys(["scaling", "level", "n_correct", "response", *MEASURES], float)
+    )
+    protocol, frame = header.protocol, frame.drop(columns="scaling" if header.level else "level")
     frame = frame.assign(
         n_trials=1.0,
         observer=header.observer,
@@ -82,11 +85,21 @@ def log_rows(path: Path) -> tuple[Log, pd.DataFrame]:
         pilot=header.pilot,
         protocol=protocol.name,
         task=protocol.task.kind,
-        recipe=frame["model"].map({m.name: stimuli.recipe(m) for m in stimuli.models}),
+        recipe=frame["model"].map(recipe_of(header)),
+        **({"level_name": header.level} if header.level else {}),
         protocol_link=protocol.analysis.link or "",
         protocol_lapse=np.nan if protocol.analysis.lapse is None else protocol.analysis.lapse,
     )
     return Log(path, header, tuple(events)), frame
+
+
+def recipe_of(header: Header) -> Callable[[str], str]:
+    """For a model or series of this session, a digest that is equal for stimuli made alike."""
+    stimuli = header.protocol.stimuli
+    recipes = {model.name: stimuli.recipe(model) for model in stimuli.models}
+    # Whatever its levels and photographs, a maker's series is one while its options are.
+    alike = stimuli.model_copy(update={"levels": (), "photographs": (), "seeds": 1}).maker_recipe()
+    return lambda name: recipes.get(name) or alike or header.stimulus_hash[:16]
 
 
 def _measured(attempt: Attempt) -> tuple[float | None, ...]:
@@ -137,12 +150,26 @@ def labels(table: Table, name: str) -> "pd.Categorical[Any]":
 
 
 def table_rows(
-    data: Path | pd.DataFrame, level: str, columns: Sequence[str] | None
+    data: Path | pd.DataFrame, level: str | None, columns: Sequence[str] | None
 ) -> pd.DataFrame:
-    """The rows of a table of trials or counts, with the known columns and those in `columns`."""
+    """The rows of a table of trials or counts, with the known columns and those in `columns`.
+
+    A `level` of None means ``level`` where ``level_name`` is filled in, and else ``scaling``.
+    """
     aliases = [alias for names in LABELS.values() for alias in names]
-    known = [level, *_SCORES, "n_trials", *aliases, *FLAGS, *MEASURES, *_ORDER]
+    known = [
+        level or "scaling",
+        *_SCORES,
+        "n_trials",
+        *aliases,
+        "level",
+        *FLAGS,
+        *MEASURES,
+        *_ORDER,
+    ]
     table = as_table(data, known[:6], None if columns is None else [*known, *columns])
+    leveled = bool(table.find("level_name")) and any(table.text("level_name").categories)
+    level = level or ("level" if leveled else "scaling")
     rows: dict[str, object] = {level: table.numbers(level)}
     if level == "scaling":
         scalings = table.numbers(level)
@@ -159,6 +186,8 @@ def table_rows(
     rows |= {name: table.booleans(name) == 1 for name in FLAGS if table.find(name)}
     rows |= {name: table.numbers(name, missing=True) for name in MEASURES if table.find(name)}
     taken = {column_key(name) for name in [*rows, *_SCORES]}
+    if not leveled:
+        rows.pop("level_name", None)
     for name in [*_ORDER, *(filter(None, table.columns) if columns is None else columns)]:
         if column_key(name) not in taken and (name not in _ORDER or table.find(name)):
             taken.add(column_key(name))

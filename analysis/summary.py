@@ -203,10 +203,12 @@ def _curve_lines(fit: CurveFit) -> list[tuple[str, str]]:
     lines = [
         ("trials", f"{fit.n_trials:,}"),
         (f"threshold at {fit.criterion:.4g}", estimate(fit.threshold, fit.threshold_interval)),
-        ("slope", number(fit.slope)),
+        ("slope", f"{number(fit.slope)} per unit of level"),
         ("lapse", number(fit.lapse)),
         ("deviance", f"{fit.deviance:.2f}, {p_value(fit.goodness_p)} ({fit.shape})"),
     ]
+    if fit.beta_interval:
+        lines.insert(2, ("beta", estimate(fit.beta, fit.beta_interval)))
     if fit.pse_interval:
         lines.insert(2, ("subjective equality", estimate(fit.pse, fit.pse_interval)))
     return lines

@@ -15,7 +15,7 @@ from metamerlab.errors import InputError
 from metamerlab.formats.tables import column_key
 from metamerlab.psychometric import DEFAULT_LINK, Link, Task
 
-NEVER_POOLED = ("model", "task", "comparison", "simulated", "pilot")
+NEVER_POOLED = ("model", "task", "comparison", "level_name", "simulated", "pilot")
 MAX_GROUPS = 5000
 MAX_LEVELS = 200
 """More distinct levels than this, as a staircase gives, are merged with their neighbors."""
@@ -39,6 +39,8 @@ class Trials:
     logs: tuple[Log, ...]
     task_assumed: bool
     """Whether ABX was assumed, for want of any stated task."""
+    level: str = "scaling"
+    """The column that was read as the level."""
 
     def column(self, name: str) -> str:
         """The rows' own spelling of a column's name."""
@@ -54,7 +56,7 @@ def read_trials(
     task: str | None = None,
     where: Mapping[str, object] | None = None,
     criteria: Criteria | None = None,
-    level: str = "scaling",
+    level: str | None = None,
     columns: Sequence[str] | None = None,
 ) -> Trials:
     """Read session logs, folders of logs, tables or a DataFrame.
@@ -70,6 +72,8 @@ def read_trials(
         Use only rows with these values. A list allows several.
     criteria
         Stricter limits on gaze and timing than the rig enforced.
+    level
+        The column to fit against. By default ``scaling``, or for other stimuli ``level``.
     columns
         The only unknown columns of a table that will be needed, which saves memory.
     """
@@ -85,6 +89,7 @@ def read_trials(
         paths = [Path(data)] if isinstance(data, Path | str) else list(map(Path, data))
         source = ", ".join(map(str, paths[:3])) + ", …" * (len(paths) > 3)
         logs, rows = _read_files(paths, level, wanted, source)
+    level = level or ("level" if "level_name" in rows and "level" in rows else "scaling")
     rows = rows.rename(columns={_column(rows, level, source): level})
     if not pd.api.types.is_numeric_dtype(rows[level]):
         raise InputError(
@@ -97,16 +102,16 @@ def read_trials(
     kept, exclusions = exclude(rows, criteria or Criteria(), source)
     if kept[level].isna().any():
         raise InputError(
-            f"{source}: some trials have no {level}. Choose another column as the level."
+            f"{source}: some trials have no {level}. Fit them apart, or choose another level."
         )
     if kept.empty:
         removed = "".join(f" {e.rule}: {e.removed} removed." for e in exclusions)
         raise InputError(f"{source}: no completed trials are left to fit.{removed}")
-    return Trials(source, tuple(paths), rows, kept, exclusions, tuple(logs), assumed)
+    return Trials(source, tuple(paths), rows, kept, exclusions, tuple(logs), assumed, level)
 
 
 def _read_files(
-    paths: Sequence[Path], level: str, columns: Sequence[str] | None, source: str
+    paths: Sequence[Path], level: str | None, columns: Sequence[str] | None, source: str
 ) -> tuple[list[Log], pd.DataFrame]:
     tables = {p.resolve(): p for p in paths if not p.is_dir() and p.suffix.lower() != ".jsonl"}
     logs, frames = [], [table_rows(path, level, columns) for path in tables.values()]
@@ -211,6 +216,8 @@ class Group:
 
     def counts(self, level: str = "scaling") -> Counts:
         """Responses summed at each level, as one data set."""
+        if level not in self.rows:
+            raise InputError("These trials have levels, not scalings. Fit them with `fit_curves`.")
         levels, index = np.unique(self.rows[level].to_numpy(float), return_inverse=True)
         k, n = (np.bincount(index, self.rows[name]) for name in ("n_correct", "n_trials"))
         if len(levels) > MAX_LEVELS:

@@ -20,21 +20,15 @@ from metamerlab.calibration.color import (
 from metamerlab.calibration.curve import Floats
 from metamerlab.calibration.luminance import DisplayTable
 from metamerlab.errors import InputError
+from metamerlab.formats.pair_sets import write_ready
+from metamerlab.formats.pairs import Design, Pair, Picture
 from metamerlab.formats.profile import RigProfile
-from metamerlab.formats.schema import software_versions
-from metamerlab.formats.stimulus_set import (
-    Image,
-    SetHeader,
-    Stimulus,
-    StimulusSet,
-    pixel_hash,
-    write_set,
-)
 from metamerlab.formats.tables import read_table
 from metamerlab.geometry import Geometry, extent_px
 
 BACKGROUND = np.full(3, 0.5)
 MAX_LIGHTS = 1000
+CONTRAST_STEPS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
 
 
 @dataclass(frozen=True)
@@ -162,16 +156,19 @@ def match_colors(
 
 
 def write_color_set(
-    result: ColorMatches, profile: RigProfile, out: Path | str, diameter_deg: float | None = None
+    result: ColorMatches,
+    profile: RigProfile,
+    out: Path | str,
+    diameter_deg: float | None = None,
+    *,
+    replace: bool = False,
 ) -> int:
     """Store each color that is in gamut as a disc on mid-gray, and return how many there are.
 
-    The discs are as wide as the observer's field unless `diameter_deg` is given.
+    The discs are as wide as the observer's field unless `diameter_deg` is given. Each class of
+    cones is a series: its increment against its decrement, at `CONTRAST_STEPS` of the contrast.
+    The matches are one more series, each against mid-gray. A protocol is left beside the set.
     """
-    if Path(out).exists():
-        with StimulusSet(out) as old:
-            if "color_match" not in old.notes():
-                raise InputError(f"{out}: this holds other stimuli. Choose another name.")
     screen = profile.screen
     degrees = result.field_deg if diameter_deg is None else diameter_deg
     diameter = extent_px(degrees, screen.pixels_per_degree) if 0 < degrees < 160 else 0
@@ -179,30 +176,29 @@ def write_color_set(
         raise InputError(f"A disc of {degrees:g}° does not fit the screen. Change its diameter.")
     side = min(2 * int(0.75 * diameter), screen.width_px, screen.height_px)
     geometry = Geometry(side, side, screen.pixels_per_degree, projection="exact")
-    disc = (geometry.polar_grid()[0] <= degrees / 2)[..., None]
-    colors = {f"match-{m.name}": (m.name, m.rgb) for m in result.matches if m.in_gamut}
+    inside = (geometry.polar_grid()[0] <= degrees / 2)[..., None]
+
+    def disc(name: str, rgb: Floats) -> Picture:
+        facts = {"rgb": rgb.tolist(), "field_deg": result.field_deg, "diameter_deg": degrees}
+        return Picture(name, lambda: np.where(inside, rgb, BACKGROUND).clip(0, 1), (), facts)
+
+    pairs, gray = [], disc("gray", BACKGROUND)
     for pair in (pair for pair in result.pairs if pair.in_gamut):
-        for sign, rgb in zip(("plus", "minus"), pair.rgb, strict=True):
-            colors[f"{pair.cone}-{sign}"] = (f"{pair.cone} cones, {sign}", rgb)
-    if not colors:
-        raise InputError("Every color is out of gamut. Lower the contrast or the scale.")
-
-    def pixels(key: str) -> Image:
-        return np.where(disc, colors[key][1], BACKGROUND).clip(0, 1).astype(np.float32)
-
-    stimuli = [
-        Stimulus(
-            id=key,
-            source=source,
-            pixel_sha256=pixel_hash(image := pixels(key)),
-            mean_luminance=float(image.mean()),
-            settings={"rgb": [*rgb], "field_deg": result.field_deg, "diameter_deg": degrees},
+        for step in CONTRAST_STEPS:
+            level, ends = step * pair.contrast, BACKGROUND + step * (pair.rgb - BACKGROUND)
+            plus, minus = map(disc, [f"{pair.cone}-{s}-{level:g}" for s in ("plus", "minus")], ends)
+            pairs.append(Pair(f"{pair.cone} cones", "disc", level, minus, plus))
+    for match in (match for match in result.matches if match.in_gamut):
+        pairs.append(
+            Pair("matches", match.name, 1, gray, disc(f"match-{match.name}", np.array(match.rgb)))
         )
-        for key, (source, rgb) in colors.items()
-    ]
-    header = SetHeader(geometry=geometry, color=True, software=software_versions("colour-science"))
-    write_set(Path(out), header, stimuli, lambda s: pixels(s.id), {"color_match": summary(result)})
-    return len(stimuli)
+    if not pairs:
+        raise InputError("Every color is out of gamut. Lower the contrast or the scale.")
+    notes = {"color_match": summary(result)}
+    design = Design("cone contrast", "Which disc was the increment?", pairs, BACKGROUND[0], notes)
+    # Few observers could say which of two faint tints is the increment, so ABX asks less.
+    write_ready(out, design, geometry, color=True, task="abx", replace=replace)
+    return len({picture for pair in pairs for picture in (pair.reference, pair.test)} - {gray})
 
 
 def summary(result: ColorMatches) -> dict[str, JsonValue]:

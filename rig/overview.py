@@ -15,6 +15,7 @@ from metamerlab.rig import preflight
 from metamerlab.rig.experiment import check_design
 from metamerlab.rig.layout import lay_out
 from metamerlab.rig.phases import TAIL_MS, Duration, durations, is_cued
+from metamerlab.rig.quantization import lost_levels
 
 RESPONSE_MS, BREAK_S, SETUP_S = 700, 30, 300
 """Guesses at an observer's answer, a break, and setting up a tracker."""
@@ -78,7 +79,7 @@ def overview(
     if stored:
         selection = select(settings, stored)
         faults += preflight.unconverged(selection)
-        warnings += preflight.near_copies(selection)
+        warnings += preflight.near_copies(selection) + lost_levels(selection, stored, profile)
     if isinstance(planned, int):
         images = planned * (1 + settings.seeds * sum(len(m.scalings) for m in settings.models))
         trials = check_design(protocol, layout, planned)

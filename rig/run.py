@@ -27,6 +27,7 @@ from metamerlab.rig.layout import Layout
 from metamerlab.rig.logbook import Logbook, default_seed, observer_id
 from metamerlab.rig.observers import Observer, SimulatedResponder
 from metamerlab.rig.overview import session_seconds
+from metamerlab.rig.quantization import lost_levels
 from metamerlab.rig.session import SessionLoop
 from metamerlab.rig.status import Operator, Status
 
@@ -116,6 +117,7 @@ def _prepared(
         warnings = faults + display_faults + preflight.near_copies(experiment.selection)
         warnings += preflight.old_calibration(profile, datetime.date.today())
         warnings += preflight.lost_in_display(experiment)
+        warnings += lost_levels(experiment.selection, experiment.stored, profile)
         for warning in warnings:
             operator.warn(warning)
         packages = ["numpy", "psychopy-lib", *["sr-research-pylink"] * (kind == "eyelink")]

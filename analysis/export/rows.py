@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from metamerlab.analysis.sources import recipe_of
 from metamerlab.errors import InputError
 from metamerlab.formats.session import Attempt, GazeSummary, Session
 
@@ -21,10 +22,11 @@ ATTEMPT_COLUMNS = {
     "stimulus_ms": "The intended duration of each stimulus, in ms.",
     "cue": "The kind of attention cue.",
     "cue_direction_deg": "Where the cue pointed, in degrees counterclockwise from rightward.",
-    "model": "The pooling model's name in the protocol.",
-    "comparison": "Whether a metamer was compared with its original or with another metamer.",
+    "model": "The pooling model's name in the protocol, or the series of other stimuli.",
+    "comparison": "Metamer with original, metamer with metamer, or test with reference.",
     "image": "The photograph.",
     "scaling": "The model's pooling window size over eccentricity.",
+    "level": "For stimuli other than metamers, the test image's level.",
     "answer": "The right alternative, from 0.",
     "outcome": "'completed', or why the attempt was aborted.",
     "response": "The alternative chosen, from 0.",
@@ -42,6 +44,7 @@ ATTEMPT_COLUMNS = {
     "lost_share": "lost_samples over gaze_samples.",
     "timing_error_ms": "The largest difference between a measured duration and the intended one.",
     "recipe": "A digest of the model's settings. Metamers with one recipe were made alike.",
+    "level_name": "What the level measures.",
 }
 _FIELDS = [name for name in ATTEMPT_COLUMNS if name in Attempt.model_fields]
 _WHOLE = dict.fromkeys(("response", "correct", "gaze_samples", "lost_samples"), "Int64")
@@ -59,13 +62,14 @@ def attempt_rows(session: Session) -> pd.DataFrame:
             *(*attempt.shown_ms, None, None, None)[:3],
         ]
 
-    rows = pd.DataFrame(map(row, session.attempts), columns=list(ATTEMPT_COLUMNS)[:-3])
-    rows, stimuli = rows.astype(_WHOLE), session.header.protocol.stimuli
+    rows = pd.DataFrame(map(row, session.attempts), columns=list(ATTEMPT_COLUMNS)[:-4])
+    rows = rows.astype(_WHOLE)
     shown_ms = rows[[f"shown_{n}_ms" for n in (1, 2, 3)]].astype(float)
     return rows.assign(
         lost_share=rows["lost_samples"].astype(float) / rows["gaze_samples"].astype(float),
         timing_error_ms=shown_ms.sub(rows["stimulus_ms"], axis=0).abs().max(axis=1).round(6),
-        recipe=rows["model"].map({model.name: stimuli.recipe(model) for model in stimuli.models}),
+        recipe=rows["model"].map(recipe_of(session.header)),
+        level_name=session.header.level,
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from metamerlab.analysis.pages.rendering import flaws, model_names, picture, render, targets
 from metamerlab.errors import InputError
 from metamerlab.formats.files import replacing
+from metamerlab.formats.pairs import pair_lists
 from metamerlab.formats.stimulus_set import Stimulus, StimulusSet
 from metamerlab.geometry import Geometry, WindowShape, window_spacing
 
@@ -51,7 +52,8 @@ def write_browser(
             for done, _ in enumerate(pool.map(write, distinct), 1):
                 if progress:
                     progress(done, len(distinct))
-        geometry, originals = stored.header.geometry, targets(everything)
+        geometry, originals = stored.header.geometry, targets(stored)
+        levels = {listed.level for listed in pair_lists(stored).values()}
     numbers = {stimulus.id: number for number, stimulus in enumerate(everything)}
     pairs = {key: numbers[original.id] for key, original in originals.items()}
     names = model_names(everything)
@@ -65,6 +67,7 @@ def write_browser(
         "pixelsPerDegree": geometry.pixels_per_degree,
         "fixation": [geometry.fixation[1] + 0.5, geometry.fixation[0] + 0.5],
         "field": _field(geometry),
+        "level": levels.pop() if len(levels) == 1 else "level" if levels else None,
         "stimuli": rows,
     }
     render("browse.html", page, heading=Path(stimuli).name, data=data)
@@ -83,6 +86,7 @@ def _row(stimulus: Stimulus) -> dict[str, object]:
         "file": f"pictures/{_stem(stimulus)}",
         "source": stimulus.source,
         "scaling": stimulus.scaling,
+        "level": stimulus.level,
         "seed": stimulus.seed,
         "mean": stimulus.mean_luminance,
         "flaws": flaws(stimulus),

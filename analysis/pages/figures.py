@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from numpy.typing import ArrayLike
 
 from metamerlab.analysis.fitting import Fit
 from metamerlab.analysis.likelihood import Interval
@@ -57,7 +59,8 @@ def save(figure: Figure, kind: str) -> bytes:
     return file.getvalue()
 
 
-def _log_axis(axes: Axes, low: float, high: float) -> None:
+def log_axis(axes: Axes, low: float, high: float) -> None:
+    """A logarithmic x-axis with plain numbers."""
     axes.set(xscale="log", xlim=(low, high))
     steps = (1.0,) if high > 300 * low else (1, 2, 5) if high > 8 * low else (1, 1.5, 2, 3, 4, 6, 8)
     axes.xaxis.set_major_locator(LogLocator(subs=steps))
@@ -65,8 +68,20 @@ def _log_axis(axes: Axes, low: float, high: float) -> None:
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
 
 
-def _short(label: str, width: int = 44) -> str:
+def short(label: str, width: int = 44) -> str:
+    """A label on at most two lines."""
     return "\n".join(textwrap.wrap(label, width, max_lines=2, placeholder="…"))
+
+
+def proportions(
+    axes: Axes, x: ArrayLike, n_correct: ArrayLike, n_trials: ArrayLike, color: str
+) -> list[Line2D]:
+    """Points with Wilson's 95% intervals, which stay inside 0 to 1."""
+    k, n = np.asarray(n_correct), np.asarray(n_trials)
+    middle = (k + 1.92) / (n + 3.84)
+    half = 1.96 * np.sqrt(k * (n - k) / n + 0.96) / (n + 3.84)
+    axes.vlines(x, middle - half, middle + half, color=color, linewidth=1, alpha=0.6)
+    return axes.plot(x, k / n, "o", color=color, markersize=4.5)
 
 
 def curves(panels: Mapping[str, Mapping[str, Fit]]) -> Figure:
@@ -83,26 +98,21 @@ def curves(panels: Mapping[str, Mapping[str, Fit]]) -> Figure:
         axes.axhline(chance, color=GRAY, linestyle=":", linewidth=1)
         for number, (label, fit) in enumerate(fits.items()):
             color = COLORS[names.index(label) % len(COLORS)]
-            k, n = np.array(fit.n_correct_by_scaling), np.array(fit.n_trials_by_scaling)
-            # Wilson's interval stays inside 0 to 1.
-            middle = (k + 1.92) / (n + 3.84)
-            half = 1.96 * np.sqrt(k * (n - k) / n + 0.96) / (n + 3.84)
             x = np.array(fit.scalings) * 1.012 ** (number - (len(fits) - 1) / 2)
-            axes.vlines(x, middle - half, middle + half, color=color, linewidth=1, alpha=0.6)
-            lines += axes.plot(x, k / n, "o", color=color, markersize=4.5)
+            lines += proportions(axes, x, fit.n_correct_by_scaling, fit.n_trials_by_scaling, color)
             grid = np.geomspace(low, high, 200)
             axes.plot(grid, fit.curve(grid), "--" if fit.reason else "-", color=color)
             if fit.critical_scaling:
                 y, (start, stop) = chance - 0.12 - 0.02 * number, fit.critical_scaling_interval
                 axes.plot([start or low, stop or high], [y, y], color=color, linewidth=2, alpha=0.5)
                 axes.plot(fit.critical_scaling, y, "^", color=color)
-        _log_axis(axes, low, high)
-        axes.set(xlabel="Scaling", title=_short(heading, 110 // columns))
+        log_axis(axes, low, high)
+        axes.set(xlabel="Scaling", title=short(heading, 110 // columns))
         axes.set_ylim(top=1.02)
         if position % columns == 0:
             axes.set_ylabel("Proportion correct")
         if len(names) > 1:
-            axes.legend(lines, list(map(_short, fits)), loc="lower right")
+            axes.legend(lines, list(map(short, fits)), loc="lower right")
     return figure
 
 
@@ -118,8 +128,8 @@ def _intervals(axes: Axes, marks: Sequence[Mark], also: Sequence[float] = ()) ->
                 axes.plot(x, row, symbol, color=color, markersize=5)
         if value:
             axes.plot(value, row, "o", color=color, markersize=6, markeredgecolor="white")
-    _log_axis(axes, low, high)
-    axes.set_yticks(range(len(marks)), [_short(mark.label) for mark in marks])
+    log_axis(axes, low, high)
+    axes.set_yticks(range(len(marks)), [short(mark.label) for mark in marks])
     axes.set_ylim(len(marks) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)

@@ -78,13 +78,15 @@ def shelves(trials: Trials, given: Path | None) -> tuple[list[Shelf], list[str]]
 
 def _of_set(stored: StimulusSet, ids_shown: set[str] | None) -> list[Shelf]:
     everything = stored.stimuli.values()
-    originals, found = targets(everything), []
+    originals, found = targets(stored), []
     for (model, recipe), name in model_names(everything).items():
         stimuli, rows = [s for s in everything if (s.model, s.recipe) == (model, recipe)], {}
         for source in list(dict.fromkeys(s.source for s in stimuli))[:PHOTOGRAPHS]:
             # Of a scaling's seeds, a flawed one is the one to see.
-            ranked = sorted(stimuli, key=lambda s: (s.scaling or 0, bool(flaws(s)), -(s.seed or 0)))
-            chosen = list({s.scaling: s for s in ranked if s.source == source}.values())
+            ranked = sorted(
+                stimuli, key=lambda s: (s.scaling or s.level or 0, bool(flaws(s)), -(s.seed or 0))
+            )
+            chosen = list({s.scaling or s.level: s for s in ranked if s.source == source}.values())
             chosen = chosen[:: -(-len(chosen) // SCALINGS)]
             original = [originals[chosen[0].id]] if chosen[0].id in originals else []
             rows[source] = [_tile(stored, stimulus) for stimulus in original + chosen]
@@ -98,6 +100,9 @@ def _tile(stored: StimulusSet, stimulus: Stimulus) -> Tile:
     file = io.BytesIO()
     picture(stored.image(stimulus.id), LONGEST_PX).save(file, kind, quality=90)
     caption = f"scaling {stimulus.scaling:g}" if stimulus.scaling else stimulus.model
+    caption = f"level {stimulus.level:g}" if stimulus.level else caption
     return Tile(
-        data_url(file.getvalue(), f"image/{kind}"), caption or "photograph", flaws(stimulus)
+        data_url(file.getvalue(), f"image/{kind}"),
+        caption or ("photograph" if stimulus.source_sha256 else "reference"),
+        flaws(stimulus),
     )

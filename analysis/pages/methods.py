@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from metamerlab import __version__
+from metamerlab.analysis.curves import CurveFit
 from metamerlab.analysis.fitting import Fit
 from metamerlab.analysis.hierarchical import HierarchicalFit
 from metamerlab.analysis.observer import MAX_LAPSE
@@ -28,6 +29,12 @@ LINKS = {
 COMPARISONS = {
     "synth_vs_synth": "two metamers of one photograph",
     "original_vs_synth": "a photograph with its metamer",
+    "test_vs_reference": "a test image with its reference",
+}
+SCHEDULES = {
+    "constant": "by constant stimuli",
+    "adaptive": "adaptively",
+    "staircase": "by a {}-down, 1-up staircase",
 }
 CUES = {"uncued": "", "cued": " after a valid attention cue", "invalid": " after an invalid cue"}
 TRACKERS = {
@@ -59,7 +66,7 @@ def counted(number: int, noun: str) -> str:
 def methods(
     trials: Trials,
     gallery: Sequence[Shelf],
-    fits: Sequence[Fit],
+    fits: Sequence[Fit] | Sequence[CurveFit],
     sampled: Sequence[HierarchicalFit],
     compared: bool,
 ) -> list[str]:
@@ -76,12 +83,13 @@ def methods(
         who = counted(rows["observer"].nunique(), "simulated " * first.simulated + "observer")
         when = counted(rows["session_id"].nunique(), "pilot " * first.pilot + "session")
         rates = sorted(round(header.refresh_hz, 1) for header in (first, *others))
+        images = counted(rows["image"].nunique(), "image" if first.level else "photograph")
         paragraphs.append(
-            f"{who} contributed {counted(len(rows), 'trial')} on "
-            f"{counted(rows['image'].nunique(), 'photograph')} in {when}. "
+            f"{who} contributed {counted(len(rows), 'trial')} on {images} in {when}. "
             f"{_display(first, listed([rates[0], rates[-1]], 'to'))} {_task(first)}"
         )
-    if qualities := [s.quality for shelf in gallery for s in shelf.shown if s.quality]:
+    qualities = [s.quality for shelf in gallery for s in shelf.shown if s.quality]
+    if qualities and trials.level == "scaling":
         paragraphs.append(
             f"Of the {counted(len(qualities), 'metamer')}, {sum(q.converged for q in qualities):,} "
             f"converged and {sum(q.near_copy for q in qualities) or 'none'} nearly copied the "
@@ -110,11 +118,23 @@ def _model(model: ModelSettings) -> str:
     details = "Gaussian windows" if model.window == "gaussian" else "cosine windows"
     if model.eccentricity_deg:
         details += f" of the size at {model.eccentricity_deg:g}° throughout"
-    details += f", {model.scales} scales" * (model.model != "luminance")
+    details += f", {model.scales} scales" * (model.model in ("energy", "texture"))
     details += ", high-pass residual unmatched" * (not model.highpass)
     details += f", without {listed(model.groups_off)}".replace("_", " ") * bool(model.groups_off)
     details += f", started from {model.start}"
-    return f"the {model.model} model ({details}) at scalings {listed(sorted(model.scalings))}"
+    name = model.source or model.model
+    return f"the {name} model ({details}) at scalings {listed(sorted(model.scalings))}"
+
+
+def _stimuli(header: Header) -> str:
+    stimuli = header.protocol.stimuli
+    if not stimuli.paired:
+        models, seeds = listed(map(_model, stimuli.models)), counted(stimuli.seeds, "seed")
+        return f"Metamers were synthesized for {models}, with {seeds} each."
+    options = listed(f"{key} = {value}" for key, value in stimuli.options.items())
+    source = f"the {stimuli.maker} maker" if stimuli.maker else f"the set {stimuli.set}"
+    source += f" ({options})" * bool(options)
+    return f"Stimuli came from {source}, and varied in {header.level}."
 
 
 def _task(header: Header) -> str:
@@ -122,7 +142,7 @@ def _task(header: Header) -> str:
     task, fixation, conditions = protocol.task, protocol.fixation, protocol.conditions
     durations = listed((f"{c.stimulus_ms:g} ms{CUES[c.cue]}" for c in conditions), "or")
     pairs = (COMPARISONS[kind] for c in conditions for kind in c.comparisons or task.comparisons)
-    order = "adaptively" if protocol.blocks.schedule == "adaptive" else "by constant stimuli"
+    order = SCHEDULES[protocol.blocks.schedule].format(protocol.blocks.staircase_down)
     order += f", and conditions were {protocol.blocks.conditions}" * (len(conditions) > 1)
     gaze = "Gaze was not tracked."
     if fixation.tracked and (header.simulated or header.profile.tracker.kind != "none"):
@@ -132,25 +152,38 @@ def _task(header: Header) -> str:
             f"was lost or strayed over {fixation.window_deg:g}° from the fixation point."
         )
     return (
-        f"Metamers were synthesized for {listed(map(_model, protocol.stimuli.models))}, with "
-        f"{counted(protocol.stimuli.seeds, 'seed')} each. In {TASKS[task.kind]}, observers "
+        f"{_stimuli(header)} In {TASKS[task.kind]}, observers "
         f"compared {listed(pairs, 'or')}. Each image was shown for {durations}, with gaps of "
         f"{listed(gaps_ms(task, protocol.timing))} ms, and {'no ' * (not task.feedback)}feedback "
-        f"was given. Scalings were chosen {order}. {gaze}"
+        f"was given. {'Levels' if header.level else 'Scalings'} were chosen {order}. {gaze}"
     )
 
 
 def _analysis(
-    trials: Trials, fits: Sequence[Fit], sampled: Sequence[HierarchicalFit], compared: bool
+    trials: Trials,
+    every: Sequence[Fit | CurveFit],
+    sampled: Sequence[HierarchicalFit],
+    compared: bool,
 ) -> str:
     removed = [f"{rule.removed:,} ({rule.rule})" for rule in trials.exclusions]
+    text = (
+        f"Of {counted(int(trials.attempts['n_trials'].sum()), 'attempt')}, "
+        f"{listed(removed) or 'none'} were excluded. "
+    )
+    if curves := [fit for fit in every if isinstance(fit, CurveFit)]:
+        return (
+            f"{text}A Weibull function of the level was fitted by maximum likelihood, with 95% "
+            "profile-likelihood intervals. The threshold is the level at "
+            f"{listed(f'{fit.criterion:.0%}' for fit in curves)} correct. The analysis used "
+            f"metamerlab {__version__}."
+        )
+    fits = [fit for fit in every if isinstance(fit, Fit)]
     lapses = (
         f"estimated between 0 and {MAX_LAPSE}" if fit.lapse_interval else f"fixed at {fit.lapse:g}"
         for fit in fits
     )
-    text = (
-        f"Of {counted(int(trials.attempts['n_trials'].sum()), 'attempt')}, "
-        f"{listed(removed) or 'none'} were excluded. Sensitivity was modeled as "
+    text += (
+        "Sensitivity was modeled as "
         "d′ = gain · (1 − s₀²/s²) at scalings s above the critical scaling s₀, and as 0 below it "
         "(Freeman & Simoncelli, 2011), and was turned into proportion correct by "
         f"{listed(LINKS[fit.link] for fit in fits)}. The lapse rate was {listed(lapses, 'or')}. "

@@ -11,7 +11,8 @@ from PIL import Image as Pillow
 
 from metamerlab.calibration.luminance import SRGB, DisplayTable
 from metamerlab.formats.files import replacing
-from metamerlab.formats.stimulus_set import Image, Stimulus
+from metamerlab.formats.pairs import pair_lists
+from metamerlab.formats.stimulus_set import Image, Stimulus, StimulusSet
 
 
 def render(template: str, path: Path, **values: object) -> None:
@@ -62,11 +63,11 @@ def flaws(stimulus: Stimulus) -> list[str]:
     return ["not converged"] * (not quality.converged) + ["near-copy"] * quality.near_copy
 
 
-def targets(stimuli: Iterable[Stimulus]) -> dict[str, Stimulus]:
-    """The original of each stimulus that was made from one, by id."""
+def targets(stored: StimulusSet) -> dict[str, Stimulus]:
+    """The original of each metamer, and the reference of each test image, by id."""
     originals: dict[tuple[str, str], list[Stimulus]] = {}
     made = []
-    for stimulus in stimuli:
+    for stimulus in stored.stimuli.values():
         if stimulus.model is None:
             originals.setdefault((stimulus.source, stimulus.source_sha256), []).append(stimulus)
         else:
@@ -77,4 +78,6 @@ def targets(stimuli: Iterable[Stimulus]) -> dict[str, Stimulus]:
         if candidates := originals.get((stimulus.source, stimulus.source_sha256)):
             gaps = [abs(other.mean_luminance - stimulus.mean_luminance) for other in candidates]
             found[stimulus.id] = candidates[gaps.index(min(gaps))]
+    for pair in (pair for listed in pair_lists(stored).values() for pair in listed.pairs):
+        found[pair.test] = stored.stimuli[pair.reference]
     return found

@@ -10,11 +10,13 @@ import numpy as np
 
 from metamerlab.analysis import summary
 from metamerlab.analysis.comparison import compared_column
+from metamerlab.analysis.curves import CurveFit, fit_curves
 from metamerlab.analysis.fitting import Fit, fit
 from metamerlab.analysis.hierarchical import fit_hierarchical
 from metamerlab.analysis.pages import figures, sections
 from metamerlab.analysis.pages.gallery import shelves
 from metamerlab.analysis.pages.items import Listing, Plot, Section
+from metamerlab.analysis.pages.level_sections import level_sections
 from metamerlab.analysis.pages.methods import counted, methods
 from metamerlab.analysis.pages.rendering import data_url, render
 from metamerlab.analysis.trials import Data, Trials, read_trials, title
@@ -30,7 +32,7 @@ class Report:
     """What `write_report` wrote, and its main fits."""
 
     path: Path
-    fits: tuple[Fit, ...]
+    fits: tuple[Fit, ...] | tuple[CurveFit, ...]
     exported: tuple[Path, ...]
 
 
@@ -74,10 +76,14 @@ def write_report(
     by = list(map(trials.column, by))
     column = compared_column(trials, compare, by) if compare else "condition"
     analysis = sections.Analysis(trials, by, lapse, link, column, reference)
-    fits = fit(trials, by=by, lapse=lapse, link=link, rng=rng)
-    if len(fits) > MAX_GROUPS:
+    leveled = trials.level != "scaling"
+    if leveled and (hierarchical or link or compare):
+        raise InputError("A curve against a level takes none of --compare, --hierarchical, --link.")
+    curves = fit_curves(trials, trials.level, by=by, lapse=lapse) if leveled else ()
+    fits = () if leveled else fit(trials, by=by, lapse=lapse, link=link, rng=rng)
+    if (count := len(fits or curves)) > MAX_GROUPS:
         raise InputError(
-            f"{trials.source}: {len(fits)} groups are too many for one page (the limit is "
+            f"{trials.source}: {count} groups are too many for one page (the limit is "
             f"{MAX_GROUPS}). Divide by fewer columns, or get a table from `fit --csv`."
         )
     gallery, cautions = shelves(trials, Path(stimuli) if stimuli else None)
@@ -97,7 +103,11 @@ def write_report(
     )
     with figures.style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables spell such labels out.
-        parts = sections.sections(analysis, fits, sampled)
+        parts = (
+            level_sections(trials, curves)
+            if leveled
+            else sections.sections(analysis, fits, sampled)
+        )
         files = _files(parts, with_pdf=export is not None)
     exported = [Path(export) / name for name in files] if export else []
     summary.spare([out, *exported], trials.files)
@@ -119,10 +129,11 @@ def write_report(
         files={name: data_url(content, kinds[name[-3:]]) for name, content in files.items()},
         gallery=gallery,
         cautions=cautions,
-        methods=methods(trials, gallery, fits, sampled, analysis.divides(column)),
+        methods=methods(trials, gallery, fits or curves, sampled, analysis.divides(column)),
         summary=summary,
+        noun="stimuli" if leveled else "metamers",
     )
-    return Report(out, fits, tuple(exported))
+    return Report(out, fits or curves, tuple(exported))
 
 
 def _files(parts: Sequence[Section], *, with_pdf: bool) -> dict[str, bytes]:

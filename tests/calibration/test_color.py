@@ -11,6 +11,7 @@ from metamerlab.calibration.color_match import match_colors, read_lights, write_
 from metamerlab.calibration.luminance import DRIVE
 from metamerlab.calibration.readings import read_spectra
 from metamerlab.errors import InputError
+from metamerlab.formats.pairs import pair_lists
 from metamerlab.formats.profile import read_profile, update_profile
 from metamerlab.formats.stimulus_set import StimulusSet
 
@@ -60,7 +61,8 @@ def test_stored_pairs_isolate_one_class_of_cones(crt, tmp_path):
     display = ColorDisplay.from_profile(crt)
     with StimulusSet(tmp_path / "colors.h5") as stored:
         for k, cone in enumerate("LMS"):
-            images = [stored.image(f"{cone}-{sign}") for sign in ("plus", "minus")]
+            (pair,) = pair_lists(stored)["pairs"].part([f"{cone} cones"], [0.15]).pairs
+            images = [stored.image(key) for key in (pair.test, pair.reference)]
             middle = len(images[0]) // 2
             high, low = (excitations(display.spectrum(image[middle, middle])) for image in images)
             assert (high - low) / (high + low) == pytest.approx(0.15 * np.eye(3)[k], abs=1e-6)
@@ -96,7 +98,7 @@ def test_the_commands_report_what_is_out_of_gamut_and_leave_it_out(cli, rig, sha
     ]
     with StimulusSet(rig.with_name("color-match.h5")) as stored:
         assert stored.header.color
-        assert [key for key in stored.stimuli if key.startswith("match")] == ["match-flat"]
+        assert [s.source for s in stored.stimuli.values() if s.model == "matches"] == ["flat"]
 
 
 def test_bad_spectra_are_refused(rig, tmp_path):

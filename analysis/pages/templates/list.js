@@ -2,7 +2,9 @@
 const ROW_PX = 64;
 const FILTERS = ["source", "model", "scaling"];
 const collator = new Intl.Collator(undefined, { numeric: true });
-const byScaling = (a, b) => (a.scaling ?? 0) - (b.scaling ?? 0);
+// The controls for scaling serve for levels too.
+const valueOf = (s, name) => (name === "scaling" ? (s.scaling ?? s.level) : s[name]);
+const byScaling = (a, b) => (valueOf(a, "scaling") ?? 0) - (valueOf(b, "scaling") ?? 0);
 const worst = (error) => (a, b) => (b.quality?.[error] ?? -1) - (a.quality?.[error] ?? -1);
 const ORDERS = {
   source: (a, b) => collator.compare(a.source, b.source) || byScaling(a, b),
@@ -19,7 +21,7 @@ function drawRows() {
     const error = s.quality ? `error ${percent(s.quality.band_error)}` : "";
     const lines = [
       element("b", {}, s.source),
-      element("small", {}, variant(s) || (TARGETS.has(s) ? "original" : s.id)),
+      element("small", {}, variant(s) || (TARGETS.has(s) ? (SET.level ? "reference" : "original") : s.id)),
       element("small", {}, error, ...badges(s)),
     ];
     const row = element(
@@ -45,7 +47,7 @@ function filter() {
   const words = $("search").value.toLowerCase().split(/\s+/);
   listed = SET.stimuli.filter(
     (s) =>
-      FILTERS.every((name) => [String(s[name]), ""].includes($(name).value)) &&
+      FILTERS.every((name) => [String(valueOf(s, name)), ""].includes($(name).value)) &&
       (s.flaws.length || !$("flawed").checked) &&
       words.every((word) => `${s.source} ${variant(s)} ${s.flaws}`.toLowerCase().includes(word)),
   );
@@ -60,7 +62,7 @@ function filter() {
 
 function csv() {
   const measures = ["converged", "near_copy", "band_error", "log_error"];
-  const columns = ["id", "source", "model", "scaling", "seed"];
+  const columns = ["id", "source", "model", SET.level ? "level" : "scaling", "seed"];
   const rows = listed.map((s) => [
     ...columns.map((name) => s[name]),
     ...measures.map((name) => s.quality?.[name]),
@@ -73,7 +75,7 @@ function csv() {
 }
 
 for (const name of FILTERS) {
-  const values = [...new Set(SET.stimuli.map((s) => s[name]).filter(Boolean))];
+  const values = [...new Set(SET.stimuli.map((s) => valueOf(s, name)).filter(Boolean))];
   values.sort(name === "scaling" ? (a, b) => a - b : collator.compare);
   for (const value of values) $(name).append(new Option(value, value));
   $(name).disabled = !values.length;

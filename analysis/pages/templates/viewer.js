@@ -10,9 +10,10 @@ let pointer = null;
 let grid = {};
 
 const targetOf = (stimulus) => SET.stimuli[stimulus.target] ?? null;
+const TARGET = SET.level ? "reference" : "target";
 const percent = (value) => `${(100 * value).toPrecision(2)}%`;
 const variant = (s) =>
-  [s.model, s.scaling && `scaling ${s.scaling}`, s.seed !== null && `seed ${s.seed}`]
+  [s.model, s.scaling && `scaling ${s.scaling}`, s.level && `${SET.level} ${s.level}`, s.seed !== null && `seed ${s.seed}`]
     .filter(Boolean)
     .join(", ");
 
@@ -59,7 +60,7 @@ function describe(s) {
     ["mean luminance", s.mean.toFixed(3)],
     ...Object.entries(q?.group_errors ?? {}).map(([name, e]) => spoken([`${name} error`, percent(e)])),
     ...Object.entries(s.settings)
-      .filter(([name]) => !q || ["window", "scales", "start"].includes(name))
+      .filter(([name]) => !q || SET.level || ["window", "scales", "start"].includes(name))
       .map(([name, value]) => spoken([name, typeof value === "object" ? JSON.stringify(value) : value])),
   ];
   $("name").textContent = [s.source, variant(s)].filter(Boolean).join(": ");
@@ -111,7 +112,7 @@ function draw() {
     const canvas = Object.assign(pane.firstElementChild, { width, height });
     paint(canvas.getContext("2d"), stimulus, pictures[which]);
     const missing = "The picture is missing. Run browse again.";
-    const caption = which === null ? "" : !pictures[which] ? missing : which ? variant(stimulus) : "target";
+    const caption = which === null ? "" : !pictures[which] ? missing : which ? variant(stimulus) : TARGET;
     pane.lastElementChild.textContent = caption;
   });
   $("stage").dataset.showing = stimulus.id;
@@ -189,7 +190,7 @@ for (const mode of ["side", "flicker"])
 // Browsers download only from a server. A file that is on this computer already, they open.
 const verb = location.protocol === "file:" ? "Open" : "Download";
 $("save").textContent = `${verb} PNG`;
-$("save-target").textContent = `${verb} target`;
+$("save-target").textContent = `${verb} ${TARGET}`;
 $("pace").onchange = arrange;
 $("windows").onchange = $("mark").onchange = window.onresize = draw;
 $("actual").onclick = () => zoomAbout([view.x, view.y], 1);

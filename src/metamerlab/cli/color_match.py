@@ -27,6 +27,7 @@ def command(
         float | None, Option(help="Of the discs. Default: the observer's field.")
     ] = None,
     seed: Annotated[int, Option(min=0, help="Seeds the null-space spectra.")] = 0,
+    replace: Annotated[bool, Option("--replace", help="Even if sessions lie beside it.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Make trichromatic metamers and cone-isolating pairs for this display.
@@ -53,7 +54,8 @@ def command(
         field_deg=2 if field_deg == 2 else 10,
         scale=scale,
     )
-    stored = stage.write_color_set(result, profile, out, diameter_deg)
+    replace = replace or not out.with_name("sessions").exists()
+    stored = stage.write_color_set(result, profile, out, diameter_deg, replace=replace)
     write_table(table, result.spectra)
     if profile.luminance is None:
         typer.echo(f"Warning: {rig} is not calibrated, so sRGB's curve was assumed.", err=True)
@@ -73,3 +75,4 @@ def command(
             f"{seen if pair.in_gamut else 'OUT OF GAMUT'}"
         )
     typer.echo(f"Wrote the {stored} colors that are in gamut to {out}, and spectra to {table}.")
+    typer.echo(f"Next: metamerlab check {out.with_suffix('.toml')}")

@@ -27,8 +27,8 @@ def command(
         str | None, typer.Option(metavar="COLUMN", help="Fit an ordinary curve against it instead.")
     ] = None,
     shape: Annotated[
-        str, typer.Option(help="With --level: normal, logistic or weibull.")
-    ] = "normal",
+        str | None, typer.Option(help="With --level: normal, logistic or weibull.")
+    ] = None,
     chance: Annotated[float | None, typer.Option(help="With --level: the chance level.")] = None,
     criterion: Annotated[
         float | None, typer.Option(help="With --level: the proportion at threshold.")
@@ -49,7 +49,8 @@ def command(
     """Estimate the critical scaling, gain and lapse rate, with 95% intervals.
 
     A table has `scaling` and either `correct` or `n_correct` and `n_trials`. Models, tasks and
-    comparisons are always fitted apart, as are simulated, pilot and real data.
+    comparisons are always fitted apart, as are simulated, pilot and real data. Logs of stimuli
+    other than metamers give a Weibull threshold and beta for each series.
 
     Example: metamerlab fit sessions --by observer --compare condition
     """
@@ -67,10 +68,6 @@ def command(
     if csv and csv.suffix.lower() not in (".csv", ".tsv"):
         raise InputError(f"{csv}: end the name in .csv or .tsv.")
     summary.spare([csv] if csv else [], data)
-    if level and (compare or hierarchical or link):
-        raise InputError("--level goes with none of --compare, --hierarchical and --link.")
-    if not level and (shape, chance, criterion) != ("normal", None, None):
-        raise InputError("--shape, --chance and --criterion need --level COLUMN.")
     if reference and not (compare or hierarchical):
         raise InputError("--reference needs --compare COLUMN.")
     by = by or []
@@ -86,9 +83,14 @@ def command(
         task=task,
         where=options.selection(where),
         criteria=criteria,
-        level=level or "scaling",
+        level=level,
         columns=[*by, *filter(None, [compare])],
     )
+    level = level or (None if trials.level == "scaling" else trials.level)
+    if level and (compare or hierarchical or link):
+        raise InputError("A curve against a level takes none of --compare, --hierarchical, --link.")
+    if not level and (shape, chance, criterion) != (None, None, None):
+        raise InputError("--shape, --chance and --criterion need --level COLUMN.")
     model: dict[str, Any] = {"by": by, "lapse": lapse, "link": link}
     rng = np.random.default_rng(seed)
     if level:

@@ -1,0 +1,63 @@
+"""The report's sections for stimuli that have levels, where metamers have scalings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from metamerlab.analysis import summary
+from metamerlab.analysis.curves import CurveFit
+from metamerlab.analysis.pages import figures, quality
+from metamerlab.analysis.pages.items import Listing, Plot, Section
+from metamerlab.analysis.summary import estimate, number, p_value
+from metamerlab.analysis.trials import Trials, titles
+
+COLUMNS = 3
+
+
+def level_sections(trials: Trials, fits: Sequence[CurveFit]) -> list[Section]:
+    """Thresholds and curves, and then the sections on quality."""
+    names = titles(fit.labels for fit in fits)
+    rows = [
+        {
+            "": name,
+            "Trials": f"{fit.n_trials:,}",
+            "Threshold": estimate(fit.threshold, fit.threshold_interval),
+            "β": estimate(fit.beta, fit.beta_interval),
+            "Lapse": number(fit.lapse),
+            "Deviance": f"{fit.deviance:.1f}, {p_value(fit.goodness_p)}",
+        }
+        for name, fit in zip(names, fits, strict=True)
+    ]
+    caption = (
+        "Proportion correct with 95% intervals, and the fitted Weibull curves. A bar marks each "
+        "threshold's interval; a dashed curve has no threshold that the data locate."
+    )
+    found = [
+        Section("Thresholds", [Listing("estimates", rows, summary.frame(fits))]),
+        Section("Psychometric curves", [Plot("curves", _curves(names, fits), caption)]),
+        quality.gaze_and_timing(trials),
+        quality.exclusions_and_checks(trials),
+    ]
+    return [section for section in found if section.items]
+
+
+def _curves(names: Sequence[str], fits: Sequence[CurveFit]) -> Figure:
+    columns = min(len(fits), COLUMNS)
+    rows, color = -(-len(fits) // columns), figures.COLORS[0]
+    figure = Figure((figures.WIDTH_IN, rows * 3.1), layout="constrained")
+    for position, (name, fit) in enumerate(zip(names, fits, strict=True)):
+        axes = figure.add_subplot(rows, columns, position + 1)
+        figures.proportions(axes, fit.levels, fit.n_correct_by_level, fit.n_trials_by_level, color)
+        grid = np.geomspace(fit.levels[0] / 1.2, fit.levels[-1] * 1.2, 200)
+        axes.plot(grid, fit.curve(grid), "-" if fit.threshold else "--", color=color)
+        if fit.threshold:
+            ends = [end or 0 for end in fit.threshold_interval]
+            axes.plot(ends, [fit.criterion] * 2, color=figures.COLORS[1], linewidth=3)
+        figures.log_axis(axes, grid[0], grid[-1])
+        level = str(fit.labels.get("level_name", "level"))
+        axes.set(xlabel=level[:1].upper() + level[1:], title=figures.short(name, 110 // columns))
+        axes.set(ylim=(min(axes.get_ylim()[0], 0.3), 1.02))
+        if position % columns == 0:
+            axes.set_ylabel("Proportion correct")
+    return figure

@@ -1,0 +1,43 @@
+"""Whether the difference between a test and its reference survives a display's 256 levels."""
+
+from itertools import takewhile
+
+import numpy as np
+
+from metamerlab.calibration.luminance import DisplayTable
+from metamerlab.formats.profile import RigProfile
+from metamerlab.formats.selection import Family, Selection
+from metamerlab.formats.stimulus_set import StimulusSet
+
+MAX_ERROR = 0.25
+"""As a share of the intended difference."""
+
+
+def lost_levels(selection: Selection, stored: StimulusSet, profile: RigProfile) -> list[str]:
+    """A warning if rounding spoils some series' faintest levels, judged on one pair at each."""
+    if not selection.listed:
+        return []
+    table, lost = DisplayTable.from_profile(profile), []
+
+    def error(family: Family) -> float:
+        reference, test = (stored.image(s.id) for s in selection.pairs[family][0])
+        wanted = (test - reference).astype(float)
+        wrong = table.decode(table.encode(test)) - table.decode(table.encode(reference)) - wanted
+        if profile.screen.dither:  # Its error is meant to be there, so only the size is judged.
+            return float(abs((wrong * wanted).sum()) / np.square(wanted).sum())
+        return float(np.linalg.norm(wrong) / np.linalg.norm(wanted))
+
+    for name, levels, images in selection.outline:
+        spoiled = list(
+            takewhile(lambda f: error(f) > MAX_ERROR, (Family(images[0], name, x) for x in levels))
+        )
+        lost += [f"{name} up to {family.level:.3g}" for family in spoiled[-1:]]
+    if not lost:
+        return []
+    cure = "Use higher levels" + ", or set screen.dither in the rig profile" * (
+        not profile.screen.dither
+    )
+    return [
+        f"Rounding to this display's levels changes the difference between test and reference by "
+        f"over {MAX_ERROR:.0%}: {', '.join(lost[:10])}. {cure}."
+    ]
