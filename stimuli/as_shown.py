@@ -19,8 +19,8 @@ from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol_stimuli import ModelSettings, StimulusSettings
 from metamerlab.formats.selection import Family, select
 from metamerlab.formats.stimulus_set import Stimulus, StimulusSet
+from metamerlab.formats.store import Store, sole_writer
 from metamerlab.geometry import offset_px
-from metamerlab.stimuli.build.store import Store, sole_writer
 from metamerlab.stimuli.from_settings import make_model
 from metamerlab.stimuli.tensors import choose_device, to_tensor
 

@@ -8,7 +8,7 @@ import PIL.Image
 from metamerlab.errors import InputError
 from metamerlab.formats.protocol_stimuli import Framing, StimulusSettings
 from metamerlab.stimuli.image_files import Decoded, read_image, to_color, to_gray
-from metamerlab.stimuli.tensors import Image
+from metamerlab.stimuli.images import Image
 
 
 def frame(image: Image, shape: tuple[int, int], framing: Framing, name: object) -> Image:

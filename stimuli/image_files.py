@@ -15,7 +15,7 @@ from metamerlab.errors import InputError
 from metamerlab.formats.files import replacing
 from metamerlab.formats.protocol_stimuli import Encoding
 from metamerlab.geometry import MAX_PIXELS
-from metamerlab.stimuli.tensors import Image, checked_image
+from metamerlab.stimuli.images import Image, checked_image
 
 MAX_PHOTOGRAPH_PIXELS = 160_000_000
 LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)

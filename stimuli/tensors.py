@@ -2,13 +2,11 @@
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from metamerlab.errors import InputError
-
-Image = NDArray[np.float32]
-"""Linear values in 0..1, of shape (height, width) or (height, width, 3)."""
+from metamerlab.stimuli.images import Image as Image
+from metamerlab.stimuli.images import checked_image as checked_image
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
@@ -19,29 +17,6 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
     if str(name) not in known and f"{name}:0" not in known:
         raise InputError(f"There is no device '{name}' here. Use {' or '.join(known)}.")
     return torch.device(name)
-
-
-def checked_image(values: ArrayLike, name: object) -> Image:
-    """`values` as an `Image`, or an error that starts with `name`."""
-    array = np.asarray(values)
-    if array.ndim < 2 or array.shape[2:] not in ((), (3,)) or not array.size:
-        raise InputError(
-            f"{name}: an image has shape (height, width) or (height, width, 3), not {array.shape}."
-        )
-    if array.dtype.kind not in "fiub":
-        raise InputError(f"{name}: an image holds real numbers, not {array.dtype}.")
-    if not np.isfinite(array).all():
-        row, column = np.argwhere(~np.isfinite(array))[0][:2]
-        raise InputError(
-            f"{name}: the pixel at row {row}, column {column} is NaN or infinite. "
-            "Give every pixel a luminance in 0..1."
-        )
-    if array.min() < 0 or array.max() > 1:
-        raise InputError(
-            f"{name}: values run from {array.min():g} to {array.max():g}. "
-            "Scale them to linear luminance in 0..1."
-        )
-    return np.ascontiguousarray(array, dtype=np.float32)
 
 
 def to_tensor(image: Image) -> Tensor:
