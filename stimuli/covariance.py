@@ -3,13 +3,13 @@
 Each product is reduced as it is formed, so hundreds of product images are never held at once.
 """
 
-import importlib.util
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
 
+from metamerlab.stimuli.kernels.threads import suits
 from metamerlab.stimuli.pooling import Pooling
 
 
@@ -91,8 +91,7 @@ class PooledCovariance(nn.Module):
         self._compiled: Products | None = None
 
     def _products(self, like: Tensor) -> Products:
-        suits = like.device.type == "cpu" and like.dtype == torch.float32
-        if not suits or not importlib.util.find_spec("numba"):
+        if not suits(like):
             return TorchProducts(self.pooling, self.terms)
         if self._compiled is None:
             from metamerlab.stimuli.kernels.products import CompiledProducts

@@ -1,7 +1,7 @@
 """Linear maps with a hand-written adjoint, which autograd can differentiate any number of times."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -10,6 +10,17 @@ import torch
 from torch import Tensor, nn
 
 Map = Callable[..., tuple[Tensor, ...]]
+
+
+def scratch(shape: Sequence[int], like: Tensor) -> Tensor:
+    """An uninitialized tensor like another.
+
+    On a CPU it comes from numpy, which asks for huge pages where torch does not. Touching a large
+    tensor for the first time otherwise costs more than the arithmetic done in it.
+    """
+    if like.device.type != "cpu":
+        return like.new_empty(shape)
+    return torch.from_numpy(np.empty(shape, str(like.dtype).removeprefix("torch.")))
 
 
 class _Linear(torch.autograd.Function):
@@ -66,7 +77,7 @@ class SparseMatrix(nn.Module):
     def each(self, vectors: Tensor) -> Tensor:
         """The product with each row of `vectors`, as the rows of the result."""
         matrix = self._like(vectors)
-        products = vectors.new_empty(len(vectors), self.shape[0])
+        products = scratch((len(vectors), self.shape[0]), vectors)
         for vector, product in zip(vectors, products, strict=True):
             torch.addmv(product, matrix, vector, beta=0, out=product)
         return products

@@ -16,13 +16,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from metamerlab.stimuli.kernels.threads import suits
 from metamerlab.stimuli.linear import SparseMatrix, apply_linear
+from metamerlab.stimuli.pointwise import power
 from metamerlab.stimuli.pyramid import Grid
 from metamerlab.stimuli.windows import Windows
 
 Array = NDArray[Any]
 Taps = tuple[NDArray[np.int32], Array]
 """For each point, the cells that it touches along one axis and its weights in them."""
+COMPILED_SAMPLES = 2**16
+"""On smaller grids the kernel would not repay the time that it takes to load."""
 REACH = 4
 """Gaussians are cut at this many standard deviations, where they are 0.0003 of their peak."""
 
@@ -164,12 +168,43 @@ class Pooling(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         """The weighted mean of each map under each window."""
-        (sums,) = apply_linear(
-            lambda x: (self.gather.each(x),),
-            lambda x: (self.spread.each(x.contiguous()),),
-            maps.reshape(-1, self.spread.shape[0]),
-        )
+        sums = _multiply(self.gather, self.spread, maps.reshape(-1, self.spread.shape[0]))
         return self.means(sums).view(*maps.shape[:-2], -1)
+
+    def energies(self, bands: Tensor) -> Tensor:
+        """The pooled |z|² of real maps, or of complex bands that come in fours."""
+        if not (bands.is_complex() and suits(bands) and self.spread.shape[0] >= COMPILED_SAMPLES):
+            pooled: Tensor = self(power(bands))
+            return pooled
+        flat = bands.reshape(-1, self.spread.shape[0])
+        sums = _CompiledEnergies.apply(self.spread, self.gather, flat)  # type: ignore[no-untyped-call]
+        return self.means(sums).view(*bands.shape[:-2], -1)
+
+
+class _CompiledEnergies(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, spread: SparseMatrix, gather: SparseMatrix, bands: Tensor) -> Tensor:
+        from metamerlab.stimuli.kernels import energies
+
+        ctx.matrices = spread, gather
+        ctx.save_for_backward(bands)
+        return energies.sums(spread, bands)
+
+    @staticmethod
+    def backward(ctx: Any, weights: Tensor) -> tuple[None, None, Tensor]:
+        from metamerlab.stimuli.kernels import energies
+
+        if torch.is_grad_enabled():  # A second derivative is wanted.
+            return None, None, 2 * ctx.saved_tensors[0] * _multiply(*ctx.matrices, weights)
+        return None, None, energies.gradient(ctx.matrices[0], ctx.saved_tensors[0], weights)
+
+
+def _multiply(matrix: SparseMatrix, transposed: SparseMatrix, vectors: Tensor) -> Tensor:
+    return apply_linear(
+        lambda x: (matrix.each(x.contiguous()),),
+        lambda x: (transposed.each(x.contiguous()),),
+        vectors,
+    )[0]
 
 
 def _blur(count: int, cells: int, margin: int, wrap: bool) -> "scipy.sparse.csr_array":

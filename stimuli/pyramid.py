@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from metamerlab.errors import InputError
-from metamerlab.stimuli.linear import apply_linear
+from metamerlab.stimuli.linear import apply_linear, scratch
 
 Border = Literal["wrap", "mirror"]
 Kind = Literal["highpass", "bands", "lowpass", "reconstruction", "parents"]
 ORIENTATIONS = 4
+ORIENTED = ("bands", "parents")
 
 
 @dataclass(frozen=True)
@@ -127,8 +128,10 @@ class SteerablePyramid(nn.Module):
         self.outputs = [(k, n) for n in range(scales + 1) for k in kinds if n in levels[k]]
         for kind, level in self.outputs:
             # Stored as real pairs, since Module.to(float64) would cast a complex buffer to real.
+            # Oriented filters are imaginary, so that real parts are odd, as third derivatives are.
             gain = self._filters(kind, level)
-            pairs = torch.stack([gain, torch.zeros_like(gain)], -1)
+            pairs = torch.zeros(*gain.shape, 2)
+            pairs[..., int(kind in ORIENTED)] = gain
             self.register_buffer(f"{kind}{level}", pairs, persistent=False)
 
     def _pad(self, axis: int, size: int) -> int:
@@ -181,9 +184,10 @@ class SteerablePyramid(nn.Module):
         for kind, level in self.outputs:
             spectrum, shape = spectra[level], self.grids[level].shape
             gain = self._gain(kind, level, spectrum)
-            if kind in ("bands", "parents"):
-                # The factor i makes the real parts odd-symmetric, as third derivatives are.
-                outputs.append(torch.fft.ifft2((spectrum * 1j) * gain, norm="forward"))
+            if kind in ORIENTED:
+                filtered = scratch((*image.shape[:-2], *gain.shape), spectrum)
+                torch.mul(spectrum, gain, out=filtered)
+                outputs.append(torch.fft.ifft2(filtered, norm="forward"))
             else:
                 half = (..., slice(shape[1] // 2 + 1))
                 outputs.append(torch.fft.irfft2(spectrum[half] * gain[half], shape, norm="forward"))
@@ -194,10 +198,10 @@ class SteerablePyramid(nn.Module):
         for (kind, level), output in zip(self.outputs, outputs, strict=True):
             parts = torch.fft.fft2(output)
             if level not in spectra:
-                spectra[level] = torch.zeros_like(parts[..., 0, :, :])
-            phase = -1j if output.is_complex() else 1
+                spectra[level] = scratch(parts[..., 0, :, :].shape, parts).zero_()
+            conjugate = -1 if kind in ORIENTED else 1
             for part, gain in zip(parts.unbind(-3), self._gain(kind, level, parts), strict=True):
-                spectra[level].addcmul_(part, gain, value=phase)
+                spectra[level].addcmul_(part, gain, value=conjugate)
         total = spectra.pop(0)
         for level, spectrum in spectra.items():
             for corner in self._corners(level):

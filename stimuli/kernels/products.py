@@ -5,7 +5,6 @@ short one. The maps lie in one flat, padded buffer, so that a term is just two o
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,9 @@ import torch
 from numba import njit
 from torch import Tensor
 
+from metamerlab.stimuli.kernels.threads import in_threads
 from metamerlab.stimuli.kernels.vectors import LANES, fma, load, splat, store, total
+from metamerlab.stimuli.linear import scratch
 from metamerlab.stimuli.pooling import Pooling
 
 CHUNK = 48
@@ -126,14 +127,9 @@ def _gradient(segments: Any, maps: Any, given: Any, out: Any, moves: Any, target
                 _add(out, target + at[3], d, load(weights, s * LANES + 3 * LANES))
 
 
-def _in_threads(work: Callable[..., None], shared: tuple[Any, ...], rows: Any, owners: Any) -> None:
+def _deal(work: Callable[..., None], shared: tuple[Any, ...], rows: Any, owners: Any) -> None:
     """Deal `rows` to torch's number of threads. Rows with one owner write to the same memory."""
-    threads = torch.get_num_threads()
-    if threads == 1:
-        return work(*shared, rows)
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda k: work(*shared, rows[owners % threads == k]), range(threads)))
-    return None
+    in_threads(lambda k, n: work(*shared, rows[owners % n == k]))
 
 
 class CompiledProducts:
@@ -174,7 +170,7 @@ class CompiledProducts:
 
     def sums(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         sizes = [stack.shape[1] for stack in maps]
-        buffer = torch.empty(len(maps[0]), sum(sizes), *self.padded)
+        buffer = scratch((len(maps[0]), sum(sizes), *self.padded), maps[0])
         buffer[..., -LANES:] = 0
         for place, stack in zip(torch.split(self._inside(buffer), sizes, 1), maps, strict=True):
             place.copy_(stack)
@@ -183,22 +179,20 @@ class CompiledProducts:
         sums = np.zeros((len(buffer), self.cells, len(self.terms), 2))
         owners = self.terms[:, 0] * torch.get_num_threads() // len(self.terms)
         for image, out in zip(buffer.flatten(1).numpy(), sums, strict=True):
-            _in_threads(_sums, (self.segments, image, out), self.terms, owners)
+            _deal(_sums, (self.segments, image, out), self.terms, owners)
         ordered = torch.from_numpy(sums).permute(3, 0, 2, 1)
         return ordered.to(torch.float32, memory_format=torch.contiguous_format), buffer
 
     def gradient(self, saved: Tensor, weights: Tensor) -> Tensor:
         # Processors mistake addresses 4 KiB apart for each other, so the two buffers are staggered.
-        room = torch.zeros(saved.numel() + 1024)
+        room = scratch([saved.numel() + 1024], saved).zero_()
         lead = (saved.data_ptr() - room.data_ptr() + 1024) % 4096 // 4
         gradient = room[lead : lead + saved.numel()].view_as(saved)
         given = weights.permute(1, 3, 2, 0).contiguous()
         for arrays in zip(
             *(x.numpy() for x in (saved.flatten(1), given, gradient.flatten(1))), strict=True
         ):
-            _in_threads(
-                _gradient, (self.segments, *arrays, self.moves), self.targets, self.target_maps
-            )
+            _deal(_gradient, (self.segments, *arrays, self.moves), self.targets, self.target_maps)
         for margin, inner in reversed(self._margins(gradient)):
             inner.add_(margin)
         return self._inside(gradient)

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from metamerlab.stimuli.models.amplitudes import AmplitudeCriterion
 from metamerlab.stimuli.models.base import Criterion, PoolingModel, Statistics
-from metamerlab.stimuli.pointwise import power
 from metamerlab.stimuli.pooling import Pooling
 from metamerlab.stimuli.pyramid import Border, Kind, SteerablePyramid
 from metamerlab.stimuli.windows import Windows
@@ -64,7 +63,7 @@ class EnergyModel(PoolingModel):
         for (kind, level), maps in self.pyramid(self._to_opponent(image)).items():
             if self.channels == 3:
                 maps = torch.cat([maps, (maps + maps.roll(1, 1)) / math.sqrt(2)], 1)
-            blocks[_block_name(kind, level)] = self._pooling(level)(power(maps.flatten(1, 2)))
+            blocks[_block_name(kind, level)] = self._pooling(level).energies(maps.flatten(1, 2))
         return blocks
 
     def criterion(self, want: Statistics) -> Criterion:
