@@ -45,8 +45,8 @@ def unconverged(selection: Selection) -> list[str]:
     if selection.listed:
         return [
             f"Unconverged syntheses are in use: {len(selection.unconverged)}, such as "
-            f"{selection.unconverged[0].id}. Build with another seed in stimuli.options, with "
-            "larger images, or without that photograph."
+            f"{selection.unconverged[0].id}. Build them from a protocol with a higher "
+            "max_evaluations, max_band_error or max_group_error in its stimuli.options."
         ]
     return [
         f"Unconverged metamers would bias the critical scaling: {len(selection.unconverged)}, such "

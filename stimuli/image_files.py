@@ -35,7 +35,7 @@ class Decoded:
 def from_srgb(encoded: NDArray[Any]) -> Image:
     """Undo the sRGB curve (IEC 61966-2-1)."""
     linear = np.where(encoded <= 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
-    return linear.astype(np.float32)
+    return np.asarray(linear, np.float32)
 
 
 def to_gray(image: Image) -> Image:

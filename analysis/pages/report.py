@@ -32,8 +32,10 @@ class Report:
     """What `write_report` wrote, and its main fits."""
 
     path: Path
-    fits: tuple[Fit, ...] | tuple[CurveFit, ...]
+    fits: tuple[Fit, ...]
     exported: tuple[Path, ...]
+    curves: tuple[CurveFit, ...] = ()
+    """In place of `fits`, for stimuli other than metamers."""
 
 
 def write_report(
@@ -133,7 +135,7 @@ def write_report(
         summary=summary,
         noun="stimuli" if leveled else "metamers",
     )
-    return Report(out, fits or curves, tuple(exported))
+    return Report(out, fits, tuple(exported), curves)
 
 
 def _files(parts: Sequence[Section], *, with_pdf: bool) -> dict[str, bytes]:

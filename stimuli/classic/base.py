@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
 from metamerlab.errors import InputError
 from metamerlab.formats.pairs import Picture
-from metamerlab.formats.protocol_stimuli import ModelSettings, Scaling
+from metamerlab.formats.protocol_stimuli import ModelSettings, Positive, Scaling
 from metamerlab.formats.stimulus_set import Image
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.makers import Maker, Request
@@ -33,7 +33,31 @@ class Classic(Maker):
         return request.rng(self.seed, *keys)
 
 
-class Peripheral(Classic):
+class Synthesized(Classic):
+    """A maker that uses the texture model."""
+
+    scales: int = Field(default=4, ge=1, le=10)
+    max_band_error: Positive = 0.05
+    max_group_error: Positive = 0.1
+    max_evaluations: int = Field(default=3000, ge=1)
+
+    def model_settings(self, scaling: float = 1) -> ModelSettings:
+        """The same settings, as a protocol's model would have them."""
+        own = self.model_dump(include=set(Synthesized.model_fields) - {"seed"})
+        return ModelSettings.model_validate({"model": "texture", "scalings": [scaling], **own})
+
+    def solving(self, request: Request, *keys: object) -> dict[str, Any]:
+        """The seed, tolerance and device of one synthesis."""
+        from metamerlab.stimuli.from_settings import make_tolerance
+
+        seed, tolerance = (
+            self.rng(request, *keys).integers(2**32),
+            make_tolerance(self.model_settings()),
+        )
+        return {"seed": int(seed), "tolerance": tolerance, "device": request.device}
+
+
+class Peripheral(Synthesized):
     """A maker whose pictures can be replaced by what the texture model keeps of them."""
 
     metamer_scaling: Scaling | None = None
@@ -47,15 +71,13 @@ class Peripheral(Classic):
         def model() -> "PoolingModel":
             from metamerlab.stimuli.from_settings import make_model
 
-            settings = ModelSettings.model_validate({"model": "texture", "scalings": [scaling]})
-            fovea_deg = request.settings.fovea_deg
+            settings, fovea_deg = self.model_settings(scaling), request.settings.fovea_deg
             return make_model(settings, request.geometry, scaling, fovea_deg, request.color)
 
         def draw(name: str, image: Image) -> "Metamer":
             from metamerlab.stimuli.synthesis import synthesize
 
-            seed = int(self.rng(request, name).integers(2**32))
-            return synthesize(image, model(), seed=seed, device=request.device)
+            return synthesize(image, model(), **self.solving(request, name))
 
         return lambda p: Picture(f"{p.name}-metamer", partial(draw, p.name), (p,), p.settings)
 

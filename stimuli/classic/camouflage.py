@@ -66,7 +66,7 @@ class Camouflage(Peripheral):
             from metamerlab.stimuli.framing import prepare
 
             file = patterns[name]
-            return file and prepare(file.path, request.settings, geometry.shape).image
+            return prepare(file.path, request.settings, geometry.shape).image if file else None
 
         def draw(
             pattern: str, at: Point, radii: tuple[float, float], level: float, scene: Image

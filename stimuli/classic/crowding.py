@@ -13,7 +13,7 @@ from metamerlab.formats.stimulus_set import Image
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.classic.base import GRAY, Degrees, Peripheral, Share, blank
 from metamerlab.stimuli.classic.letters import SLOAN, Letter, Letters, Typeface, typeface
-from metamerlab.stimuli.classic.placing import check_fits, length_px, point_at
+from metamerlab.stimuli.classic.placing import Point, check_fits, length_px, point_at
 from metamerlab.stimuli.makers import Request
 
 
@@ -27,11 +27,17 @@ def letter_row(
     """Letters by their eccentricity, on a line from the fixation point."""
     image = blank(geometry)
     for eccentricity_deg, letter in letters.items():
-        at = point_at(geometry, eccentricity_deg, direction_deg)
-        height_px = length_px(geometry, at, height_deg)
-        check_fits(geometry, at, height_px, f"A letter at {eccentricity_deg:.3g}°")
-        face.draw(image, letter, at, height_px)
+        face.draw(image, letter, *_place(geometry, eccentricity_deg, direction_deg, height_deg))
     return image
+
+
+def _place(
+    geometry: Geometry, eccentricity_deg: float, direction_deg: float, height_deg: float
+) -> tuple[Point, float]:
+    at = point_at(geometry, eccentricity_deg, direction_deg)
+    height_px = length_px(geometry, at, height_deg)
+    check_fits(geometry, at, height_px, f"A letter at {eccentricity_deg:.3g}°")
+    return at, height_px
 
 
 class Crowding(Peripheral):
@@ -64,6 +70,8 @@ class Crowding(Peripheral):
 
         def pair(at_deg: float, level: float, k: int) -> Pair:
             name, spacing_deg = f"{at_deg}-{level}-{k}", round(level * at_deg, 9)
+            for flanker_deg in (at_deg - spacing_deg, at_deg + spacing_deg):
+                _place(request.geometry, flanker_deg, self.direction_deg, self.height * at_deg)
             inner, foil, outer = self.rng(request, name).choice(others, 3, replace=False).tolist()
             facts: dict[str, JsonValue] = {
                 "eccentricity_deg": at_deg,

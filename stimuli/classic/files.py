@@ -64,11 +64,7 @@ def write_stimuli(
     if out.suffix.lower() not in (".h5", ".npy", ".png"):
         raise InputError(f"{out}: end the name in .h5 for a set, or in .png or .npy for one image.")
     if single := out.suffix.lower() != ".h5":
-        if len(levels) > 1 or len(photographs) > 1 or settings.get("seeds", 1) > 1:
-            raise InputError(
-                f"{out}: one image has one level, photograph and seed. Name an .h5 set."
-            )
-        settings["seeds"] = 1
+        settings.setdefault("seeds", 1)
     else:
         check_ready_path(out, replace=replace)
         settings.setdefault("seeds", SET_SEEDS.get(maker, 3))
@@ -94,8 +90,11 @@ def write_stimuli(
 def _write_one(wanted: Listing, out: Path, asked: StimulusSettings) -> Written:
     from metamerlab.stimuli.image_files import check_output, write_image
 
-    check_output(out, *(p.path for found in find_all(asked, Path()).values() for p in found))
-    pairs, missed = wanted.listed.pairs, []
+    photographs = [p.path for found in find_all(asked, Path()).values() for p in found]
+    if max(len(asked.levels), len(photographs), asked.seeds) > 1:
+        raise InputError(f"{out}: one image has one level, photograph and seed. Name an .h5 set.")
+    check_output(out, *photographs)
+    pairs, missed = wanted.listed.pairs, list[bool]()
     pair = max((p for p in pairs if p.series == pairs[0].series), key=lambda p: p.level)
 
     @cache

@@ -78,8 +78,8 @@ class Typeface:
             )
         )
         if rows.start < rows.stop and columns.start < columns.stop:
-            box = x + columns.start * step, y + rows.start * step
-            box += x + columns.stop * step, y + rows.stop * step
+            near = x + columns.start * step, y + rows.start * step
+            box = *near, x + columns.stop * step, y + rows.stop * step
             size = columns.stop - columns.start, rows.stop - rows.start
             kernel = Pillow.Resampling.BOX if step > 1 else Pillow.Resampling.BILINEAR
             image[rows, columns] *= (

@@ -10,7 +10,7 @@ from scipy import fft
 from metamerlab.errors import InputError
 from metamerlab.formats.pairs import Design, Pair, Picture
 from metamerlab.formats.stimulus_set import Image
-from metamerlab.stimuli.classic.base import GRAY, Classic, at_most_one
+from metamerlab.stimuli.classic.base import GRAY, Synthesized, at_most_one
 from metamerlab.stimuli.makers import Request
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def scramble(texture: Image, coherence: float, rng: np.random.Generator) -> Imag
     raise InputError("The noise does not fit within 0 to 1 without clipping. Lower the contrast.")
 
 
-class TextureNoise(Classic):
+class TextureNoise(Synthesized):
     """A family for each photograph: samples of its texture, each against its own noise."""
 
     default_levels: ClassVar = (0.15, 0.3, 0.45, 0.6, 0.8, 1.0)
@@ -58,7 +58,6 @@ class TextureNoise(Classic):
 
     contrast: float = Field(default=0.2, gt=0, le=0.3)
     """The standard deviation over the mean, the same for every family."""
-    scales: int = Field(default=4, ge=1, le=10)
 
     def design(self, request: Request) -> Design:
         at_most_one(request, "phase coherence")
@@ -69,10 +68,8 @@ class TextureNoise(Classic):
         def synthesize(family: str, sample: int) -> "Metamer":
             from metamerlab.stimuli.synthesis import synthesize_texture
 
-            seed = int(self.rng(request, family, sample).integers(2**32))
-            return synthesize_texture(
-                read(family), seed=seed, scales=self.scales, device=request.device
-            )
+            solving = self.solving(request, family, sample)
+            return synthesize_texture(read(family), scales=self.scales, **solving)
 
         def pairs(family: str, sample: int) -> list[Pair]:
             name = f"{family}-{sample}"

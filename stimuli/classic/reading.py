@@ -41,11 +41,11 @@ def page(
     The characters from ``word[0]`` to before ``word[1]`` are underlined, and centered at this
     eccentricity to the right of fixation. There alone, character `swap` and the next change places.
     """
-    image, (row, column) = blank(geometry), point_at(geometry, eccentricity_deg)
-    pitch = length_px(geometry, (row, column), spacing_deg, upright=False)
+    image, (row, column, pitch) = (
+        blank(geometry),
+        _place(geometry, word, eccentricity_deg, spacing_deg),
+    )
     half, middle = (word[1] - word[0]) * pitch / 2, (word[0] + word[1] - 1) / 2
-    for end in (column - half + pitch, column + half - pitch):
-        check_fits(geometry, (row, end), 2 * pitch, f"The word at {eccentricity_deg:g}°")
     first, last = (middle + (x - column) / pitch for x in (0, geometry.width_px))
     above, below = ((y - row) / (LINE * pitch) for y in (0, geometry.height_px))
     places = range(math.floor(first), math.ceil(last) + 1)
@@ -58,6 +58,18 @@ def page(
     top = round(row + 0.75 * pitch)
     image[top : top + math.ceil(pitch / 10), round(column - half) : round(column + half)] = 0
     return image
+
+
+def _place(
+    geometry: Geometry, word: tuple[int, int], eccentricity_deg: float, spacing_deg: float
+) -> tuple[float, float, float]:
+    """The word's row and column, and the pixels from letter to letter."""
+    row, column = point_at(geometry, eccentricity_deg)
+    pitch = length_px(geometry, (row, column), spacing_deg, upright=False)
+    reach = (word[1] - word[0] - 2) * pitch / 2
+    for end in (column - reach, column + reach):
+        check_fits(geometry, (row, end), 2 * pitch, f"The word at {eccentricity_deg:g}°")
+    return row, column, pitch
 
 
 class Reading(Peripheral):
@@ -87,6 +99,7 @@ class Reading(Peripheral):
         def pair(at_deg: float, level: float, k: int) -> Pair:
             name = f"{at_deg}-{level}-{k}"
             word, swap = swaps[self.rng(request, name).integers(len(swaps))]
+            _place(request.geometry, word, at_deg, level)
             draw = partial(page, request.geometry, text, word, at_deg, level, face)
             facts = {"word": text[slice(*word)], "font": face.name}
             reference = Picture(f"misspelled-{name}", partial(draw, swap=swap), (), facts)

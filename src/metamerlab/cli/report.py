@@ -67,7 +67,11 @@ def command(
     )
     if as_json:
         print_json(
-            {"report": report.path, "exported": report.exported, "fits": records(report.fits)}
+            {
+                "report": report.path,
+                "exported": report.exported,
+                "fits": records(report.fits or report.curves),
+            }
         )
     else:
         typer.echo(

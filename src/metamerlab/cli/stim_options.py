@@ -113,5 +113,5 @@ def _geometry(given: Keys, default_deg: Degrees, needs_degrees: bool) -> "Geomet
     width, height = (extent_deg(size, ppd),) * 2 if size else size_deg or default_deg
     place = {"width_deg": width, "height_deg": height, "fixation_deg": given["fixation_deg"]}
     # A profile describes a flat screen. Pixels per degree alone are taken to hold everywhere.
-    place |= {"set": out.name, "projection": "exact" if rig else "linear"}
+    place |= {"set": "any.h5", "projection": "exact" if rig else "linear"}
     return validate(StimulusSettings, place, "The image's size").geometry(ppd)

@@ -29,7 +29,7 @@ class ModelSettings(Record):
     scalings: tuple[Scaling, ...] = Field(min_length=1, max_length=200)
     name: str = Field(min_length=1, max_length=60)
     """What logs and fits call it. The same as `model` unless given."""
-    source: str | None = Field(default=None, min_length=3, max_length=500)
+    source: str | None = Field(default=None, min_length=1, max_length=500)
     """For an own model, ``FILE.py:FUNCTION``. It is imported only under ``--allow-code``."""
     window: WindowShape
     """Cosine for texture and Gaussian otherwise, unless given."""
@@ -93,7 +93,7 @@ class StimulusSettings(Record):
     """Those to make, or to show of a ready set. The maker's own, or all, if empty."""
     series: tuple[str, ...] = ()
     """Those to show. All if empty."""
-    set: str | None = Field(default=None, min_length=1)
+    set: str | None = None
     """The set's file, relative to the protocol. With no models or maker, it is shown as it is."""
     seeds: int = Field(default=3, ge=1, le=100)
     """Metamers per photograph, model and scaling, numbered from 0. For a maker, exemplars."""
@@ -118,6 +118,8 @@ class StimulusSettings(Record):
             raise ValueError("metamers need photographs. List some")
         if self.models and (self.maker or self.levels or self.series):
             raise ValueError("models go with none of maker, levels and series. Remove those")
+        if self.set is not None and not self.set.lower().endswith(".h5"):
+            raise ValueError("the name of a set must end in .h5. Correct `set`")
         if self.options and not self.maker:
             raise ValueError("options are for a maker. Name one, or remove them")
         if len({*self.levels}) < len(self.levels):
