@@ -26,7 +26,7 @@ CACHE_BYTES = 2**30
 
 
 class NoisyModel:
-    """Takes a model's responses to frames, adds internal noise, and reports how far apart they look.
+    """Adds internal noise to a model's responses, and reports how far apart frames look.
 
     Frames are points in the model's space of statistics, where distance is band error. Each is
     displaced by Gaussian noise within the subspace that the trial's frames span.

@@ -16,7 +16,8 @@ from metamerlab.stimuli.image_files import to_gray
 from metamerlab.stimuli.pyramid import ORIENTATIONS, SteerablePyramid
 from metamerlab.stimuli.tensors import Image
 
-SCALES = 3
+SCALES = 2
+"""Only the finest. A field holds too few samples of a coarser band to estimate a correlation."""
 FIELD_WIDTH = {"V1": 0.25, "V2": 0.5}
 """A receptive field's width at half maximum, as a share of the image's."""
 MEAN_COUNT = 10.0

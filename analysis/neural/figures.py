@@ -112,4 +112,5 @@ def plot_frequency(result: FrequencyMap, path: Path | str) -> None:
         if result.validation:
             labels = [name.replace("affine + ", "+ ") for name in result.validation]
             axes.set_yticks(range(len(labels)), labels)
+            axes.locator_params("x", nbins=3)
             axes.set(xlabel="Held-out loss over the best", ylim=(len(labels) - 0.5, -0.5))

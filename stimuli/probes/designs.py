@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import ClassVar, Self
 
 import numpy as np
+import torch
 from pydantic import Field, JsonValue
 
 from metamerlab.calibration.luminance import SRGB, DisplayTable
@@ -17,8 +18,10 @@ from metamerlab.formats.protocol_stimuli import Positive
 from metamerlab.stimuli.catalog import source_hash
 from metamerlab.stimuli.from_settings import ModelChoice
 from metamerlab.stimuli.makers import Maker, Request
+from metamerlab.stimuli.models import PoolingModel
 from metamerlab.stimuli.probes.eigen import ITERATIONS, Eigendistortion, eigendistortions
-from metamerlab.stimuli.tensors import Image
+from metamerlab.stimuli.probes.mad import distance_from
+from metamerlab.stimuli.tensors import Image, to_tensor
 
 Facts = dict[str, JsonValue]
 EXTREMES = {"most": "most visible", "least": "least visible"}
@@ -71,6 +74,14 @@ def distort(
     return test, facts | ({"rms_cd_m2": level * display.span_cd_m2} if display.span_cd_m2 else {})
 
 
+@torch.no_grad()
+def shown_distance(model: PoolingModel, reference: Image, test: Image, display: Display) -> float:
+    """The model's distance between two images as shown, with its nonlinearity and the rounding."""
+    both = torch.stack([to_tensor(display.shown(x)) for x in (reference, test)])
+    both = both.to(model.opponent.device)
+    return float(distance_from(both[:1], model)(both[1:]))
+
+
 def fitting_levels(reference: Image, pattern: Image, display: Display) -> list[float]:
     """Up to twelve amplitudes, half an octave apart, that the display can show faithfully."""
     ladder = (float(f"{0.2 * 2 ** (-k / 2):.2g}") for k in range(40))
@@ -96,6 +107,7 @@ def describe(found: Eigendistortion) -> Facts:
 
 def eigen_pairs(
     reference: Picture,
+    model: Callable[[], PoolingModel],
     find: Callable[[Image], Mapping[str, Eigendistortion]],
     levels: Mapping[str, Sequence[float]],
     display: Display,
@@ -123,7 +135,7 @@ def eigen_pairs(
                 f"{where} is lost in the display's rounding. Raise its levels, or set "
                 "screen.dither in the rig profile."
             )
-        return test, measured
+        return test, measured | {"distance": shown_distance(model(), image, test, display)}
 
     pairs = []
     for extreme, series in EXTREMES.items():
@@ -154,16 +166,19 @@ class Eigendistortions(Maker):
         facts: Facts = {"model": choice.label}
         if code := source_hash(self.model, request.trusted):
             facts["code_sha256"] = code
-        model = cache(partial(choice.make, request.geometry, request.color))
+        model = cache(
+            lambda: choice.make(request.geometry, request.color, request.settings.fovea_deg)
+        )
 
         def find(image: Image) -> dict[str, Eigendistortion]:
-            made = model(request.settings.fovea_deg)
-            return eigendistortions(image, made, iterations=self.iterations, device=request.device)
+            return eigendistortions(
+                image, model(), iterations=self.iterations, device=request.device
+            )
 
         least = sorted({*self.least_levels}) or [8 * level for level in request.levels]
         levels, display = {"most": request.levels, "least": least}, Display.of(request.profile)
         pairs = []
         for name in request.photographs:
             reference = Picture(name, partial(request.photograph, name))
-            pairs += eigen_pairs(reference, find, levels, display, facts)
+            pairs += eigen_pairs(reference, model, find, levels, display, facts)
         return Design(LEVEL, QUESTION, pairs)

@@ -176,9 +176,10 @@ def probe_eigen(
     (image,), given, display = bench.images, levels or {}, bench.display
     for level in (level for listed in given.values() for level in listed if not 0 < level <= 1):
         raise InputError(f"A level is an RMS amplitude above 0 and at most 1, not {level}.")
+    model = bench.model(choice)
     found = eigendistortions(
         image,
-        bench.model(choice),
+        model,
         margin_px=margin_px,
         seed=seed,
         iterations=iterations,
@@ -195,7 +196,8 @@ def probe_eigen(
         rows = []
         for level in chosen[name]:
             test, facts = designs.distort(image, one.pattern, level, display)
-            rows.append({"level": level} | facts)
+            distance = designs.shown_distance(model, image, test, display)
+            rows.append({"level": level, "distance": distance} | facts)
         results[name] = designs.describe(one) | {"levels": rows}
         sheet.append((f"{series.capitalize()}, at {level:g}", test))
         if not one.converged:
@@ -207,7 +209,7 @@ def probe_eigen(
         found["most"].gain / found["least"].gain if found["least"].gain else None
     )
     pairs = designs.eigen_pairs(
-        bench.original(), lambda _: found, chosen, display, {"model": choice.label}
+        bench.original(), lambda: model, lambda _: found, chosen, display, {"model": choice.label}
     )
     sheet += [(f"{k.capitalize()}: the pattern", found[k].pattern) for k in found]
     return bench.write(Design(designs.LEVEL, designs.QUESTION, pairs), results, warnings, [sheet])
@@ -225,6 +227,8 @@ def probe_mad(
     (image,), original, names = bench.images, bench.original(), [c.label for c in choices]
     if names[0] == names[1]:
         raise InputError(f"{names[0]} cannot compete with itself. Name another with --against.")
+    for index in (c for c in choices if c.name in INDICES and (c.scaling or c.layers)):
+        raise InputError(f"{index.name} is an index, with no scaling or layers. Leave those out.")
     metrics = [c.name if c.name in INDICES else bench.model(c) for c in choices]
     runs = [(held, level) for held in (0, 1) for level in sorted({*levels})]
     rows, pairs, sheet, warnings = [], [], {}, []

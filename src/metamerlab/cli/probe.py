@@ -116,10 +116,12 @@ def eigen(
         lines.append(
             f"{name.capitalize()} visible: eigenvalue {one['eigenvalue']:.3g}, residual "
             f"{one['residual']:.1e}, gain {one['gain']:.3g}. {len(one['levels'])} RMS amplitudes "
-            f"from {low['level']:g} to {high['level']:g}{real}."
+            f"from {low['level']:g} to {high['level']:g}{real}, which as shown are "
+            f"distances of {low['distance']:.2g} to {high['distance']:.2g}."
         )
     ratio = found.results["threshold_ratio"]
-    lines.append(f"Predicted ratio of thresholds: {f'{ratio:.3g}' if ratio else 'infinite'}.")
+    predicted = f"{ratio:.3g}" if ratio else "infinite"
+    lines.append(f"Predicted ratio of thresholds, for small amplitudes: {predicted}.")
     _report(found, json, lines)
 
 

@@ -49,7 +49,7 @@ def check(
     settings, path = design.stimuli, set_path(protocol, stimuli)
     has_torch, built = importlib.util.find_spec("torch") is not None, bool(stimuli) or path.exists()
     if settings.paired:
-        return _check_pairs(design, profile, Path(protocol).parent, path, built)
+        return _check_pairs(design, profile, Path(protocol).parent, path, built, allow_code)
     warnings, shown = [], None
     with ExitStack() as stack:
         stored = stack.enter_context(StimulusSet(path)) if built else None
@@ -84,14 +84,16 @@ def check(
 
 
 def _check_pairs(
-    design: Protocol, profile: RigProfile, folder: Path, path: Path, built: bool
+    design: Protocol, profile: RigProfile, folder: Path, path: Path, built: bool, allow_code: bool
 ) -> Checked:
     settings = design.stimuli
     if not built and settings.maker:
         from metamerlab.stimuli.makers import plan
 
         geometry = lay_out(settings, profile.screen).geometry
-        planned = plan(settings, geometry, folder, profile=profile).listed.part(settings.series, ())
+        trusted = folder if allow_code else None
+        wanted = plan(settings, geometry, folder, profile=profile, trusted=trusted)
+        planned = wanted.listed.part(settings.series, ())
         return Checked(overview(design, profile, planned), False, None, ())
     with StimulusSet(path) as stored:
         listed = select(settings, stored).listed

@@ -1,0 +1,147 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from skimage.metrics import structural_similarity
+from support.manual import command, run_page
+from torch import nn
+
+from metamerlab.calibration.luminance import SRGB
+from metamerlab.errors import InputError
+from metamerlab.formats.stimulus_set import StimulusSet
+from metamerlab.geometry import Geometry
+from metamerlab.stimuli.catalog import load_model
+from metamerlab.stimuli.models import EnergyModel, LuminanceModel
+from metamerlab.stimuli.models.module import ModuleModel
+from metamerlab.stimuli.probes import geodesic, mad_competition
+from metamerlab.stimuli.probes.designs import Display
+from metamerlab.stimuli.windows import FoveatedWindows
+
+
+def test_the_page_runs_and_each_result_holds():
+    results = run_page("probes.md")
+    assert "Predicted ratio of thresholds" in results[0].stdout
+
+    # With noise of 0.01 in each frame, both thresholds lie at about the same distance.
+    with StimulusSet("study/stimuli.h5") as stored:
+        rows = [
+            (s.model, s.level, s.settings["distance"]) for s in stored.stimuli.values() if s.level
+        ]
+    distances = pd.DataFrame(rows).groupby([0, 1])[2].mean()
+    fits = {fit["model"]: fit for fit in command("fit study/simulated --json")["fits"]}
+    most, least = (
+        np.interp(fits[name]["threshold_interval"], distances[name].index, distances[name])
+        for name in ("most visible", "least visible")
+    )
+    assert max(most[0], least[0]) < min(most[1], least[1]) < 0.04
+    assert fits["least visible"]["threshold"] > 10 * fits["most visible"]["threshold"]
+
+    with StimulusSet("mad.h5") as stored:
+        reference = Display.of(None).shown(
+            next(stored.image(k) for k in stored.stimuli if "camera" in k)
+        )
+        pairs = {
+            pair["series"]: [stored.image(pair[key]) for key in ("reference", "test")]
+            for pair in stored.notes()["pairs"]["pairs"]
+        }
+    assert all(np.isin(x, SRGB.astype(np.float32)).all() for pair in pairs.values() for x in pair)
+    best, worst = (np.mean((x - reference) ** 2) for x in pairs["mse held"])
+    assert worst == pytest.approx(best, rel=0.01)
+    options = {"data_range": 1, "gaussian_weights": True, "use_sample_covariance": False}
+
+    def dissimilarity(image):
+        padded = (np.pad(x, 5, "reflect") for x in (image, reference))
+        return 1 - structural_similarity(*padded, **options)
+
+    best, worst = map(dissimilarity, pairs["mse held"])
+    assert worst > 2 * best
+    best, worst = map(dissimilarity, pairs["ssim held"])
+    assert worst == pytest.approx(best, rel=0.01)
+
+    with StimulusSet("path.h5") as stored:
+        found = stored.notes()["probe"]
+        middle, faded = (
+            stored.image(pair["test"])[32]
+            for pair in stored.notes()["pairs"]["pairs"]
+            if pair["level"] == 0.5
+        )
+    assert 1 <= found["energy"] < found["cross_fade_energy"] / 2
+    assert middle.argmax() == 48
+    assert middle.max() > 0.73 > 0.63 > faded.max()
+
+    for name in ("mad", "path"):
+        assert Path(command(f"browse {name}.h5 --out {name}-page --json")["page"]).exists()
+
+
+def test_a_probes_own_protocol_is_shown(photo):
+    command("init . --from eigendistortions")
+    np.save("in.npy", photo(32))
+    command("probe mad in.npy --model mse --against lg --evaluations 20 --out m.h5")
+    Path("m.toml").write_text(Path("m.toml").read_text().replace("repeats = 40", "repeats = 4"))
+    assert command("check m.toml --json")["trials"] == 2 * 3 * 4
+    assert command("simulate m.toml --threshold 0.02 --slope 2 --out logs --json")["logs"]
+
+
+def test_mad_reaches_the_known_extremes_of_a_linear_model(photo):
+    class Halves(nn.Module):
+        def forward(self, image):
+            return image * torch.tensor([1.0, 3.0]).repeat_interleave(8)
+
+    pair = mad_competition(photo(16), "mse", ModuleModel(Halves(), (16, 16)), noise=0.01)
+    assert pair.converged
+    assert pair.ratio == pytest.approx(3, rel=0.01)
+
+
+def test_mad_between_two_models_after_rounding_spares_the_fovea(photo):
+    energy = EnergyModel(FoveatedWindows(Geometry(32, 32, 6.0), 1.0), scales=2)
+    shown = Display.of(None).shown
+    pair = mad_competition(
+        photo(32), energy, load_model("on-off", (32, 32)), evaluations=60, rounding=shown
+    )
+    assert pair.converged
+    assert pair.ratio > 2
+    fovea = energy.windows.fovea()
+    assert np.array_equal(pair.worst[fovea], shown(photo(32))[fovea])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--against mse", "itself"),
+        ("--against nlpd", "at least 64"),
+        ("--against ssim --noise 0", "above 0"),
+        ("--against ssim --against-scaling 1", "is an index"),
+    ],
+)
+def test_mad_refuses(photo, options, cause):
+    np.save("in.npy", photo(32))
+    with pytest.raises(InputError, match=cause):
+        command(f"probe mad in.npy --model mse --ppd 10 --out m.h5 {options}")
+
+
+@pytest.mark.parametrize("name", ["pixels", "luminance"])
+def test_a_linear_models_geodesic_is_the_cross_fade(photo, name):
+    first, last = photo(32), photo(32).T
+    windows = FoveatedWindows(Geometry(32, 32, 6.0), 1.0)
+    model = load_model(name, (32, 32)) if name == "pixels" else LuminanceModel(windows)
+    found = geodesic(first, last, model, steps=4)
+    assert np.allclose(found.frames, np.linspace(first, last, 5), atol=1e-4)
+    assert found.energy == pytest.approx(1, abs=1e-4)
+    assert found.residual < 1e-3
+    with pytest.raises(InputError, match="cannot tell"):
+        geodesic(first, first, model)
+
+
+def test_a_geodesic_is_straight_in_the_model_and_a_cross_fade_where_it_is_blind():
+    class LeftSquared(nn.Module):
+        def forward(self, image):
+            return image[..., :4] ** 2
+
+    first, last = np.random.default_rng(0).uniform(0.2, 0.9, (2, 8, 8))
+    frames = np.array(geodesic(first, last, ModuleModel(LeftSquared(), (8, 8)), steps=4).frames)
+    assert np.allclose(
+        frames[..., :4], np.linspace(first**2, last**2, 5)[..., :4] ** 0.5, atol=0.02
+    )
+    assert np.allclose(frames[..., 4:], np.linspace(first, last, 5)[..., 4:], atol=1e-4)

@@ -1,0 +1,37 @@
+"""Running commands and a page's examples in the test's process, which imports torch once."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from metamerlab.cli.app import app
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def command(line):
+    """Run ``metamerlab LINE``. Bad input raises `InputError`. With --json, gives the object."""
+    done = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return json.loads(done.stdout) if "--json" in line else done
+
+
+def run_page(name):
+    """Run a page's python and console blocks in the current folder, and give each command's result.
+
+    A python block whose first line is ``# NAME.py`` is saved under that name.
+    """
+    text, variables, results = (DOCS / name).read_text(encoding="utf-8"), {}, []
+    for kind, block in re.findall(r"^```(python|console)\n(.*?)^```", text, re.M | re.S):
+        if kind == "console":
+            results += map(command, re.findall(r"^\$ metamerlab (.*)", block, re.M))
+        elif file := re.match(r"# (\w+\.py)\n", block):
+            Path(file[1]).write_text(block, encoding="utf-8")
+        else:
+            exec(block, variables)
+    for picture in re.findall(r"\]\(images/(.*?)\)", text):
+        assert Path(picture).is_file(), f"no example makes {picture}"
+    return results
