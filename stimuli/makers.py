@@ -1,6 +1,7 @@
 """Makers: what a protocol names to have stimuli other than pooled metamers built."""
 
 import importlib
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cache
@@ -10,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from metamerlab.errors import InputError
-from metamerlab.formats.pair_sets import Listing, listing
+from metamerlab.formats.pair_sets import MAX_PAIRS, Listing, listing
 from metamerlab.formats.pairs import Design
 from metamerlab.formats.photographs import Photograph, find_all
 from metamerlab.formats.profile import RigProfile
@@ -103,6 +104,10 @@ def plan(
         raise InputError(f"stimuli.photographs: {settings.maker} {cure}.")
     photographs = {p.name: p for found in find_all(settings, folder).values() for p in found}
     levels = tuple(sorted(settings.levels or maker.default_levels))
+    # No maker has more pairs than this, and `listing` would refuse them only once they are made.
+    lists = [len(option) or 1 for _, option in maker if isinstance(option, tuple)]
+    if math.prod([len(levels), settings.seeds, len(photographs) or 1, *lists]) > 3 * MAX_PAIRS:
+        raise InputError(f"stimuli: this asks for over {MAX_PAIRS:,} pairs. Shorten its lists.")
     request = Request(settings, geometry, levels, photographs, folder, profile, device, trusted)
     common = [settings.maker, maker.model_dump(mode="json"), settings.recipe(None), vars(geometry)]
     hashes = {name: photograph.sha256 for name, photograph in photographs.items()}

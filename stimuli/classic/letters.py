@@ -3,7 +3,7 @@
 import hashlib
 import io
 import math
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Annotated
 
@@ -37,7 +37,7 @@ class Typeface:
             except OSError:
                 raise InputError(f"{path}: cannot be read as a font. Check the path.") from None
             self.name = f"{path.name} (SHA-256 {hashlib.sha256(content).hexdigest()[:16]})"
-        self._glyph, self._ink = cache(self._render), cache(self._bounds)
+        self._glyph, self._ink = lru_cache(400)(self._render), cache(self._bounds)
 
     def _render(self, letter: str) -> Pillow.Image:
         """The letter's ink, with the middle of its baseline at the center."""

@@ -89,7 +89,9 @@ class StimulusSet:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         if not self.path.is_file():
-            raise InputError(f"{path}: no such stimulus set. Make it with `metamerlab build`.")
+            raise InputError(
+                f"{path}: no such stimulus set. Make it with `metamerlab build`, or check its name."
+            )
         try:
             self._file = h5py.File(self.path, "r", locking=False)
             header = json.loads(self._file["header"][()])

@@ -205,6 +205,7 @@ def test_letters_near_fixation_survive_the_texture_model(tmp_path):
         ("texture-noise", {}, {}, "needs some"),
         ("logpolar", {"classes": [[0, 2.5]]}, {}, "integer"),
         ("logpolar", {"classes": [[900, 0]]}, {}, "aliased all over"),
+        ("logpolar", {"phases_deg": [*range(360)]}, {"seeds": 100}, "Shorten its lists"),
         ("anstis", {}, {"levels": [0.6]}, "overlap"),
         ("anstis", {"eccentricities_deg": [2]}, {"levels": [0.05]}, "pixels high"),
         ("crowding", {}, {}, "would leave the image"),
