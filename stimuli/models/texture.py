@@ -60,9 +60,11 @@ class TextureModel(PoolingModel):
         kinds: tuple[Kind, ...] = ("highpass", "reconstruction", "bands", "parents", "lowpass")
         self.pyramid = SteerablePyramid(windows.shape, scales, border, kinds)
         self._groups_off, self.border = tuple(groups_off), border
+        # The 2000 model centers the low-pass residual, and takes its autocovariance too.
+        self._whole = isinstance(windows, WholeImage)
         self._levels = nn.ModuleDict()
         for level, grid in enumerate(self.pyramid.grids):
-            rows = level_rows(level, scales, self.channels, isinstance(windows, WholeImage))
+            rows = level_rows(level, scales, self.channels, self._whole)
             if rows := [row for row in rows if row.group not in groups_off]:
                 pooling = Pooling(windows, grid)
                 self._levels[f"level{level}"] = TextureLevel(windows, pooling, rows, self.channels)
@@ -95,6 +97,8 @@ class TextureModel(PoolingModel):
         image = self._to_opponent(image)
         maps: dict[str, dict[str, Tensor]] = {"level0": {"pixels": self.pyramid.extend(image)}}
         for (kind, level), output in self.pyramid(image).items():
+            if kind == "lowpass" and self._whole:
+                output = output - output.mean((-2, -1), keepdim=True)
             maps.setdefault(f"level{level}", {}).update(_derive(kind, output.flatten(1, 2)))
         blocks = {}
         for name, level in self.levels.items():
@@ -126,7 +130,7 @@ def _derive(kind: Kind, output: Tensor) -> dict[str, Tensor]:
     if kind == "highpass":
         return {"highpass": output, "highpass_magnitude": output.abs()}
     if kind == "lowpass":
-        return {"lowpass_magnitude": (output - output.mean((-2, -1), keepdim=True)).abs()}
+        return {"lowpass_magnitude": output.abs()}
     if kind == "reconstruction":
         # No statistic depends on this map's mean, and single precision does better without it.
         return {"reconstruction": output - output.detach().mean((-2, -1), keepdim=True)}
