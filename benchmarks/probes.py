@@ -49,8 +49,8 @@ def their_eigen(size):
     front_end = plenoptic.models.OnOff(31, pretrained=True, cache_filt=True).eval()
     front_end.requires_grad_(False)
     found = plenoptic.Eigendistortion(torch.tensor(photograph(size))[None, None], front_end)
-    found.synthesize(max_iter=100)
-    return f"least/most {found.eigenvalues[1] / found.eigenvalues[0]:.1e}, up to 200 iterations"
+    found.synthesize(max_iter=10)
+    return f"least/most {found.eigenvalues[1] / found.eigenvalues[0]:.1e}, 10 iterations for each"
 
 
 def mad(size):
@@ -76,7 +76,9 @@ def their_mad(size):
 
 def path(size):
     image = photograph(size)
-    found = geodesic(image, np.roll(image, 2, 1), model(size, "energy", 0.5), steps=6)
+    found = geodesic(
+        image, np.roll(image, 2, 1), model(size, "energy", 0.5), steps=4, evaluations=90
+    )
     return (
         f"energy {found.energy:.3f}, cross-fade {found.cross_fade_energy:.1f}, "
         f"residual {found.residual:.2f}"
@@ -101,12 +103,12 @@ def extended(size):
 CASES = [
     ("eigen, on-off", (64, 256), lambda size: eigen(size, "on-off")),
     ("  plenoptic", (64,), their_eigen),
-    ("eigen, energy", (64, 256), lambda size: eigen(size, "energy", 0.5)),
-    ("eigen, texture", (64, 128), lambda size: eigen(size, "texture", 1.0, iterations=30)),
+    ("eigen, energy", (64, 256), lambda size: eigen(size, "energy", 0.5, iterations=100)),
+    ("eigen, texture", (64, 128), lambda size: eigen(size, "texture", 1.0, iterations=10)),
     ("MAD, mse held, ssim", (64, 256), mad),
     ("  plenoptic", (64,), their_mad),
     ("geodesic, energy", (64, 256), path),
-    ("metamer, ResNet layer2", (64, 224), layer),
+    ("metamer, ResNet layer2", (64, 128), layer),
     ("metamer, added statistic", (64, 256), extended),
 ]
 

@@ -26,32 +26,36 @@ MEAN_COUNT = 10.0
 class Population:
     """Units with random scales, orientations and places within the middle half of the image.
 
-    A V1 unit pools one band's energy. A V2 unit pools the correlation between the magnitudes of a
-    band and its parent at the next scale, rectified, over a field twice as wide.
+    A V1 unit pools one band's energy. A V2 unit has a field twice as wide. In it, it takes the
+    correlation between the magnitudes of each band at its scale and of that band's parent at the
+    next, mixes the orientations with positive weights of its own, and rectifies the sum.
     """
 
     def __init__(self, shape: tuple[int, int], units: int, rng: np.random.Generator) -> None:
         self._pyramid = SteerablePyramid(shape, SCALES + 1, kinds=("bands", "parents"))
-        self._band = rng.integers(SCALES * ORIENTATIONS, size=units)
+        self._scale = rng.integers(SCALES, size=units)
+        self._weights = rng.random((ORIENTATIONS, units))
         self._centers = rng.uniform(0.25, 0.75, (2, units))
 
-    def _pool(self, maps: Tensor, band: int, area: str) -> Tensor:
+    def _pool(self, maps: Tensor, scale: int, area: str) -> NDArray[np.float32]:
         sigma, profiles = FIELD_WIDTH[area] / 2.355, []
         for size, centers in zip(maps.shape[-2:], self._centers, strict=True):
-            offsets = torch.arange(size) / size - torch.tensor(centers[self._band == band, None])
+            offsets = torch.arange(size) / size - torch.tensor(centers[self._scale == scale, None])
             profiles.append((-0.5 * (offsets / sigma) ** 2).softmax(1).to(maps))
-        return ((profiles[0] @ maps) * profiles[1]).sum(-1)
+        return ((profiles[0] @ maps) * profiles[1]).sum(-1).numpy()
 
     def __call__(self, image: Image) -> NDArray[np.float64]:
         """The drive to each unit, of shape (areas, units)."""
         outputs = self._pyramid(torch.tensor(to_gray(image)))
-        drive = np.empty((2, len(self._band)))
-        for band in np.unique(self._band).tolist():
-            scale, orientation = divmod(band, ORIENTATIONS)
-            a, b = (outputs[kind, scale][orientation].abs() for kind in ("bands", "parents"))
-            ma, mb, aa, bb, ab = self._pool(torch.stack([a, b, a * a, b * b, a * b]), band, "V2")
-            correlation = (ab - ma * mb) / ((aa - ma**2) * (bb - mb**2)).clamp(min=1e-30).sqrt()
-            drive[:, self._band == band] = self._pool(a * a, band, "V1"), correlation.clamp(0, 1)
+        drive = np.empty((2, len(self._scale)))
+        for scale in range(SCALES):
+            here = self._scale == scale
+            weights = self._weights[:, here]
+            a, b = outputs["bands", scale].abs(), outputs["parents", scale].abs()
+            drive[0, here] = weights.argmax(0).choose(self._pool(a * a, scale, "V1"))
+            ma, mb, aa, bb, ab = self._pool(torch.stack([a, b, a * a, b * b, a * b]), scale, "V2")
+            correlations = (ab - ma * mb) / np.sqrt(((aa - ma**2) * (bb - mb**2)).clip(1e-30))
+            drive[1, here] = (weights * correlations).sum(0).clip(0)
         return drive
 
 

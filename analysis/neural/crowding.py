@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.optimize import least_squares
 
 from metamerlab.analysis.curves import CurveFit, fit_curves
+from metamerlab.analysis.neural.common import Array
 from metamerlab.analysis.trials import Labels, read_trials, title
 from metamerlab.errors import InputError
 
@@ -110,11 +111,14 @@ def _line(labels: Labels, curves: dict[float, CurveFit], source: str) -> Crowdin
     ).T
     # Thresholds err in proportion to their size, so the line is fitted to their logarithms.
     errors = np.maximum(np.log(high / low) / (2 * Z), 1e-6)
-    line = least_squares(
-        lambda p: np.log(np.maximum(p[0] * x + p[1], 1e-9) / y) / errors, [0, y.mean()]
-    )
+
+    def misses(line: Array) -> Array:
+        return np.asarray(np.log(np.maximum(line[0] * x + line[1], 1e-9) / y) / errors)
+
+    line = least_squares(misses, [0, y.mean()])
+    slopes = np.asarray(line.jac)
     scatter = max(1, 2 * line.cost / max(len(x) - 2, 1))
-    margin = Z * float(np.sqrt(scatter * np.linalg.inv(line.jac.T @ line.jac)[0, 0]))
+    margin = Z * float(np.sqrt(scatter * np.linalg.inv(slopes.T @ slopes)[0, 0]))
     slope, intercept = map(float, line.x)
     notes = [note for fit in curves.values() for note in fit.notes if note.startswith("Pools")]
     return Crowding(

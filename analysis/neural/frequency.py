@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from metamerlab.analysis.neural.common import (
@@ -105,7 +106,8 @@ def frequency_map(
         raise InputError(f"Cross-validation takes 2 or more folds, or 0 for none, not {folds}.")
     model = known[model.replace(" ", "")]
     subjects, negative, is_simulated = _read(data, len(MODELS[model]) > 3 or folds > 0)
-    fitted, errors = [], []
+    fitted: list[Array] = []
+    errors = []
     for subject in subjects.values():
         if progress:
             progress(len(fitted), len(subjects))
@@ -140,7 +142,7 @@ def frequency_map(
     )
 
 
-def _held_out(subject: _Subject, free: tuple[str, ...], fold: Array) -> Array:
+def _held_out(subject: _Subject, free: tuple[str, ...], fold: NDArray[np.int64]) -> Array:
     """Each voxel's squared error, with every grating predicted by a fit to the other folds."""
     field, responses, weights = subject.field, subject.responses, subject.weights
     # Starting from the fit to all gratings saves steps, and does not change where they end.

@@ -102,8 +102,9 @@ def modulation(data: Source, rng: np.random.Generator | None = None) -> tuple[Mo
         "has a negative mean response. Give rates with no baseline subtracted": both < 0,
     }
     for cause, bad in faults.items():
-        for area, unit, family in both.index[bad.any(axis=1)]:
-            raise InputError(f"{table.path}: in {area}, unit {unit}, family {family} {cause}.")
+        for labels in both.index[bad.any(axis=1)]:
+            where = "in {}, unit {}, family {}".format(*labels)
+            raise InputError(f"{table.path}: {where} {cause}.")
     results = []
     for area, index in ((both[0] - both[1]) / (both[0] + both[1])).groupby("area", observed=True):
         units, families = (
@@ -194,7 +195,8 @@ def _trials(rows: pd.DataFrame, where: str, rng: np.random.Generator) -> Array:
         )
     order = np.argsort(cell + rng.random(len(cell)) / 2)
     taken = order[(np.cumsum(counts) - counts)[:, None] + np.arange(counts.min())]
-    return rows["response"].to_numpy(float)[taken].reshape(len(units), -1, *samples, counts.min())
+    responses: Array = rows["response"].to_numpy(float)[taken]
+    return responses.reshape(len(units), -1, *samples, counts.min())
 
 
 def _draw(trials: Array, sizes: tuple[int, ...], repeats: int, rng: np.random.Generator) -> Array:

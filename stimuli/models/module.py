@@ -220,9 +220,13 @@ def check_model(model: PoolingModel) -> None:
     with users_code(f"it fails on images of shape (batch, {str(tuple(image.shape[1:]))[1:]}"):
         with torch.no_grad():
             again, together = model.statistics(images[:1]), model.statistics(images)
+            # The texture model has blocks that only give the others their units.
+            pools = not isinstance(model, ModuleModel)
+            matched = model.criterion(again).residuals(again) if pools else again
         with torch.enable_grad():
             for name, block in model.statistics(image).items():
-                _check_block(name, block, again[name], together[name][:1], image)
+                if name in matched:
+                    _check_block(name, block, again[name], together[name][:1], image)
 
 
 def _check_block(name: str, block: Tensor, again: Tensor, together: Tensor, image: Tensor) -> None:

@@ -151,7 +151,7 @@ def eigen_pairs(
 class Eigendistortions(Maker):
     """Each photograph's most and least visible distortions. The levels are those of the first."""
 
-    default_levels: ClassVar = (0.0005, 0.001, 0.002, 0.004, 0.008)
+    default_levels: ClassVar = (0.0005, 0.0008, 0.0014, 0.0024, 0.004)
     takes_photographs: ClassVar = True
 
     model: str = Field(default="on-off", min_length=1, max_length=500)

@@ -1,163 +1,23 @@
 """From image files to a stimulus set and its protocol: the functions behind ``probe``."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from metamerlab.errors import InputError
-from metamerlab.formats.pair_sets import Progress, check_ready_path, write_ready
-from metamerlab.formats.pairs import Design, Pair, Picture
-from metamerlab.formats.photographs import locate
-from metamerlab.formats.profile import RigProfile, read_profile
-from metamerlab.formats.protocol import profile_path
-from metamerlab.formats.protocol_stimuli import Encoding
-from metamerlab.geometry import Geometry
-from metamerlab.psychometric import Task
-from metamerlab.stimuli.framing import frame
+from metamerlab.formats.pair_sets import Progress
+from metamerlab.formats.pairs import Design, Pair
 from metamerlab.stimuli.from_settings import ModelChoice
 from metamerlab.stimuli.models import PoolingModel
 from metamerlab.stimuli.probes import designs, eigendistortions, geodesic, mad_competition
-from metamerlab.stimuli.probes.designs import Display, Facts
+from metamerlab.stimuli.probes.bench import Bench, Probed, ready
+from metamerlab.stimuli.probes.designs import Facts
 from metamerlab.stimuli.probes.eigen import ITERATIONS
 from metamerlab.stimuli.probes.mad import INDICES
-from metamerlab.stimuli.probes.sheet import check_sheet, draw_sheet
-from metamerlab.stimuli.single import read_as
 from metamerlab.stimuli.synthesis import Metamer, synthesize
-from metamerlab.stimuli.tensors import Image
 
 NOISE_LEVELS = (0.01, 0.02, 0.04)
-PHOTOGRAPH_RANGE = (0.1, 0.9)
-"""A distortion needs room on both sides of every pixel."""
-
-
-@dataclass(frozen=True)
-class Probed:
-    """What a probe left on disk, and what it measured."""
-
-    path: Path
-    protocol: Path
-    results: dict[str, Any]
-    warnings: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Bench:
-    """The images to probe with, the display that will show them, and the files to write.
-
-    Parameters
-    ----------
-    sources
-        Image files, or ``skimage:NAME``. A geodesic takes two, and the other probes one.
-    out
-        The set, ending in ``.h5``. Its protocol goes beside it.
-    rig, pixels_per_degree
-        Give one. The default is ``rig.toml`` beside `out`.
-    size_px
-        The side of a square to fit the images to. They keep their size if None.
-    luminance_range
-        What black and white become: by default 0.1 to 0.9, but a ``.npy`` stays as it is.
-    figure
-        A contact sheet to draw.
-    """
-
-    sources: Sequence[str]
-    out: Path
-    rig: Path | None = None
-    pixels_per_degree: float | None = None
-    size_px: int | None = None
-    luminance_range: tuple[float, float] | None = None
-    color: bool | None = None
-    encoding: Encoding = "auto"
-    figure: Path | None = None
-    replace: bool = False
-    device: str | None = None
-    progress: Progress | None = None
-
-    def __post_init__(self) -> None:
-        check_ready_path(self.out, replace=self.replace)
-        if self.figure:
-            check_sheet(self.figure, self.paths)
-        low, high = self.luminance_range or PHOTOGRAPH_RANGE
-        if not 0 <= low < high <= 1:
-            raise InputError(f"--range must be a low and a high within 0 to 1, not {low} {high}.")
-        if self.size_px is not None:
-            Geometry(self.size_px, self.size_px, 1.0)
-        if self.rig and self.pixels_per_degree is not None:
-            raise InputError("The rig profile gives the pixels per degree. Leave out --ppd.")
-
-    @property
-    def paths(self) -> list[Path]:
-        """Of the images."""
-        return [locate(source, Path()) for source in self.sources]
-
-    @cached_property
-    def _profile(self) -> RigProfile | None:
-        if self.pixels_per_degree is not None:
-            return None
-        if not (path := profile_path(self.out, self.rig)).exists() and not self.rig:
-            raise InputError(f"{path}: there is no rig profile here. Give --rig FILE, or --ppd.")
-        return read_profile(path)
-
-    @cached_property
-    def display(self) -> Display:
-        """The rig's, or else an sRGB one."""
-        return Display.of(self._profile)
-
-    @cached_property
-    def images(self) -> list[Image]:
-        """Decoded, framed and within the luminance range."""
-        images: list[Image] = []
-        for path in self.paths:
-            image = read_as(path, self.encoding, images[0].ndim == 3 if images else self.color)
-            if self.size_px:
-                image = frame(image, (self.size_px, self.size_px), "fit", path)
-            if images and image.shape != images[0].shape:
-                raise InputError(f"{path}: its size differs from the first image's. Give --size.")
-            usual = (0, 1) if path.suffix.lower() == ".npy" else PHOTOGRAPH_RANGE
-            low, high = np.array(self.luminance_range or usual, np.float32)
-            images.append((low + (high - low) * image).clip(0, 1))
-        return images
-
-    @cached_property
-    def geometry(self) -> Geometry:
-        """With fixation at the center."""
-        given = self._profile.screen.pixels_per_degree if self._profile else self.pixels_per_degree
-        return Geometry(*self.images[0].shape[:2], given or 0.0, None, "exact")
-
-    def model(self, choice: ModelChoice) -> PoolingModel:
-        """A model for these images."""
-        return choice.make(self.geometry, self.images[0].ndim == 3)
-
-    def original(self) -> Picture:
-        """The first image."""
-        return _picture(self.paths[0].stem, self.images[0], {})
-
-    def write(
-        self,
-        design: Design,
-        results: dict[str, Any],
-        warnings: Sequence[str],
-        sheet: Sequence[Sequence[tuple[str, Image]]],
-        task: Task = "2afc",
-    ) -> Probed:
-        """Store a design with its results, and draw rows of titled images if asked to."""
-        design, color = replace(design, notes={"probe": results}), self.images[0].ndim == 3
-        protocol = write_ready(
-            self.out, design, self.geometry, color=color, task=task, replace=self.replace
-        )
-        if self.progress:
-            self.progress(1, 1)
-        if self.figure:
-            draw_sheet(self.figure, sheet)
-        return Probed(self.out, protocol, results, tuple(warnings))
-
-
-def _picture(name: str, drawn: object, facts: Facts, *shown_beside: Picture) -> Picture:
-    return Picture(name, lambda *_: drawn, shown_beside, facts)
 
 
 def probe_eigen(
@@ -250,7 +110,7 @@ def probe_mad(
         if bench.display.span_cd_m2:
             facts["noise_cd_m2"] = level * bench.display.span_cd_m2
         rows.append(facts | {"held_values": [*found.held], "varied_values": [*found.varied]})
-        best, worst = (_picture(f"{held}-{level}-{k}", x, facts, original) for k, x in ends.items())
+        best, worst = (ready(f"{held}-{level}-{k}", x, facts, original) for k, x in ends.items())
         pairs.append(Pair(series, original.name, level, best, worst))
         sheet[held] = [(f"{series}\n{names[1 - held]} {k}", x) for k, x in ends.items()]
         if not found.converged:
@@ -287,10 +147,10 @@ def probe_geodesic(
     results = {k: v for k, v in vars(found).items() if k != "frames"}
     results |= {"model": choice.label, "step_lengths": [*found.step_lengths]}
     fade = [shown(first + np.float32(k / steps) * (last - first)) for k in range(steps + 1)]
-    start, pairs, sheet = _picture(bench.paths[0].stem, found.frames[0], {}), [], []
+    start, pairs, sheet = ready(bench.paths[0].stem, found.frames[0], {}), [], []
     for series, frames in (("geodesic", found.frames), ("cross-fade", fade)):
         for k in range(1, steps + 1):
-            test = _picture(f"{series}-{k}", frames[k], {"model": choice.label, "frame": k})
+            test = ready(f"{series}-{k}", frames[k], {"model": choice.label, "frame": k})
             pairs.append(Pair(series, start.name, round(k / steps, 4), start, test))
         sheet.append([(series.capitalize() * (k == 0), x) for k, x in enumerate(frames)])
     warning = (
@@ -310,7 +170,7 @@ def probe_metamers(bench: Bench, choice: ModelChoice, *, seeds: int = 1) -> Prob
         label, tell = choices[level].label, _share(bench.progress, number, len(choices) * seeds)
         made = _synthesize(bench, choice, models[level], seed, tell)
         facts: Facts = {"model": label, "seed": seed}
-        test = _picture(f"{original.name}-{level + 1}-{seed}", made, facts)
+        test = ready(f"{original.name}-{level + 1}-{seed}", made, facts)
         pairs.append(Pair(choice.of_layers().label, original.name, level + 1, original, test))
         keys = "converged", "band_error", "near_copy", "evaluations"
         rows.append(facts | {"level": level + 1} | {key: getattr(made, key) for key in keys})

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -24,7 +24,7 @@ from metamerlab.cli.synth import (
 )
 
 if TYPE_CHECKING:
-    from metamerlab.stimuli.probes.files import Bench, Probed
+    from metamerlab.stimuli.probes.bench import Bench, Probed
 
 command = typer.Typer(
     help="Make stimuli that test a model.\n\n"
@@ -49,10 +49,12 @@ Levels = list[float] | None
 @contextmanager
 def _bench(context: typer.Context, *sources: str) -> Iterator["Bench"]:
     """From the options that all probes share."""
-    from metamerlab.stimuli.probes.files import Bench
+    from metamerlab.stimuli.probes.bench import Bench
 
     given = context.params
-    paths = {key: given[key] and Path(given[key]) for key in ("out", "rig", "figure")}
+    paths: dict[str, Any] = {
+        key: given[key] and Path(given[key]) for key in ("out", "rig", "figure")
+    }
     plain = {key: given[key] for key in ("color", "encoding", "replace", "device")}
     with progress_bar("Probing") as progress:
         yield Bench(

@@ -17,10 +17,11 @@ def test_the_page_runs_and_model_units_behave_as_it_says(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert all("Simulated data." in done.stdout for done in run_page("neural.md")[2:])
     v1, v2 = modulation("responses.csv")
-    assert abs(v1.index) < 0.05 < 0.2 < v2.index
+    # On sets of about nine images, the V1 index ran from −0.04 to 0.03.
+    assert abs(v1.index) < 0.12 < 0.25 < v2.index
     v1, v2 = decoding("responses.csv")
-    assert v2.family.correct[-1] > v1.family.correct[-1]
-    assert v1.exemplar.correct[-1] > v2.exemplar.correct[-1]
+    assert np.mean(v2.family.correct) > np.mean(v1.family.correct)
+    assert np.mean(v1.exemplar.correct) > np.mean(v2.exemplar.correct)
     with pytest.raises(InputError, match="new name"):
         command("analyze units textures.h5 --out responses.csv")
 

@@ -14,7 +14,8 @@ from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.catalog import load_model
 from metamerlab.stimuli.image_files import read_image
-from metamerlab.stimuli.models import LuminanceModel
+from metamerlab.stimuli.models import LuminanceModel, TextureModel
+from metamerlab.stimuli.models.extended import Extended
 from metamerlab.stimuli.models.module import ModuleModel
 from metamerlab.stimuli.windows import FoveatedWindows
 
@@ -39,8 +40,8 @@ def model(windows):
 
 def test_the_guide_runs_and_its_statistic_is_matched():
     run_page("own-model.md")
-    command("synth cat.npy --model energy --scales 3 --scaling 1 --ppd 10 --out plain.npy")
-    pool = LuminanceModel(FoveatedWindows(Geometry(96, 96, 10.0), 1.0))
+    command("synth cat.npy --model energy --scales 3 --scaling 1 --ppd 8 --out plain.npy")
+    pool = LuminanceModel(FoveatedWindows(Geometry(64, 64, 8.0), 1.0))
 
     def darks(image):
         area = uniform_filter(np.ones_like(image), 9, mode="constant")
@@ -123,6 +124,20 @@ class Stubborn(nn.Identity):
 def test_a_faulty_module_is_refused(module, cause):
     with pytest.raises(InputError, match=cause):
         ModuleModel(module, (8, 8))
+
+
+def test_maps_extend_the_texture_model_and_are_checked():
+    base = TextureModel(FoveatedWindows(Geometry(16, 16, 4.0), 1.5, "cosine"), scales=1)
+    image = torch.rand(1, 1, 16, 16)
+    assert "root" in Extended(base, lambda x: {"root": x.sqrt()}).statistics(image)
+    for maps, cause in [
+        (lambda x: x**2, "as a dict"),
+        (lambda x: {"half": x[..., ::2]}, "has shape"),
+        (lambda x: {"level0": x}, "Rename"),
+        (lambda x: {"sign": (x > 0.5).float()}, "not differentiable"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            Extended(base, maps)
 
 
 def test_layers_are_copied_before_work_in_place_and_must_run_once():

@@ -1,13 +1,14 @@
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
+from scipy.stats import binomtest
 from skimage.metrics import structural_similarity
 from support.manual import command, run_page
 from torch import nn
 
+from metamerlab.analysis.trials import read_trials
 from metamerlab.calibration.luminance import SRGB
 from metamerlab.errors import InputError
 from metamerlab.formats.stimulus_set import StimulusSet
@@ -24,19 +25,10 @@ def test_the_page_runs_and_each_result_holds():
     results = run_page("probes.md")
     assert "Predicted ratio of thresholds" in results[0].stdout
 
-    # With noise of 0.01 in each frame, both thresholds lie at about the same distance.
-    with StimulusSet("study/stimuli.h5") as stored:
-        rows = [
-            (s.model, s.level, s.settings["distance"]) for s in stored.stimuli.values() if s.level
-        ]
-    distances = pd.DataFrame(rows).groupby([0, 1])[2].mean()
     fits = {fit["model"]: fit for fit in command("fit study/simulated --json")["fits"]}
-    most, least = (
-        np.interp(fits[name]["threshold_interval"], distances[name].index, distances[name])
-        for name in ("most visible", "least visible")
-    )
-    assert max(most[0], least[0]) < min(most[1], least[1]) < 0.04
-    assert fits["least visible"]["threshold"] > 10 * fits["most visible"]["threshold"]
+    for series, truth in {"most visible": 0.0015, "least visible": 0.025}.items():
+        low, high = fits[series]["threshold_interval"]
+        assert truth / 2.5 < low < truth < high < truth * 2.5
 
     with StimulusSet("mad.h5") as stored:
         reference = Display.of(None).shown(
@@ -75,13 +67,23 @@ def test_the_page_runs_and_each_result_holds():
         assert Path(command(f"browse {name}.h5 --out {name}-page --json")["page"]).exists()
 
 
-def test_a_probes_own_protocol_is_shown(photo):
+def test_a_model_observer_sees_a_probes_set_as_its_distances_predict(photo):
     command("init . --from eigendistortions")
     np.save("in.npy", photo(32))
-    command("probe mad in.npy --model mse --against lg --evaluations 20 --out m.h5")
-    Path("m.toml").write_text(Path("m.toml").read_text().replace("repeats = 40", "repeats = 4"))
-    assert command("check m.toml --json")["trials"] == 2 * 3 * 4
-    assert command("simulate m.toml --threshold 0.02 --slope 2 --out logs --json")["logs"]
+    levels = "--most 0.002 --most 0.01 --least 0.01 --least 0.02"
+    found = command(f"probe eigen in.npy --model on-off {levels} --out e.h5 --json")
+    command("simulate e.toml --observer model --observer-model on-off --noise 0.025 --out logs")
+    rows = read_trials("logs", level="level").rows
+    for name in ("most", "least"):
+        for level in found[name]["levels"]:
+            trials = rows[(rows.model == f"{name} visible") & (rows.level == level["level"])]
+            # Two intervals and the reference, each with its own noise, in the plane.
+            points = np.random.default_rng(0).normal(0, 0.025, (3, 10_000, 2))
+            points[0, :, 0] += level["distance"]
+            test, standard = np.linalg.norm(points[:2] - points[2], axis=2)
+            correct = int(trials.n_correct.sum())
+            assert binomtest(correct, len(trials), np.mean(test > standard)).pvalue > 0.01
+    assert found["most"]["levels"][1]["distance"] > 3 * found["least"]["levels"][0]["distance"]
 
 
 def test_mad_reaches_the_known_extremes_of_a_linear_model(photo):
