@@ -1,8 +1,8 @@
 """The texture model: V2 as a pooler of Portilla-Simoncelli statistics."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property
-from typing import cast
+from typing import Literal, cast
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +19,7 @@ from metamerlab.stimuli.pyramid import Border, Kind, SteerablePyramid
 from metamerlab.stimuli.windows import HalvedWindows, WholeImage, Windows
 
 GROUPS = tuple(WEIGHTS)
+Output = Kind | Literal["pixels"]
 
 
 class TextureModel(PoolingModel):
@@ -92,14 +93,20 @@ class TextureModel(PoolingModel):
             color=self.channels == 3,
         )
 
-    def statistics(self, image: Tensor) -> Statistics:
+    def outputs(self, image: Tensor) -> Iterator[tuple[Output, int, Tensor]]:
+        """The linear stage: each kind, its level and its (batch, channels × filters, h, w)."""
         self._check(image)
         image = self._to_opponent(image)
-        maps: dict[str, dict[str, Tensor]] = {"level0": {"pixels": self.pyramid.extend(image)}}
+        yield "pixels", 0, self.pyramid.extend(image)
         for (kind, level), output in self.pyramid(image).items():
             if kind == "lowpass" and self._whole:
                 output = output - output.mean((-2, -1), keepdim=True)
-            maps.setdefault(f"level{level}", {}).update(_derive(kind, output.flatten(1, 2)))
+            yield kind, level, output.flatten(1, 2)
+
+    def statistics(self, image: Tensor) -> Statistics:
+        maps: dict[str, dict[str, Tensor]] = {}
+        for kind, level, output in self.outputs(image):
+            maps.setdefault(f"level{level}", {}).update(derive(kind, output))
         blocks = {}
         for name, level in self.levels.items():
             blocks[name], blocks[f"{name}_power"] = level(maps[name])
@@ -125,8 +132,10 @@ class TextureModel(PoolingModel):
         return torch.cat([blocks[name].flatten(1) for name in self.levels], 1)[:, None]
 
 
-def _derive(kind: Kind, output: Tensor) -> dict[str, Tensor]:
+def derive(kind: Output, output: Tensor) -> dict[str, Tensor]:
     """The maps that the statistics are taken of, from one output of the pyramid."""
+    if kind == "pixels":
+        return {"pixels": output}
     if kind == "highpass":
         return {"highpass": output, "highpass_magnitude": output.abs()}
     if kind == "lowpass":

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from metamerlab.stimuli.models.base import Criterion, Errors, PoolingModel
 from metamerlab.stimuli.synthesis.feedback import Feedback, Schedule
-from metamerlab.stimuli.synthesis.lbfgs import BoundedLbfgs
+from metamerlab.stimuli.synthesis.lbfgs import MEMORY, BoundedLbfgs
 
 Progress = Callable[[int, float], None]
 """Called with the evaluations so far and the largest band error."""
@@ -68,6 +68,7 @@ def solve(
     progress: Progress | None = None,
     checkpoint: Checkpoint | None = None,
     schedule: Schedule | None = None,
+    memory: int = MEMORY,
 ) -> tuple[Tensor, Tensor]:
     """Move the `movable` pixels of each image in `start` until it meets `tolerance`.
 
@@ -75,7 +76,7 @@ def solve(
     evaluations that it took.
     """
     schedule = schedule or Schedule()
-    solver, feedback = BoundedLbfgs(start.flatten(1), bounds), Feedback(schedule)
+    solver, feedback = BoundedLbfgs(start.flatten(1), bounds, memory), Feedback(schedule)
     result = solver.point.clone()
     least = start.new_full((len(start),), torch.inf)
     evaluations = torch.zeros_like(least, dtype=torch.int64)

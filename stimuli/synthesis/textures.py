@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 
 from metamerlab.errors import InputError
 from metamerlab.stimuli.models import TextureModel
+from metamerlab.stimuli.models.base import Criterion
+from metamerlab.stimuli.models.texture_whitening import WhitenedCriterion
 from metamerlab.stimuli.pyramid import Border
-from metamerlab.stimuli.synthesis.coarse import FULL_SIZE
+from metamerlab.stimuli.synthesis.feedback import Schedule
 from metamerlab.stimuli.synthesis.metamers import (
     Metamer,
     Rounding,
@@ -22,6 +24,10 @@ from metamerlab.stimuli.synthesis.metamers import (
 from metamerlab.stimuli.synthesis.solver import Progress, Tolerance, solve
 from metamerlab.stimuli.tensors import checked_image, choose_device, to_tensor
 from metamerlab.stimuli.windows import WholeImage
+
+SCHEDULE = Schedule(first=200, feedback=150, descent=50, least=60)
+"""The errors pass the default tolerance within 30 evaluations, before the structure has formed."""
+MEMORY = 16
 
 
 def synthesize_texture(
@@ -70,7 +76,7 @@ def synthesize_texture(
     model = model_for(*shape)
     same_size = wanted.shape[1:] == shape
     analyzer, targets = model if same_size else model_for(*wanted.shape[1:]), wanted[None].to(place)
-    criterion = model.criterion(analyzer.statistics(targets))
+    criterion: Criterion = WhitenedCriterion(model, analyzer, targets)
 
     bounds = float(wanted.min()), float(wanted.max())
     noise = model.noise(wanted, generator(seed))
@@ -83,8 +89,9 @@ def synthesize_texture(
         bounds = min(bounds[0], float(first.min())), max(bounds[1], float(first.max()))
     tolerance = tolerance or Tolerance.default(model)
     aim = with_margin(tolerance, rounding)
+    first = first[None].to(place)
     images, counts = solve(
-        model, criterion, first[None].to(place), ~kept, aim, bounds, progress, schedule=FULL_SIZE
+        model, criterion, first, ~kept, aim, bounds, progress, schedule=SCHEDULE, memory=MEMORY
     )
     if rounding:
         images, targets = rounded(images, rounding), rounded(targets, rounding)
