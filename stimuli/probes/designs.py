@@ -135,7 +135,8 @@ def eigen_pairs(
                 f"{where} is lost in the display's rounding. Raise its levels, or set "
                 "screen.dither in the rig profile."
             )
-        return test, measured | {"distance": shown_distance(model(), image, test, display)}
+        measured["distance"] = shown_distance(model(), image, test, display)
+        return test, {name: float(f"{value:.4g}") for name, value in measured.items()}
 
     pairs = []
     for extreme, series in EXTREMES.items():
