@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from metamerlab.analysis.trials import NEVER_POOLED, Group, Labels, Trials
@@ -45,17 +46,31 @@ def check_observers(trials: Trials) -> tuple[ObserverCheck, ...]:
             )
         shares: tuple[float, ...] = ()
         if "response" in group.rows:
-            chosen = group.rows.groupby("response", observed=True)["n_trials"].sum()
+            chosen = _sums(group.rows, "response", "n_trials")
             shares = tuple((chosen / chosen.sum()).tolist())
         checks.append(ObserverCheck(group.labels, shares, bias_p, learning, learning_p, (*notes,)))
     return tuple(checks)
 
 
+def _ranks(rows: pd.DataFrame, columns: list[str]) -> NDArray[np.intp]:
+    """Number the combinations of values from 0, in order. `groupby` is far slower to set up."""
+    ranks = np.zeros(len(rows), np.intp)
+    for name in columns:
+        codes, values = pd.factorize(rows[name], sort=True)
+        ranks = pd.factorize(ranks * (len(values) + 1) + codes + 1, sort=True)[0]
+    return ranks
+
+
+def _sums(rows: pd.DataFrame, by: str, name: str) -> NDArray[np.float64]:
+    """The sum of one column at each value of another, where that has a value."""
+    codes = pd.factorize(rows[by], sort=True)[0]
+    return np.bincount(codes + 1, rows[name].to_numpy(float))[1:].astype(float)
+
+
 def _bias(rows: pd.DataFrame) -> float | None:
     if "answer" not in rows:
         return None
-    sums = rows.groupby("answer", observed=True)[["n_correct", "n_trials"]].sum()
-    k, n = sums.to_numpy().T
+    k, n = (_sums(rows, "answer", name) for name in ("n_correct", "n_trials"))
     if len(n) < 2:
         return None
     p = k.sum() / n.sum()
@@ -67,10 +82,10 @@ def _learning(rows: pd.DataFrame) -> tuple[float | None, float | None]:
     order = [name for name in ("session", "block") if name in rows and _ordered(rows[name])]
     if not order:
         return None, None
-    step = rows.groupby(order, observed=True).ngroup().to_numpy(float)
+    step = _ranks(rows, order)
     stimulus = (*NEVER_POOLED, "condition", "image", "scaling", "level")
     strata = [name for name in stimulus if name in rows]
-    stratum = rows.groupby(strata, observed=True, dropna=False).ngroup().to_numpy()
+    stratum = _ranks(rows, strata)
     k, n = rows["n_correct"].to_numpy(), rows["n_trials"].to_numpy()
     total = np.bincount(stratum, n)
     time = step / max(step.max(), 1)

@@ -8,6 +8,9 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import zip_longest
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +38,9 @@ _ATTEMPT = (
     "block", "practice", "condition", "stimulus_ms", "cue", "model", "comparison", "image",
     "scaling", "level", "answer", "outcome", "response", "response_time_ms", "dropped_frames",
 )  # fmt: skip
+_TYPES: dict[object, type] = {"block": int, "practice": bool, "answer": int} | dict.fromkeys(
+    ("stimulus_ms", "scaling", "level", "n_correct", "response", *MEASURES), float
+)
 
 
 @dataclass(frozen=True)
@@ -63,34 +69,35 @@ def find_logs(data: Iterable[Path | str]) -> dict[Path, Header]:
 
 def log_rows(path: Path) -> tuple[Log, pd.DataFrame]:
     """One row for each attempt in a session log."""
-    header, records = stream_session(path)
-    events, rows = [], []
+    header, records = stream_session(path, all_flips=False)
+    events, rows, copied = [], [], attrgetter(*_ATTEMPT)
     for record in records:
         if isinstance(record, Event):
             events.append(record)
         else:
-            rows.append((*(getattr(record, name) for name in _ATTEMPT), *_measured(record)))
-    derived = ["n_correct", "max_deviation_deg", "lost_share", "timing_error_ms"]
-    frame = pd.DataFrame(rows, columns=[*_ATTEMPT, *derived])
-    frame = frame.astype(
-        dict.fromkeys(["scaling", "level", "n_correct", "response", *MEASURES], float)
-    )
-    protocol, frame = header.protocol, frame.drop(columns="scaling" if header.level else "level")
-    frame = frame.assign(
-        n_trials=1.0,
-        observer=header.observer,
-        session=header.session,
-        session_id=header.session_id,
-        simulated=header.simulated,
-        pilot=header.pilot,
-        protocol=protocol.name,
-        task=protocol.task.kind,
-        recipe=frame["model"].map(recipe_of(header)),
+            rows.append(copied(record) + _measured(record))
+    names = (*_ATTEMPT, "n_correct", "max_deviation_deg", "lost_share", "timing_error_ms")
+    columns: dict[str, Any] = {
+        name: np.array(values, _TYPES.get(name, object))
+        for name, values in zip_longest(names, zip(*rows, strict=True), fillvalue=())
+        if name and name != ("scaling" if header.level else "level")
+    }
+    protocol, recipe = header.protocol, cache(recipe_of(header))
+    columns |= {
+        "n_trials": 1.0,
+        "observer": header.observer,
+        "session": header.session,
+        "session_id": header.session_id,
+        "simulated": header.simulated,
+        "pilot": header.pilot,
+        "protocol": protocol.name,
+        "task": protocol.task.kind,
+        "recipe": list(map(recipe, columns["model"])),
         **({"level_name": header.level} if header.level else {}),
-        protocol_link=protocol.analysis.link or "",
-        protocol_lapse=np.nan if protocol.analysis.lapse is None else protocol.analysis.lapse,
-    )
-    return Log(path, header, tuple(events)), frame
+        "protocol_link": protocol.analysis.link or "",
+        "protocol_lapse": np.nan if protocol.analysis.lapse is None else protocol.analysis.lapse,
+    }
+    return Log(path, header, tuple(events)), pd.DataFrame(columns)
 
 
 def recipe_of(header: Header) -> Callable[[str], str]:

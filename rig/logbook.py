@@ -7,7 +7,6 @@ import unicodedata
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -78,9 +77,7 @@ class Logbook:
         for number in range(1, self._protocol.blocks.sessions + 1):
             known, path = self._sessions.get(number), self.path(number)
             if path.exists() and not (known and is_finished(known)):
-                session = read_session(path)
-                light = (a.model_copy(update={"flips_s": a.flips_s[-1:]}) for a in session.attempts)
-                self._sessions[number] = replace(session, attempts=tuple(light))
+                self._sessions[number] = read_session(path, all_flips=False)
         return self._sessions
 
 

@@ -4,7 +4,6 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtr
 
 Task = Literal["abx", "oddity", "split-screen", "2afc"]
 Link = Literal["abx", "abx-differencing", "2afc", "oddity"]
@@ -33,6 +32,8 @@ def sensitivity(
 
 def proportion_correct(d_prime: ArrayLike, link: Link, lapse: ArrayLike = 0) -> NDArray[np.float64]:
     """Proportion correct at `d_prime`, for an observer who guesses on a share `lapse` of trials."""
+    from scipy.special import ndtr  # Every verb imports this module, and few need SciPy.
+
     d = np.asarray(d_prime, dtype=float)
     if link == "oddity":
         attentive = 1 - 2 / 3 * np.exp(-((d / ODDITY_SCALE) ** ODDITY_SHAPE))

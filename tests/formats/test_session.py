@@ -51,6 +51,18 @@ def test_a_damaged_log_is_refused_by_line(log, tmp_path, change, named):
         read_session(copy(tmp_path, change(log.read_bytes())))
 
 
+def test_the_quick_reading_drops_only_earlier_flips(log, tmp_path):
+    whole, quick = read_session(log), read_session(log, all_flips=False)
+    last = tuple(a.model_copy(update={"flips_s": a.flips_s[-1:]}) for a in whole.attempts)
+    assert (quick.attempts, quick.events) == (last, whole.events)
+
+    header, *lines = log.read_bytes().splitlines(keepends=True)
+    attempt = next(line for line in lines if b"flips_s" in line)
+    spliced = header + attempt[: attempt.index(b"flips_s") + 30] + attempt
+    with pytest.raises(InputError, match="line 2: not a record"):
+        read_session(copy(tmp_path, spliced), all_flips=False)
+
+
 def test_a_newer_gaze_file_is_refused(log, tmp_path):
     newer = gaze_path(log).read_bytes().replace(b'"version":1', b'"version":2', 1)
     with pytest.raises(InputError, match="Upgrade"):

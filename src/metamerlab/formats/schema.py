@@ -1,9 +1,9 @@
 """What every stored record shares: strict keys, a version, and errors that name the place."""
 
 import difflib
+import functools
 import tomllib
 from collections.abc import Mapping
-from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +15,11 @@ from metamerlab.errors import InputError
 MAX_TOML_BYTES = 2**23
 
 
+@functools.cache
+def _field_names(record: type[BaseModel]) -> frozenset[str]:
+    return frozenset(record.model_fields)
+
+
 class Record(BaseModel):
     """An immutable record. Keys may be in any letter case, and an unknown one is an error."""
 
@@ -23,7 +28,7 @@ class Record(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
-        if not isinstance(data, dict) or data.keys() <= cls.model_fields.keys():
+        if not isinstance(data, dict) or data.keys() <= _field_names(cls):
             return data
         lowered = {str(key).lower(): value for key, value in data.items()}
         if len(lowered) < len(data):
@@ -91,4 +96,6 @@ def read_toml(record: type[R], path: Path) -> R:
 
 def software_versions(*packages: str) -> dict[str, str]:
     """Versions of metamerlab and of the named distributions, to store with a result."""
+    from importlib import metadata
+
     return {"metamerlab": __version__} | {name: metadata.version(name) for name in packages}

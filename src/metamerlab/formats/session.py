@@ -144,18 +144,28 @@ def parse_line(line: bytes) -> dict[str, Any] | None:
     return content if isinstance(content, dict) else None
 
 
-def _lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+def _keep_last_flip(line: bytes) -> bytes:
+    """Flip times are most of a log, and of the time that it takes to parse."""
+    before, key, rest = line.partition(b'"flips_s":[')
+    end = rest.find(b'"')
+    if not before.startswith(b'{"record":"attempt"') or rest[end - 2 : end] != b"],":
+        return line
+    return before + key + rest[rest.rfind(b",", 0, end - 2) + 1 :]
+
+
+def _lines(path: Path, all_flips: bool) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each line's place and content, without a last line that a crash cut short."""
     if not path.is_file():
         raise InputError(f"{path}: no such session log. Check the path.")
-    with path.open("rb") as file:
+    name = str(path)
+    with path.open("rb", buffering=2**16) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
-            where = f"{path}, line {number}"
+            where = f"{name}, line {number}"
             if len(line) == MAX_LINE_BYTES:
                 raise InputError(f"{where}: over {MAX_LINE_BYTES >> 20} MiB, so it is no record.")
             if line.isspace():
                 continue
-            if (content := parse_line(line)) is None:
+            if (content := parse_line(line if all_flips else _keep_last_flip(line))) is None:
                 if not line.endswith(b"\n"):
                     return
                 raise InputError(f"{where}: not a record of a session log. Copy the file again.")
@@ -172,9 +182,15 @@ def _records(lines: Iterator[tuple[str, dict[str, Any]]]) -> Iterator[Attempt | 
             yield validate(Attempt, content, where)
 
 
-def stream_session(path: Path | str) -> tuple[Header, Iterator[Attempt | Event]]:
-    """A log's header, and its other records one at a time, so that memory stays flat."""
-    lines = _lines(Path(path))
+def stream_session(
+    path: Path | str, *, all_flips: bool = True
+) -> tuple[Header, Iterator[Attempt | Event]]:
+    """A log's header, and its other records one at a time, so that memory stays flat.
+
+    Without `all_flips` it is quicker, and only the last of each attempt's `flips_s` is sure to
+    be there.
+    """
+    lines = _lines(Path(path), all_flips)
     where, first = next(lines, (str(path), {}))
     check_format(first, FORMAT, VERSION, Path(path))
     if first.get("record") != "header":
@@ -182,9 +198,9 @@ def stream_session(path: Path | str) -> tuple[Header, Iterator[Attempt | Event]]
     return validate(Header, first, where), _records(lines)
 
 
-def read_session(path: Path | str) -> Session:
-    """Read a whole log, finished or not."""
-    header, rest = stream_session(path)
+def read_session(path: Path | str, *, all_flips: bool = True) -> Session:
+    """Read a whole log, finished or not. See `stream_session` for `all_flips`."""
+    header, rest = stream_session(path, all_flips=all_flips)
     records = list(rest)
     attempts = tuple(record for record in records if isinstance(record, Attempt))
     events = tuple(record for record in records if isinstance(record, Event))
