@@ -179,7 +179,11 @@ def _drift(rows: pd.DataFrame) -> list[str]:
 def _coverage(drive: "pd.Series[float]") -> list[str]:
     warnings = []
     if drive.nunique() < 16:
-        warnings.append(f"With {drive.nunique()} levels, the curve may be 2% off. Measure 33.")
+        warnings.append(
+            f"With {drive.nunique()} levels, a bad reading cannot be told from a bend, and the "
+            "curve may be off by 20% of the range or more. Measure 33, or check this one with "
+            "`metamerlab calibrate verify`."
+        )
     if drive.max() < 0.99:
         warnings.append(f"The curve is extrapolated above level {255 * drive.max():.0f} of 255.")
     return warnings

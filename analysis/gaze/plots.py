@@ -34,9 +34,9 @@ def plot_quality(quality: GazeQuality, path: Path | str) -> None:
         label = f"trials, {eye}" if len(when) else None
         axes["d"].plot((when - start_ms) / 1000, offset, ".", ms=3, label=label, **style)
     for kind, marker in (("validation", "s"), ("drift_check", "^")):
-        if checks := [check for check in recording.checks if check.kind == kind]:
+        if checks := [c for c in recording.checks if c.kind == kind and c.time_ms is not None]:
             axes["d"].scatter(
-                [(check.time_ms - start_ms) / 1000 for check in checks],
+                (np.array([check.time_ms for check in checks]) - start_ms) / 1000,
                 [check.error_deg for check in checks],
                 c=[COLORS[check.eye] for check in checks],
                 marker=marker,

@@ -13,6 +13,7 @@ from metamerlab.analysis.gaze.recording import (
     Hold,
     Recording,
     check_size,
+    reported_checks,
 )
 from metamerlab.errors import InputError
 from metamerlab.formats.gaze_samples import gaze_path, read_gaze_samples
@@ -97,7 +98,10 @@ def _tracked_eyes(
 
 
 def _checks(session: Session) -> list[Check]:
-    return [
+    """The log's own drift checks, and the checks in each EDF that was fetched from the tracker."""
+    fetched = (event.data.get("checks") for event in session.events if event.kind == "transfer")
+    lines = [(None, str(line)) for found in fetched if isinstance(found, list) for line in found]
+    return reported_checks(lines) + [
         Check(event.kind, 1000 * event.time_s, None, offset)
         for event in session.events
         if event.kind == "drift_check" and isinstance(offset := event.data.get("offset_deg"), float)

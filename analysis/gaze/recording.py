@@ -1,7 +1,7 @@
 """A gaze recording in one shape, whichever file it came from."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -28,7 +28,8 @@ class Check(NamedTuple):
 
     kind: str
     """``validation`` (the mean over its targets) or ``drift_check``."""
-    time_ms: float
+    time_ms: float | None
+    """None where a session log has the tracker's message, but not its time."""
     eye: str | None
     error_deg: float
 
@@ -101,14 +102,11 @@ def from_eyelink(
         )
     for samples in eyes.values():  # Lost gaze is 1e8 in files and -32768 on the link.
         samples[~((np.abs(samples[:, 0]) < 32768) & (np.abs(samples[:, 1]) < 32768))] = np.nan
-    screen, checks = None, []
-    for when, text in messages:
+    screen = None
+    for _, text in messages:
         if found := _SCREEN.search(text):
             left, top, right, bottom = map(float, found.groups())
             screen = (round(right - left + 1), round(bottom - top + 1))
-        for kind, pattern in _CHECKS.items():
-            if found := pattern.search(text):
-                checks.append(Check(kind, when, found[1].lower(), float(found[2])))
     plausible = [value for value in resolutions if 1 < value < 1000]
     return Recording(
         path,
@@ -119,9 +117,19 @@ def from_eyelink(
         float(np.median(plausible)) if plausible else None,
         screen if screen and min(screen) > 1 else None,
         messages,
-        checks,
+        reported_checks(messages),
         warnings=tuple(warnings),
     )
+
+
+def reported_checks(messages: Iterable[tuple[float | None, str]]) -> list[Check]:
+    """The validations and drift checks among an EyeLink's messages."""
+    return [
+        Check(kind, when, found[1].lower(), float(found[2]))
+        for when, text in messages
+        for kind, pattern in _CHECKS.items()
+        if (found := pattern.search(text))
+    ]
 
 
 def check_size(samples: int, path: Path) -> None:

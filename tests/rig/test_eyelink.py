@@ -9,6 +9,7 @@ import pytest
 from support.fake_eyelink import MISSING, FakeEyeLink, pylink, real_gaze, steady_gaze
 from support.rigs import QUICK, Recorder, bench, design_counts, write_experiment
 
+from metamerlab.analysis.gaze.read import read_recording
 from metamerlab.formats.gaze_samples import read_gaze_samples
 from metamerlab.formats.profile_devices import TrackerSettings
 from metamerlab.formats.session import read_session
@@ -194,6 +195,13 @@ def test_a_bad_transfer_is_reported(file, monkeypatch, damage, named):
         parts.eyelink(monkeypatch.setattr)
         assert is_finished(parts.run())
     assert len(list(file.parent.glob("sessions/*.edf"))) == 1
+
+
+def test_gaze_reports_the_trackers_own_validation(file, monkeypatch):
+    with bench(file) as parts:
+        parts.eyelink(monkeypatch.setattr)
+        log = parts.run(max_trials=2).path
+    assert read_recording(log).checks == [("validation", None, "right", 0.31)]
 
 
 def test_a_real_edf_can_be_verified_and_overwrites_nothing(file, shared_data, monkeypatch):
