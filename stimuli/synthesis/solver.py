@@ -72,6 +72,8 @@ def solve(
 ) -> tuple[Tensor, Tensor]:
     """Move the `movable` pixels of each image in `start` until it meets `tolerance`.
 
+    `movable` is a mask, or the share of each step that a pixel takes, from 0 to 1.
+
     Returns each image as it first met the tolerance, or else as it came nearest, and the
     evaluations that it took.
     """
@@ -87,7 +89,7 @@ def solve(
         feedback.restore(saved, start.device)
         for name, value in outcome.items():
             value.copy_(saved[name])
-    movable = movable.to(start)
+    graded, movable = movable.is_floating_point(), movable.to(start)
     # Asking a GPU whether it has finished stalls it, so it is asked seldom. Finished images are
     # held as they were, so the cadence does not change the result.
     cadence = 1 if start.device.type == "cpu" else 16
@@ -95,7 +97,8 @@ def solve(
     while solver.steps < tolerance.max_evaluations:
         if changing := feedback.is_due(solver.steps):
             solver.restart()
-        image = solver.trial.view_as(start).detach().requires_grad_()
+        image = solver.trial.view_as(start)
+        image = (start.lerp(image, movable) if graded else image).detach().requires_grad_()
         with torch.enable_grad():
             statistics = model.statistics(image)
             residuals = criterion.residuals(statistics)

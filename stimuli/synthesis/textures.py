@@ -21,6 +21,7 @@ from metamerlab.stimuli.synthesis.metamers import (
     rounded,
     with_margin,
 )
+from metamerlab.stimuli.synthesis.seams import joined
 from metamerlab.stimuli.synthesis.solver import Progress, Tolerance, solve
 from metamerlab.stimuli.tensors import checked_image, choose_device, to_tensor
 from metamerlab.stimuli.windows import WholeImage
@@ -73,25 +74,26 @@ def synthesize_texture(
             windows, scales=scales, groups_off=groups_off, border=border, color=color
         ).to(place)
 
-    model = model_for(*shape)
-    same_size = wanted.shape[1:] == shape
-    analyzer, targets = model if same_size else model_for(*wanted.shape[1:]), wanted[None].to(place)
-    criterion: Criterion = WhitenedCriterion(model, analyzer, targets)
-
-    bounds = float(wanted.min()), float(wanted.max())
-    noise = model.noise(wanted, generator(seed))
+    model, bounds = model_for(*shape), (float(wanted.min()), float(wanted.max()))
+    noise = model.noise(wanted, generator(seed)).clamp(*bounds)
     given = noise if start is None else model_input(start, model, "The starting image")
     kept = torch.zeros(shape, dtype=torch.bool) if keep is None else torch.tensor(keep).bool()
     if keep is not None and (start is None or kept.shape != shape):
         raise InputError(f"Keeping pixels needs a starting image, and a mask of shape {shape}.")
-    first = torch.where(kept, given, (given if keep is None else noise).clamp(*bounds))
+    if kept.all():
+        raise InputError("The mask keeps every pixel. Clear it where texture is to be made.")
+    first, movable = given.clamp(*bounds) if keep is None else noise, ~kept
     if kept.any():
+        first, movable = joined(given, kept, noise)
         bounds = min(bounds[0], float(first.min())), max(bounds[1], float(first.max()))
+
+    same_size = wanted.shape[1:] == shape
+    analyzer, targets = model if same_size else model_for(*wanted.shape[1:]), wanted[None].to(place)
+    criterion: Criterion = WhitenedCriterion(model, analyzer, targets)
     tolerance = tolerance or Tolerance.default(model)
-    aim = with_margin(tolerance, rounding)
-    first = first[None].to(place)
+    aim, first = with_margin(tolerance, rounding), first[None].to(place)
     images, counts = solve(
-        model, criterion, first, ~kept, aim, bounds, progress, schedule=SCHEDULE, memory=MEMORY
+        model, criterion, first, movable, aim, bounds, progress, schedule=SCHEDULE, memory=MEMORY
     )
     if rounding:
         images, targets = rounded(images, rounding), rounded(targets, rounding)
