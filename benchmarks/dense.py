@@ -103,7 +103,7 @@ if __name__ == "__main__":
     for standardized in (True, False):
         seconds, count, error = baseline(torch.from_numpy(target), options.seconds, standardized)
         print(
-            f"dense, {'standardized' if standardized else 'plain'} squared error: {error:.1%} after "
+            f"dense, {'standardized' if standardized else 'plain'} loss: {error:.1%} after "
             f"{seconds:.0f} s and {count} evaluations of {seconds / count / floor:.0f} floors; "
             f"we are {'over ' * (error > GOAL)}{seconds / ours:.0f} times sooner",
             flush=True,

@@ -8,7 +8,7 @@ as fine as the windows, and a separable blur of the lattice does the rest.
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse
@@ -177,7 +177,9 @@ class Pooling(nn.Module):
             pooled: Tensor = self(power(bands))
             return pooled
         flat = bands.reshape(-1, self.spread.shape[0])
-        sums = _CompiledEnergies.apply(self.spread, self.gather, flat)  # type: ignore[no-untyped-call]
+        sums = cast("Callable[..., Tensor]", _CompiledEnergies.apply)(
+            self.spread, self.gather, flat
+        )
         return self.means(sums).view(*bands.shape[:-2], -1)
 
 
@@ -195,7 +197,8 @@ class _CompiledEnergies(torch.autograd.Function):
         from metamerlab.stimuli.kernels import energies
 
         if torch.is_grad_enabled():  # A second derivative is wanted.
-            return None, None, 2 * ctx.saved_tensors[0] * _multiply(*ctx.matrices, weights)
+            spread, gather = ctx.matrices
+            return None, None, 2 * ctx.saved_tensors[0] * _multiply(spread, gather, weights)
         return None, None, energies.gradient(ctx.matrices[0], ctx.saved_tensors[0], weights)
 
 

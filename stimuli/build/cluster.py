@@ -22,7 +22,13 @@ TASK_S = 600
 """Short jobs share a task until it takes about this long, which spares the scheduler."""
 RETRIES = 2
 GPU_SPEEDUP = 20
-"""A cautious guess, used only for the time requested. A task that runs out of time is requeued."""
+"""A cautious guess, used only for the time requested."""
+
+
+def _has_ended(handle: "submitit.Job[None]") -> bool:
+    """submitit takes some states of a live task for its end."""
+    paused = handle.state.upper() in ("CONFIGURING", "SUSPENDED", "REQUEUE_HOLD", "RESIZING")
+    return bool(handle.paths.result_pickle.exists() or (handle.done() and not paused))
 
 
 class _Task:
@@ -81,13 +87,20 @@ class Cluster:
         """The resources for each task, as submitit names them."""
         longest_s = max(sum(map(self._seconds, task)) for task in self._tasks(jobs))
         memory = max(costs.memory_bytes(j.model, j.header.geometry, j.settings.color) for j in jobs)
-        return {
+        # Spelled as submitit spells its own, so that the user's replace them.
+        options = {name.replace("-", "_"): value for name, value in self.options.items()}
+        requests: dict[str, object] = {
             "name": "metamerlab",
             "timeout_min": 10 + math.ceil(4 * longest_s / 60),
             "mem_gb": math.ceil(1.3 * memory / 2**30) + (5 if self.gpu else 1),
             "cpus_per_task": self.cpus,
-            "slurm_additional_parameters": self.options,
-        } | ({"gpus_per_node": 1} if self.gpu else {})
+            "slurm_additional_parameters": options,
+        }
+        if self.gpu and not options.keys() & {"gres", "gpus"}:
+            requests["gpus_per_node"] = 1
+        if options.keys() & {"mem_per_cpu", "mem_per_gpu"}:
+            del requests["mem_gb"]
+        return requests
 
     def run(self, jobs: Sequence[Job], finished: Finished) -> None:
         """Submit the jobs and wait. Those that fail are submitted again, twice at most."""
@@ -123,7 +136,8 @@ class Cluster:
             while waiting:
                 time.sleep(self.poll_s)
                 for handle, task in list(waiting):
-                    ended = handle.done()
+                    ended = _has_ended(handle)
+                    jobs[0].folder.touch()  # NFS would otherwise hide a new shard for a while.
                     for job in [job for job in task if ended or job.is_done()]:
                         task.remove(job)
                         lost = RuntimeError(f"see {handle.paths.stderr}")

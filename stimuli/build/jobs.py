@@ -142,6 +142,7 @@ class Worker:
             device=self.device,
             progress=progress,
             checkpoint=checkpoint,
+            for_display=True,
         )
         records = [_describe(job, *pair) for pair in zip(job.items, metamers, strict=True)]
         images = {record.id: made.image for record, made in zip(records, metamers, strict=True)}

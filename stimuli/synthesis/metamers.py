@@ -62,9 +62,9 @@ def rounded(images: Tensor, rounding: Rounding) -> Tensor:
     return torch.stack([to_tensor(rounding(to_image(x))) for x in images]).to(images.device)
 
 
-def with_margin(tolerance: Tolerance, rounding: Rounding | None) -> Tolerance:
-    """A tighter tolerance where rounding will add errors of its own."""
-    share = 1 if rounding is None else 0.8
+def with_margin(tolerance: Tolerance, rounding: object) -> Tolerance:
+    """A tighter tolerance if there is any `rounding`, which will add errors of its own."""
+    share = 0.85 if rounding else 1
     return replace(
         tolerance,
         band_error=share * tolerance.band_error,
@@ -119,10 +119,12 @@ def synthesize_batch(
     device: str | torch.device | None = None,
     progress: Progress | None = None,
     checkpoint: Checkpoint | None = None,
+    for_display: bool = False,
 ) -> list[Metamer]:
     """`synthesize` for each target with its seed, all at once.
 
-    A target that is listed several times, as the same object, is analyzed once.
+    A target that is listed several times, as the same object, is analyzed once. With
+    `for_display`, errors go a little below tolerance, leaving room for a display's 256 levels.
     """
     began_s, tolerance = time.perf_counter(), tolerance or Tolerance.default(model)
     place = choose_device(device)
@@ -135,7 +137,7 @@ def synthesize_batch(
     criterion = model.criterion({name: block[rows] for name, block in want.items()})
     wanted = wanted[rows]
     noise = [model.noise(x, generator(seed)) for x, seed in zip(wanted, seeds, strict=True)]
-    aim, wanted = with_margin(tolerance, rounding), wanted.to(place)
+    aim, wanted = with_margin(tolerance, rounding or for_display), wanted.to(place)
     first = torch.stack(noise).to(place)
     if start is not None:
         first = model_input(start, model, "The starting image").to(place)

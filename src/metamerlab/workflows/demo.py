@@ -10,8 +10,8 @@ from metamerlab.analysis.pages.report import write_report
 from metamerlab.errors import InputError
 from metamerlab.rig.observers import Parametric
 from metamerlab.rig.preview import preview
-from metamerlab.rig.session import Operator
 from metamerlab.rig.simulate import simulate
+from metamerlab.rig.status import Operator
 from metamerlab.stimuli.build import build
 from metamerlab.workflows.init import SHIPPED, copy_shipped
 
