@@ -8,8 +8,8 @@ from metamerlab.stimuli.from_settings import make_windows
 from metamerlab.stimuli.models.texture_rows import level_rows
 from metamerlab.stimuli.pyramid import ORIENTATIONS
 
-CROWDED = 0.5
-"""Statistics per pixel from which metamers were seen to become near-copies."""
+CROWDED = 0.35
+"""From about here, a metamer's finest band correlates by over a half with its photograph's."""
 
 
 def peripheral_density(
@@ -44,7 +44,7 @@ def crowded(settings: StimulusSettings, geometry: Geometry) -> list[str]:
             warnings.append(
                 f"At {geometry.width_px} × {geometry.height_px} pixels, '{model.name}' has up to "
                 f"{max(densities.values()):.1f} statistics per peripheral pixel at scaling "
-                f"{', '.join(small)}, so expect near-copies of the photographs. Use more pixels "
+                f"{', '.join(small)}, so they may be near-copies of the photographs. Use more pixels "
                 "(a longer viewing distance, or larger stimuli) or larger scalings."
             )
     return warnings

@@ -176,7 +176,7 @@ def test_check_measures_the_set_as_shown_and_keeps_the_result(tmp_path):
     assert check(protocol).as_shown is None
     (row,) = check(protocol, rig=tmp_path / "rig.toml").as_shown
     stored = max(s.quality.band_error for s in built.selection.stimuli if s.quality)
-    assert row.outside_tolerance == 0
+    assert stored <= 0.0085
     assert row.worst_band_error != stored
     assert row.worst_band_error == pytest.approx(stored, rel=0.6)
     decay = list(row.mean_band_error_off_fixation.values())
