@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal, Self
 
@@ -92,30 +93,49 @@ class StimulusSet:
             raise InputError(
                 f"{path}: no such stimulus set. Make it with `metamerlab build`, or check its name."
             )
-        try:
+        with self._reading():
             self._file = h5py.File(self.path, "r", locking=False)
-            header = json.loads(self._file["header"][()])
-            index = [json.loads(row) for row in self._file["index"][()]]
-        except (OSError, KeyError, ValueError):
-            raise InputError(
-                f"{path}: not a stimulus set, or a damaged one. Copy it again, or move it away "
-                "and run `metamerlab build`."
-            ) from None
-        check_format(header, FORMAT, VERSION, self.path)
-        self.header = validate(SetHeader, header, path)
-        self.stimuli = {row["id"]: validate(Stimulus, row, path) for row in index}
+        with self._reading(), ExitStack() as on_failure:
+            on_failure.callback(self.close)  # Windows could not move a file that is left open.
+            header = dict(json.loads(self._file["header"][()]))
+            check_format(header, FORMAT, VERSION, self.path)  # A newer one may be laid out anew.
+            self.header = validate(SetHeader, header, path)
+            index = map(json.loads, self._file["index"][()])
+            self.stimuli = {row["id"]: validate(Stimulus, row, path) for row in index}
+            on_failure.pop_all()
         self._rows = {key: row for row, key in enumerate(self.stimuli)}
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, PermissionError):
+            raise
+        except (OSError, LookupError, AttributeError, ValueError, TypeError, RuntimeError) as error:
+            # HDF5 shares one handle within a process, and only among equal settings.
+            if "locking flag" in str(error):
+                raise InputError(
+                    f"{self.path}: this program has it open already. Close it, or open it with "
+                    "h5py.File(path, locking=False)."
+                ) from None
+            raise InputError(
+                f"{self.path}: not a stimulus set, or a damaged one. Copy it again, or move it "
+                "away and run `metamerlab build`."
+            ) from None
 
     def image(self, stimulus_id: str) -> Image:
         """The pixels of one stimulus, checked against their hash."""
-        image: Image = self._file["images"][self._rows[stimulus_id]]
+        row = self._rows[stimulus_id]
+        with self._reading():
+            image: Image = self._file["images"][row]
         if pixel_hash(image) != self.stimuli[stimulus_id].pixel_sha256:
             raise InputError(f"{self.path}: image {stimulus_id} is damaged. Copy the set again.")
         return image
 
     def notes(self) -> dict[str, JsonValue]:
         """Results stored with the set, such as cue directions, by name."""
-        return {name: json.loads(note[()]) for name, note in self._file["notes"].items()}
+        with self._reading():
+            return {name: json.loads(note[()]) for name, note in self._file["notes"].items()}
 
     def close(self) -> None:
         """Release the file."""
