@@ -13,7 +13,7 @@ from metamerlab.analysis.comparison import SCALING_SHIFT, solve_pair
 from metamerlab.analysis.likelihood import Array, Counts
 from metamerlab.errors import InputError
 from metamerlab.formats.design import MAX_TRIALS, Curve, curves, trial_count
-from metamerlab.formats.photographs import find_all
+from metamerlab.formats.photographs import photograph_names
 from metamerlab.formats.protocol import Protocol, read_protocol, set_path
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.psychometric import DEFAULT_LINK, Link
@@ -247,7 +247,7 @@ def _photographs(design: Protocol, path: Path) -> int:
         if all(entry in built for entry in design.stimuli.photographs):
             return len({name for entry in design.stimuli.photographs for name in built[entry]})
     try:
-        return sum(map(len, find_all(design.stimuli, path.parent).values()))
+        return len(photograph_names(design.stimuli, path.parent))
     except InputError as error:
         raise InputError(f"{error} To plan without them, give --photographs N.") from None
 

@@ -1,11 +1,12 @@
 """The ``metamerlab`` command."""
 
 import importlib
-import importlib.util
 import sys
+from typing import Annotated
 
 import typer
 
+from metamerlab import __version__
 from metamerlab.errors import InputError
 
 VERBS = (
@@ -22,20 +23,39 @@ EXTRAS = {
 }
 
 app = typer.Typer(
-    help="From photographs to metamers to trials to a critical scaling.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 for verb in VERBS:
-    if importlib.util.find_spec(f"metamerlab.cli.{verb}") is None:
-        continue
     command = importlib.import_module(f"metamerlab.cli.{verb}").command
     if isinstance(command, typer.Typer):
         app.add_typer(command, name=verb)
     else:
         app.command(verb)(command)
+for group in (app, *(added.typer_instance for added in app.registered_groups)):
+    for listed in group.registered_commands if group else ():
+        # Left to itself, a list of verbs cuts each summary short.
+        listed.short_help = (listed.help or listed.callback.__doc__ or "").partition("\n")[0]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"metamerlab {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """From photographs to metamers to trials to a critical scaling.
+
+    Example: metamerlab demo --out demo-output
+    """
 
 
 def main() -> None:
@@ -51,6 +71,10 @@ def main() -> None:
         extra = next((name for name, packages in EXTRAS.items() if package in packages), None)
         if extra is None:
             raise
-        message = f'this needs {package}. In metamerlab\'s folder, run: pip install ".[{extra}]"'
+        # Naming this Python makes pip add to the copy that is installed, wherever that came from.
+        python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+        message = (
+            f'this needs the {extra} extra. Run: {python} -m pip install "metamerlab[{extra}]"'
+        )
     typer.echo(f"Error: {message}", err=True)
     sys.exit(2)

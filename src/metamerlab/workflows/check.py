@@ -8,7 +8,7 @@ from pathlib import Path
 
 from metamerlab.errors import InputError
 from metamerlab.formats.as_shown import ShownSummary, summarize
-from metamerlab.formats.photographs import find_all
+from metamerlab.formats.photographs import photograph_names
 from metamerlab.formats.profile import RigProfile, read_profile
 from metamerlab.formats.protocol import Protocol, profile_path, read_protocol, set_path
 from metamerlab.formats.protocol_stimuli import StimulusSettings
@@ -58,7 +58,7 @@ def check(
             shown = summarize(settings, stored, profile)
         else:
             try:
-                photographs = sum(map(len, find_all(settings, Path(protocol).parent).values()))
+                photographs = len(photograph_names(settings, Path(protocol).parent))
             except InputError as error:
                 photographs = 1
                 warnings.append(f"{error} The counts are for one photograph.")
