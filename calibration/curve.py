@@ -152,10 +152,13 @@ def _outliers(drive: Floats, luminance: Floats, where: str) -> NDArray[np.bool_]
     sparse_levels = len(x) < 16  # Their bends cannot be told from noise.
     if sparse_levels:
         noise = np.median(np.abs(residual) / spread)
-    if noise > MAX_SCATTER and (np.diff(y) < 0).any():
+    # Readings that rise may only be bending sharply, unless those of one level disagree too.
+    repeat_noise = np.quantile(np.abs(luminance - np.interp(drive, x, y)) / spread, 0.7)
+    if noise > MAX_SCATTER and ((np.diff(y) < 0).any() or repeat_noise > MAX_SCATTER):
         raise InputError(
             f"{where}: the readings scatter by {noise:.0%} of the range around any rising curve. "
-            "Fix the photometer in place, let the display warm up, and measure again."
+            "If they are of several colors, name each in a column 'channel'. Otherwise fix the "
+            "photometer in place, let the display warm up, and measure again."
         )
     # A reading that stays between its neighbors may be a real bend, as where a display saturates.
     rise = np.diff(trend)

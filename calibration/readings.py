@@ -141,8 +141,8 @@ def _drive(table: Table, name: str, max_level: float | None) -> NDArray[np.float
         if max_level is None and top > 1:
             raise InputError(
                 f"{table.path}: the highest level is {top:g}, which is not near full drive on "
-                "any usual scale (1, 255, 1023, 4095, 65535). Measure up to full drive, or give "
-                "the level that means full drive with --max-level."
+                "any usual scale (1, 255, 1023, 4095, 65535). Delete any row of totals, measure "
+                "up to full drive, or give the level that means full drive with --max-level."
             )
     elif not 0 < max_level < np.inf:
         raise InputError(f"--max-level must be above 0, not {max_level}.")

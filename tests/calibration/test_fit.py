@@ -232,3 +232,10 @@ def test_damaged_readings_give_a_rising_curve_or_a_message(monitors, tmp_path):
         assert (np.diff(lookup) > 0).all()
         fitted += 1
     assert fitted > 30
+
+
+def test_readings_of_several_colors_are_not_taken_for_repeats():
+    drive = np.linspace(0, 1, 17)
+    luminance = np.concatenate([0.3 + peak * drive**2.2 for peak in (150, 32, 107, 11)])
+    with pytest.raises(InputError, match="several colors"):
+        fit_curve(np.tile(drive, 4), luminance)
