@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from metamerlab.errors import InputError
-from metamerlab.formats.session import Attempt, Event, Header, stream_session
+from metamerlab.formats.session import Event, Header, stream_session
 from metamerlab.formats.tables import Table, column_key, read_table
 
 LABELS = {
@@ -37,6 +37,7 @@ _SCORES = ("correct", "n_correct", "chosen", "n_chosen")
 _ATTEMPT = (
     "block", "practice", "condition", "stimulus_ms", "cue", "model", "comparison", "image",
     "scaling", "level", "answer", "outcome", "response", "response_time_ms", "dropped_frames",
+    "lost_share", "timing_error_ms",
 )  # fmt: skip
 _TYPES: dict[object, type] = {"block": int, "practice": bool, "answer": int} | dict.fromkeys(
     ("stimulus_ms", "scaling", "level", "n_correct", "response", *MEASURES), float
@@ -75,8 +76,10 @@ def log_rows(path: Path) -> tuple[Log, pd.DataFrame]:
         if isinstance(record, Event):
             events.append(record)
         else:
-            rows.append(copied(record) + _measured(record))
-    names = (*_ATTEMPT, "n_correct", "max_deviation_deg", "lost_share", "timing_error_ms")
+            rows.append(
+                (*copied(record), record.correct, record.gaze and record.gaze.max_deviation_deg)
+            )
+    names = (*_ATTEMPT, "n_correct", "max_deviation_deg")
     columns: dict[str, Any] = {
         name: np.array(values, _TYPES.get(name, object))
         for name, values in zip_longest(names, zip(*rows, strict=True), fillvalue=())
@@ -109,16 +112,6 @@ def recipe_of(header: Header) -> Callable[[str], str]:
     return lambda name: recipes.get(name) or alike or header.stimulus_hash[:16]
 
 
-def _measured(attempt: Attempt) -> tuple[float | None, ...]:
-    gaze = attempt.gaze
-    return (
-        attempt.correct,
-        gaze.max_deviation_deg if gaze else None,
-        gaze.lost_samples / gaze.samples if gaze and gaze.samples else None,
-        max((abs(shown - attempt.stimulus_ms) for shown in attempt.shown_ms), default=None),
-    )
-
-
 def as_table(
     data: Path | str | pd.DataFrame, expect: Sequence[str], keep: Sequence[str] | None
 ) -> Table:
@@ -140,6 +133,8 @@ def _names(table: Table, column: str) -> "pd.Categorical[str]":
     """A column of text. Two spellings of one name would split its trials, so they are refused."""
     text, seen = table.text(column), dict[str, str]()
     for name in text.unique():
+        if re.search(r"[\x00-\x1f\x7f-\x9f]", name):
+            table.refuse(column, np.asarray(text == name), "has a control character. Remove it")
         first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
         if first != name:
             cause = f"is nearly {first[:40]!r}. Spell them alike, or name them further apart"

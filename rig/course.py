@@ -12,12 +12,12 @@ import numpy as np
 
 from metamerlab.errors import InputError
 from metamerlab.formats.schema import software_versions
-from metamerlab.formats.session import Attempt, Header, Session
+from metamerlab.formats.session import Attempt, Header, Session, is_finished
 from metamerlab.formats.stimulus_set import digest
 from metamerlab.rig.adaptive import Adaptive
 from metamerlab.rig.devices import Report
 from metamerlab.rig.experiment import Experiment
-from metamerlab.rig.logbook import Logbook, check_continues, is_finished
+from metamerlab.rig.logbook import Logbook, check_continues
 from metamerlab.rig.schedule import Schedule, Trial, session_trials
 from metamerlab.rig.staircase import Staircases
 from metamerlab.rig.tasks import task_form
@@ -144,7 +144,7 @@ def due(experiment: Experiment, book: Logbook, header: Header) -> Course | None:
     sessions = book.read()
     for session in sessions.values():
         check_continues(session, header)
-    finished = {number for number, session in sessions.items() if is_finished(session)}
+    finished = {number for number, log in sessions.items() if is_finished(log.events)}
     number = min(set(range(1, experiment.protocol.blocks.sessions + 1)) - finished, default=None)
     if number is None:
         return None

@@ -16,7 +16,15 @@ from metamerlab.errors import InputError
 from metamerlab.formats.files import replacing
 from metamerlab.formats.gaze_samples import SAMPLE, GazeHeader, gaze_path, read_gaze_samples
 from metamerlab.formats.protocol import Protocol
-from metamerlab.formats.session import Attempt, Event, Header, Session, parse_line, read_session
+from metamerlab.formats.session import (
+    Attempt,
+    Event,
+    Header,
+    Session,
+    is_finished,
+    parse_line,
+    read_session,
+)
 from metamerlab.rig.fixation import Samples
 
 
@@ -34,11 +42,6 @@ def observer_id(text: str) -> str:
 def default_seed(observer: str, protocol: Protocol) -> int:
     """The same on any computer, so that an observer's sessions make up one balanced design."""
     return int.from_bytes(hashlib.sha256(f"{observer}\n{protocol.name}".encode()).digest()[:4])
-
-
-def is_finished(session: Session) -> bool:
-    """Whether nothing is left to show or to fetch."""
-    return any(event.kind == "end" and event.data.get("complete") for event in session.events)
 
 
 class Logbook:
@@ -76,7 +79,7 @@ class Logbook:
         """The sessions that were begun, by number. Each attempt keeps only its last flip."""
         for number in range(1, self._protocol.blocks.sessions + 1):
             known, path = self._sessions.get(number), self.path(number)
-            if path.exists() and not (known and is_finished(known)):
+            if path.exists() and not (known and is_finished(known.events)):
                 self._sessions[number] = read_session(path, all_flips=False)
         return self._sessions
 

@@ -52,6 +52,7 @@ _WHOLE = dict.fromkeys(("response", "correct", "gaze_samples", "lost_samples"), 
 
 def attempt_rows(session: Session) -> pd.DataFrame:
     """One row for each attempt, with the columns of `ATTEMPT_COLUMNS`."""
+    recipe = recipe_of(session.header)
 
     def row(attempt: Attempt) -> list[object]:
         return [
@@ -60,17 +61,14 @@ def attempt_rows(session: Session) -> pd.DataFrame:
             *(getattr(attempt.gaze, name, None) for name in GazeSummary.model_fields),
             *(*attempt.stimuli, None, None, None)[:3],
             *(*attempt.shown_ms, None, None, None)[:3],
+            attempt.lost_share,
+            attempt.timing_error_ms,
+            recipe(attempt.model),
+            session.header.level,
         ]
 
-    rows = pd.DataFrame(map(row, session.attempts), columns=list(ATTEMPT_COLUMNS)[:-4])
-    rows = rows.astype(_WHOLE)
-    shown_ms = rows[[f"shown_{n}_ms" for n in (1, 2, 3)]].astype(float)
-    return rows.assign(
-        lost_share=rows["lost_samples"].astype(float) / rows["gaze_samples"].astype(float),
-        timing_error_ms=shown_ms.sub(rows["stimulus_ms"], axis=0).abs().max(axis=1).round(6),
-        recipe=rows["model"].map(recipe_of(session.header)),
-        level_name=session.header.level,
-    )
+    rows = pd.DataFrame(map(row, session.attempts), columns=list(ATTEMPT_COLUMNS))
+    return rows.astype(_WHOLE | dict.fromkeys(("lost_share", "timing_error_ms"), "float"))
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from metamerlab.analysis.export.rows import attempt_rows, new_folder, number_lin
 from metamerlab.analysis.gaze.read import read_recording, session_recording
 from metamerlab.analysis.gaze.recording import Recording
 from metamerlab.analysis.sources import find_logs
-from metamerlab.formats.session import Session, read_session
+from metamerlab.formats.session import Session, is_finished, read_session
 from metamerlab.formats.tables import write_table
 
 ROWS_AT_ONCE = 2**15
@@ -61,7 +61,7 @@ def _write_session(folder: Path, session: Session, gaze: bool) -> None:
         mode="json", include={"started", "seed", "refresh_hz", "stimulus_hash"}
     )
     facts |= {
-        "complete": any(e.kind == "end" and e.data.get("complete") for e in session.events),
+        "complete": is_finished(session.events),
         "trials": len(trials),
         "attempts": len(attempts),
         "rig": header.profile.name,

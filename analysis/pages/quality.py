@@ -8,6 +8,7 @@ from metamerlab.analysis.pages import figures
 from metamerlab.analysis.pages.items import Item, Listing, Plot, Section
 from metamerlab.analysis.summary import p_value
 from metamerlab.analysis.trials import Trials, titles
+from metamerlab.formats.session import is_finished
 
 
 def gaze_and_timing(trials: Trials) -> Section:
@@ -37,7 +38,7 @@ def gaze_and_timing(trials: Trials) -> Section:
                 "observer": header.observer,
                 "session": header.session,
                 "date": header.started.date().isoformat(),
-                "finished": any(e.kind == "end" and e.data.get("complete") for e in log.events),
+                "finished": is_finished(log.events),
                 "attempts": len(attempts),
                 "aborted_share": 1 - len(completed) / len(attempts),
                 "median_max_deviation_deg": completed["max_deviation_deg"].dropna().median(),

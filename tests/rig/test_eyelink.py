@@ -12,11 +12,10 @@ from support.rigs import QUICK, Recorder, bench, design_counts, write_experiment
 from metamerlab.analysis.gaze.read import read_recording
 from metamerlab.formats.gaze_samples import read_gaze_samples
 from metamerlab.formats.profile_devices import TrackerSettings
-from metamerlab.formats.session import read_session
+from metamerlab.formats.session import is_finished, read_session
 from metamerlab.rig.acceptance import Checks
 from metamerlab.rig.backends import eyelink
 from metamerlab.rig.devices import Devices, Key, TrackerError
-from metamerlab.rig.logbook import is_finished
 
 CENTER, PPD = (159, 119), 9.948
 STEADY = (*CENTER, 900)
@@ -193,7 +192,7 @@ def test_a_bad_transfer_is_reported(file, monkeypatch, damage, named):
         parts.run()
     with bench(file) as parts:
         parts.eyelink(monkeypatch.setattr)
-        assert is_finished(parts.run())
+        assert is_finished(parts.run().events)
     assert len(list(file.parent.glob("sessions/*.edf"))) == 1
 
 

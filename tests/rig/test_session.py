@@ -15,11 +15,11 @@ from support.rigs import QUICK, Recorder, bench, design_counts, write_experiment
 
 from metamerlab.errors import InputError
 from metamerlab.formats.gaze_samples import gaze_path, read_gaze_samples
-from metamerlab.formats.session import read_session
+from metamerlab.formats.session import is_finished, read_session
 from metamerlab.rig.backends.simulated_eye import Eye, SimulatedTracker
 from metamerlab.rig.backends.virtual import VirtualDisplay
 from metamerlab.rig.devices import Key
-from metamerlab.rig.logbook import LogWriter, is_finished, observer_id
+from metamerlab.rig.logbook import LogWriter, observer_id
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def file(tmp_path):
 
 
 def assert_complete(session):
-    assert is_finished(session)
+    assert is_finished(session.events)
     assert list(design_counts(session.attempts).values()) == [1] * 12
 
 

@@ -4,8 +4,7 @@ import multiprocessing
 import time
 
 from metamerlab.formats.gaze_samples import read_gaze_samples
-from metamerlab.formats.session import read_session
-from metamerlab.rig.logbook import is_finished
+from metamerlab.formats.session import is_finished, read_session
 from support.fake_eyelink import pylink  # noqa: F401  Loaded once, before the forks.
 from support.rigs import QUICK, bench, design_counts, write_experiment
 
@@ -46,7 +45,7 @@ def kill_until_complete(folder, rng, repeats=8):
         assert session.attempts[: len(before)] == before
         assert sum(design_counts(session.attempts).values()) >= done
         before = session.attempts
-        if is_finished(session):
+        if is_finished(session.events):
             break
     assert list(design_counts(session.attempts).values()) == [repeats // 2] * 12
     samples = read_gaze_samples(session.path).samples

@@ -86,11 +86,27 @@ def load_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: not valid TOML: {error}. Correct that line.") from None
 
 
+def _respell(record: type[BaseModel], data: dict[str, Any]) -> None:
+    """Put keywords such as ``"ABX"`` in their own letter case. Names and paths keep theirs."""
+    try:
+        record.model_validate(data)
+    except ValidationError as error:
+        for fault in (fault for fault in error.errors() if fault["type"] == "literal_error"):
+            keywords = {word.lower(): word for word in fault["ctx"]["expected"].split("'")[1::2]}
+            value: Any = data
+            for step in fault["loc"]:
+                holder = value
+                key = step if isinstance(step, int) else {k.lower(): k for k in holder}[step]
+                value = holder[key]
+            holder[key] = keywords.get(str(value).lower(), value)
+
+
 def read_toml(record: type[R], path: Path) -> R:
     """Read a TOML file into `record`, whose `format` and `version` defaults say what it must be."""
     name, version = (record.model_fields[key].default for key in ("format", "version"))
     data = load_toml(path)
     check_format(data, name, version, path)
+    _respell(record, data)
     return validate(record, data, path)
 
 

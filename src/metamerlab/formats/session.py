@@ -2,7 +2,7 @@
 
 import codecs
 import datetime
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -115,6 +115,19 @@ class Attempt(Record):
     enforced_s: tuple[float, float] | None = None
     """When the enforcement of fixation began and ended."""
 
+    @property
+    def lost_share(self) -> float | None:
+        """Of the gaze samples while fixation was enforced."""
+        gaze = self.gaze
+        return gaze.lost_samples / gaze.samples if gaze and gaze.samples else None
+
+    @property
+    def timing_error_ms(self) -> float | None:
+        """The largest difference between a measured duration and the intended one."""
+        if not (shown := self.shown_ms):
+            return None
+        return round(max(max(shown) - self.stimulus_ms, self.stimulus_ms - min(shown)), 6)
+
 
 class Event(Record):
     """Anything else that happened: a validation, a drift check, a pause, the end."""
@@ -133,6 +146,11 @@ class Session:
     header: Header
     attempts: tuple[Attempt, ...]
     events: tuple[Event, ...]
+
+
+def is_finished(events: Iterable[Event]) -> bool:
+    """Whether a session with these events has nothing left to show or to fetch."""
+    return any(event.kind == "end" and event.data.get("complete") for event in events)
 
 
 def parse_line(line: bytes) -> dict[str, Any] | None:
