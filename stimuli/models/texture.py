@@ -113,7 +113,7 @@ class TextureModel(PoolingModel):
         return blocks
 
     def criterion(self, want: Statistics) -> Criterion:
-        return TextureCriterion(want, self.levels)
+        return TextureCriterion(want, self.levels, self._whole)
 
     def count(self, statistics: Statistics) -> int:
         return sum(int(level.used.count_nonzero()) for level in self.levels.values())

@@ -27,6 +27,8 @@ WEIGHTS = {
 """The groups of statistics, and their weights in the loss."""
 # A rare bright spot makes a window's higher moments huge, and they must not swamp the rest.
 LEAST_UNIT = {1: 0.0, 2: 0.0, 3: 1 / 2, 4: 1 / 6}
+EMPTY_BAND = 1e-4
+"""Under one window, the least power of any map over the strongest's. Gratings leave bands empty."""
 
 
 @cache
@@ -53,14 +55,18 @@ class TextureCriterion(Criterion):
     """Measures each statistic of degree p in units of σᵖ, the target's local contrast.
 
     The loss is Σ weight · area · σ² · (Δ/σᵖ)², which has the units of squared pixels throughout.
+    `whole` says that there is one window, over the whole image.
     """
 
-    def __init__(self, want: Statistics, levels: Mapping[str, TextureLevel]) -> None:
+    def __init__(
+        self, want: Statistics, levels: Mapping[str, TextureLevel], whole: bool = False
+    ) -> None:
         self.want = want
         present = {row.group for level in levels.values() for row in level.rows}
         self.groups = tuple(group for group in WEIGHTS if group in present)
         self._loss_weights, self._error_weights, self._members, self._means = {}, {}, {}, {}
         self._whiteners = {name: _whitener(x.rows).to(want[name]) for name, x in levels.items()}
+        strongest = torch.cat([want[f"{name}_power"].amax(-1) for name in levels], 1).amax(1)
         for name, level in levels.items():
             block, power = want[name], want[f"{name}_power"]
             floor = power.mean(-1, keepdim=True)
@@ -70,6 +76,8 @@ class TextureCriterion(Criterion):
                 for a in level.powers
             ]
             power = power + 0.01 * floor + 1e-5 * block.new_tensor(same) @ floor + SILENT
+            if whole:
+                power = power + EMPTY_BAND * strongest[:, None, None]
             left, right = (
                 power[:, [level.powers.index(level.power_of(source)) for source in side]]
                 for side in zip(*((row.left, row.right) for row in level.rows), strict=True)

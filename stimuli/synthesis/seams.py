@@ -13,8 +13,8 @@ FADE_PX = 3, 8
 """The fade's least and greatest width. Between these it reaches the middle of a narrow gap."""
 
 
-def joined(given: Tensor, kept: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """A start in which `given`, mirrored at the edge of what is `kept`, fades into `noise`.
+def joined(given: Tensor, kept: Tensor, filling: Tensor) -> tuple[Tensor, Tensor]:
+    """An image in which `given`, mirrored at the edge of what is `kept`, fades into `filling`.
 
     Also returns the share of each step that each pixel should take.
     Images are (channels, height, width), on the CPU. Only the kept pixels of `given` are read.
@@ -26,4 +26,4 @@ def joined(given: Tensor, kept: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     rows, columns = np.where(mask[tuple(mirrored)], mirrored, nearest)
     width = scipy.ndimage.maximum_filter(distance, 2 * FADE_PX[1] + 1).clip(*FADE_PX)
     share = torch.from_numpy(distance / width).float().clamp_(max=1)
-    return given[:, rows, columns].lerp(noise, share.square()), share
+    return given[:, rows, columns].lerp(filling, share), share

@@ -26,7 +26,7 @@ from metamerlab.stimuli.synthesis.solver import Progress, Tolerance, solve
 from metamerlab.stimuli.tensors import checked_image, choose_device, to_tensor
 from metamerlab.stimuli.windows import WholeImage
 
-SCHEDULE = Schedule(first=200, feedback=150, descent=50, least=60)
+SCHEDULE = Schedule(first=80, feedback=150, descent=50, least=60)
 """The errors pass the default tolerance within 30 evaluations, before the structure has formed."""
 MEMORY = 16
 
@@ -59,6 +59,8 @@ def synthesize_texture(
     keep
         A mask of the result's shape, true where pixels of `start` are kept exactly. The rest
         begin as noise, whatever `start` holds there. Use it to fill a hole or to extend a patch.
+        If most pixels are kept, the statistics that are matched, and that the errors refer to, are
+        those of the kept pixels with a piece of the sample in the hole.
 
     The other parameters are those of `TextureModel` and `synthesize`.
     """
@@ -86,6 +88,10 @@ def synthesize_texture(
     if kept.any():
         first, movable = joined(given, kept, noise)
         bounds = min(bounds[0], float(first.min())), max(bounds[1], float(first.max()))
+    if kept.float().mean() > 0.5:
+        # No filling of a hole could make up for how all the rest differs from the sample.
+        rows, columns = (torch.arange(n) % m for n, m in zip(shape, wanted.shape[1:], strict=True))
+        wanted, _ = joined(given, kept, wanted[:, rows[:, None], columns])
 
     same_size = wanted.shape[1:] == shape
     analyzer, targets = model if same_size else model_for(*wanted.shape[1:]), wanted[None].to(place)
@@ -98,5 +104,5 @@ def synthesize_texture(
     if rounding:
         images, targets = rounded(images, rounding), rounded(targets, rounding)
         criterion = model.criterion(analyzer.statistics(targets))
-    alike = targets if same_size else None
+    alike = targets if same_size and keep is None else None
     return judge(model, criterion, images, alike, tolerance, counts.tolist(), began_s)[0]
