@@ -105,8 +105,8 @@ class TextureModel(PoolingModel):
 
     def statistics(self, image: Tensor) -> Statistics:
         maps: dict[str, dict[str, Tensor]] = {}
-        for kind, level, output in self.outputs(image):
-            maps.setdefault(f"level{level}", {}).update(derive(kind, output))
+        for kind, number, output in self.outputs(image):
+            maps.setdefault(f"level{number}", {}).update(derive(kind, output))
         blocks = {}
         for name, level in self.levels.items():
             blocks[name], blocks[f"{name}_power"] = level(maps[name])
