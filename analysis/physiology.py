@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq, minimize
 
 from metamerlab.analysis.likelihood import CUTOFF, Array, Interval
 from metamerlab.analysis.sources import as_table, labels
@@ -86,6 +85,8 @@ def fit_receptive_fields(
 
 
 def _hinged(group: Labels, eccentricity: Array, size: Array) -> HingedLine:
+    from scipy.optimize import brentq, minimize  # A fifth of the time that `fit` takes to start.
+
     reach = float(eccentricity.max())
 
     def unit_line(shape: Array) -> Array:

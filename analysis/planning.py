@@ -192,7 +192,7 @@ def plan(
     link = design.analysis.link or DEFAULT_LINK[design.task.kind]
     alike: dict[tuple[str, tuple[float, ...]], list[Curve]] = {}
     for curve in curves(design):
-        alike.setdefault((curve.model, curve.scalings), []).append(curve)
+        alike.setdefault((curve.model, curve.levels), []).append(curve)
 
     def shortfall(outlook: Outlook) -> float:
         # Both a standard error and the inverse of a test's z fall as the root of the trials.

@@ -8,7 +8,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import zip_longest
 from operator import attrgetter
 from pathlib import Path
@@ -85,7 +84,7 @@ def log_rows(path: Path) -> tuple[Log, pd.DataFrame]:
         for name, values in zip_longest(names, zip(*rows, strict=True), fillvalue=())
         if name and name != ("scaling" if header.level else "level")
     }
-    protocol, recipe = header.protocol, cache(recipe_of(header))
+    protocol, recipe = header.protocol, recipe_of(header)
     columns |= {
         "n_trials": 1.0,
         "observer": header.observer,

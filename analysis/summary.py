@@ -51,7 +51,7 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return row
 
 
-def spare(outputs: Iterable[Path], inputs: Iterable[Path | str]) -> None:
+def refuse_overwrite(outputs: Iterable[Path], inputs: Iterable[Path | str]) -> None:
     """Refuse to write a result over the data that it came from."""
     taken = {Path(path).resolve() for path in inputs}
     for path in outputs:

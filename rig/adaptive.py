@@ -49,7 +49,7 @@ class Adaptive:
     def __init__(self, protocol: Protocol) -> None:
         link = protocol.analysis.link or DEFAULT_LINK[protocol.task.kind]
         self._posteriors = {
-            (curve.condition.name, curve.model, curve.comparison): Posterior(curve.scalings, link)
+            (curve.condition.name, curve.model, curve.comparison): Posterior(curve.levels, link)
             for curve in curves(protocol)
         }
 

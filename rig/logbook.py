@@ -76,7 +76,7 @@ class Logbook:
             lock.release()
 
     def read(self) -> dict[int, Session]:
-        """The sessions that were begun, by number. Each attempt keeps only its last flip."""
+        """The sessions that were begun, by number. Each attempt keeps only its outer flips."""
         for number in range(1, self._protocol.blocks.sessions + 1):
             known, path = self._sessions.get(number), self.path(number)
             if path.exists() and not (known and is_finished(known.events)):

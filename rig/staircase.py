@@ -42,7 +42,7 @@ class Staircases:
     def __init__(self, protocol: Protocol, outline: Outline) -> None:
         down = protocol.blocks.staircase_down
         self._staircases = {
-            (curve.condition.name, curve.model, curve.comparison): Staircase(curve.scalings, down)
+            (curve.condition.name, curve.model, curve.comparison): Staircase(curve.levels, down)
             for curve in curves(protocol, outline)
         }
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -52,13 +53,14 @@ _WHOLE = dict.fromkeys(("response", "correct", "gaze_samples", "lost_samples"), 
 
 def attempt_rows(session: Session) -> pd.DataFrame:
     """One row for each attempt, with the columns of `ATTEMPT_COLUMNS`."""
-    recipe = recipe_of(session.header)
+    recipe, copied = recipe_of(session.header), attrgetter(*_FIELDS)
+    of_gaze, no_gaze = attrgetter(*GazeSummary.model_fields), [None] * len(GazeSummary.model_fields)
 
     def row(attempt: Attempt) -> list[object]:
         return [
-            *(getattr(attempt, name) for name in _FIELDS),
+            *copied(attempt),
             attempt.flips_s[0] if attempt.flips_s else None,
-            *(getattr(attempt.gaze, name, None) for name in GazeSummary.model_fields),
+            *(of_gaze(attempt.gaze) if attempt.gaze else no_gaze),
             *(*attempt.stimuli, None, None, None)[:3],
             *(*attempt.shown_ms, None, None, None)[:3],
             attempt.lost_share,

@@ -35,7 +35,7 @@ def export_csv(
     with new_folder(Path(out)) as folder:
         for done, path in enumerate([*logs, *recordings], 1):
             if path in logs:
-                _write_session(folder, read_session(path), gaze)
+                _write_session(folder, read_session(path, all_flips=False), gaze)
             else:
                 recording = read_recording(path)
                 name = _write_samples(folder, recording, [])

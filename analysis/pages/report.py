@@ -19,7 +19,7 @@ from metamerlab.analysis.pages.items import Listing, Plot, Section
 from metamerlab.analysis.pages.level_sections import level_sections
 from metamerlab.analysis.pages.methods import counted, methods
 from metamerlab.analysis.pages.rendering import data_url, render
-from metamerlab.analysis.trials import Data, Trials, read_trials, title
+from metamerlab.analysis.trials import Data, Trials, groups, read_trials, title
 from metamerlab.errors import InputError
 from metamerlab.formats.files import replacing
 from metamerlab.formats.tables import write_table
@@ -81,13 +81,13 @@ def write_report(
     leveled = trials.level != "scaling"
     if leveled and (hierarchical or link or compare):
         raise InputError("A curve against a level takes none of --compare, --hierarchical, --link.")
-    curves = fit_curves(trials, trials.level, by=by, lapse=lapse) if leveled else ()
-    fits = () if leveled else fit(trials, by=by, lapse=lapse, link=link, rng=rng)
-    if (count := len(fits or curves)) > MAX_GROUPS:
+    if (count := len(groups(trials, by))) > MAX_GROUPS:
         raise InputError(
             f"{trials.source}: {count} groups are too many for one page (the limit is "
             f"{MAX_GROUPS}). Divide by fewer columns, or get a table from `fit --csv`."
         )
+    curves = fit_curves(trials, trials.level, by=by, lapse=lapse) if leveled else ()
+    fits = () if leveled else fit(trials, by=by, lapse=lapse, link=link, rng=rng)
     gallery, cautions = shelves(trials, Path(stimuli) if stimuli else None)
     sampled = (
         fit_hierarchical(
@@ -112,7 +112,7 @@ def write_report(
         )
         files = _files(parts, with_pdf=export is not None)
     exported = [Path(export) / name for name in files] if export else []
-    summary.spare([out, *exported], trials.files)
+    summary.refuse_overwrite([out, *exported], trials.files)
     for path in exported:
         with replacing(path) as temporary:
             temporary.write_bytes(files[path.name])

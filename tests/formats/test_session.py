@@ -1,4 +1,5 @@
 import contextlib
+import re
 
 import numpy as np
 import pytest
@@ -51,13 +52,18 @@ def test_a_damaged_log_is_refused_by_line(log, tmp_path, change, named):
         read_session(copy(tmp_path, change(log.read_bytes())))
 
 
-def test_the_quick_reading_drops_only_earlier_flips(log, tmp_path):
+def test_the_quick_reading_drops_only_inner_flips(log, tmp_path):
     whole, quick = read_session(log), read_session(log, all_flips=False)
-    last = tuple(a.model_copy(update={"flips_s": a.flips_s[-1:]}) for a in whole.attempts)
-    assert (quick.attempts, quick.events) == (last, whole.events)
+    outer = [{"flips_s": (a.flips_s[0], a.flips_s[-1])} for a in whole.attempts]
+    expected = tuple(a.model_copy(update=o) for a, o in zip(whole.attempts, outer, strict=True))
+    assert (quick.attempts, quick.events) == (expected, whole.events)
 
     header, *lines = log.read_bytes().splitlines(keepends=True)
     attempt = next(line for line in lines if b"flips_s" in line)
+    for few in ([], [1.5], [1.5, 2.0]):
+        line = re.sub(rb'(?<="flips_s":)\[.*?\]', str(few).encode(), attempt)
+        (read,) = read_session(copy(tmp_path, header + line), all_flips=False).attempts
+        assert list(read.flips_s) == few
     spliced = header + attempt[: attempt.index(b"flips_s") + 30] + attempt
     with pytest.raises(InputError, match="line 2: not a record"):
         read_session(copy(tmp_path, spliced), all_flips=False)

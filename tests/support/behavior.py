@@ -117,7 +117,7 @@ def write_log(protocol_file, name, rng, critical=0.35, gain=4.0, change=None, **
         "software": {"metamerlab": "0.1.0"},
     }
     lines = [Header(**defaults | header).model_dump_json()]
-    cells = [(curve, scaling) for curve in curves(protocol) for scaling in curve.scalings]
+    cells = [(curve, scaling) for curve in curves(protocol) for scaling in curve.levels]
     trials = list(itertools.product(cells, shown.originals)) * protocol.blocks.repeats
     for number, index in enumerate(rng.permutation(len(trials))):
         (curve, scaling), image = trials[index]

@@ -116,7 +116,9 @@ def fit(
     if plot:
         plot_fit(result, plot)
     if rig:
-        warnings += _prepare_profile(rig, result.readings.screen)
+        from metamerlab.workflows.init import prepare_profile
+
+        warnings += prepare_profile(rig, result.readings.screen)
         profile = save_fit(result, rig, date.date() if date else None)
         if profile.channels and "red" not in result.curves:
             warnings.append(f"The color tables of {profile.channels.date} were left as they are.")
@@ -271,28 +273,6 @@ def _bench(
             Bench.warm_up_minutes * real if warm_up is None else warm_up,
             Bench.settle_s * real if settle is None else settle,
         )
-
-
-def _prepare_profile(rig: Path, screen: dict[str, float]) -> list[str]:
-    """Start a profile from the example if there is none. Return warnings about its geometry."""
-    from importlib.resources import files
-
-    from metamerlab.formats.files import replacing
-    from metamerlab.formats.profile import read_profile, update_profile
-
-    if rig.exists():
-        ours = read_profile(rig).screen.model_dump()
-        return [
-            f"PsychoPy has {key} = {value:g}. The profile's {ours[key]:g} was kept."
-            for key, value in screen.items()
-            if abs(value / ours[key] - 1) > 0.01
-        ]
-    with replacing(rig) as temporary:
-        temporary.write_bytes(files("metamerlab.protocols").joinpath("rig.toml").read_bytes())
-        if screen:
-            update_profile(temporary, {"screen": screen})
-    made_up = "refresh rate is" if screen else "size, distance and refresh rate are"
-    return [f"{rig} is new, and its screen's {made_up} an example. Edit [screen] before use."]
 
 
 def _print_fit(result: "DisplayFit") -> None:

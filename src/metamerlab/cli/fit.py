@@ -67,7 +67,7 @@ def command(
     )  # fmt: skip
     if csv and csv.suffix.lower() not in (".csv", ".tsv"):
         raise InputError(f"{csv}: end the name in .csv or .tsv.")
-    summary.spare([csv] if csv else [], data)
+    summary.refuse_overwrite([csv] if csv else [], data)
     if reference and not (compare or hierarchical):
         raise InputError("--reference needs --compare COLUMN.")
     by = by or []

@@ -69,7 +69,7 @@ def cue_notes(
     if not cued:
         return {}
     sectors = Sectors(protocol, geometry)
-    shown = {(c.model, scaling, c.comparison) for c in cued for scaling in c.scalings}
+    shown = {(c.model, scaling, c.comparison) for c in cued for scaling in c.levels}
     directions: dict[str, JsonValue] = {}
     for image, original in selection.originals.items():
         for model, scaling, comparison in sorted(shown):

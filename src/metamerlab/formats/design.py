@@ -19,8 +19,8 @@ class Curve(NamedTuple):
     model: str
     """The model's name in the protocol, or the series."""
     comparison: Comparison
-    scalings: tuple[float, ...]
-    """Ascending. Each has `blocks.repeats` trials for every photograph."""
+    levels: tuple[float, ...]
+    """The scalings, for metamers. Ascending. Each has `blocks.repeats` trials for each image."""
     images: tuple[str, ...]
 
 
@@ -35,7 +35,7 @@ def curves(protocol: Protocol, outline: Outline | None = None) -> tuple[Curve, .
             shown = tuple(x for x in levels if x in (condition.scalings or levels))
             comparisons = dict.fromkeys(condition.comparisons or protocol.task.comparisons)
             found += [Curve(condition, name, c, shown, images) for c in comparisons]
-    return tuple(curve for curve in found if curve.scalings)
+    return tuple(curve for curve in found if curve.levels)
 
 
 def trial_count(protocol: Protocol, images: Outline | int) -> int:
@@ -46,7 +46,7 @@ def trial_count(protocol: Protocol, images: Outline | int) -> int:
     """
     outline, each = (None, images) if isinstance(images, int) else (images, 0)
     shown, blocks = curves(protocol, outline), protocol.blocks
-    count = sum(len(c.scalings) * (each or len(c.images)) for c in shown) * blocks.repeats
+    count = sum(len(c.levels) * (each or len(c.images)) for c in shown) * blocks.repeats
     if protocol.stimuli.seeds < 2 and any(c.comparison == "synth_vs_synth" for c in shown):
         raise InputError("stimuli.seeds: synth_vs_synth needs two metamers. Raise it to 2 or more.")
     if count > MAX_TRIALS:

@@ -162,13 +162,14 @@ def parse_line(line: bytes) -> dict[str, Any] | None:
     return content if isinstance(content, dict) else None
 
 
-def _keep_last_flip(line: bytes) -> bytes:
+def _keep_outer_flips(line: bytes) -> bytes:
     """Flip times are most of a log, and of the time that it takes to parse."""
     before, key, rest = line.partition(b'"flips_s":[')
     end = rest.find(b'"')
     if not before.startswith(b'{"record":"attempt"') or rest[end - 2 : end] != b"],":
         return line
-    return before + key + rest[rest.rfind(b",", 0, end - 2) + 1 :]
+    first, last = rest.find(b",", 0, end - 2), rest.rfind(b",", 0, end - 2)
+    return before + key + rest[:first] + rest[last:]
 
 
 def _lines(path: Path, all_flips: bool) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -183,7 +184,7 @@ def _lines(path: Path, all_flips: bool) -> Iterator[tuple[str, dict[str, Any]]]:
                 raise InputError(f"{where}: over {MAX_LINE_BYTES >> 20} MiB, so it is no record.")
             if line.isspace():
                 continue
-            if (content := parse_line(line if all_flips else _keep_last_flip(line))) is None:
+            if (content := parse_line(line if all_flips else _keep_outer_flips(line))) is None:
                 if not line.endswith(b"\n"):
                     return
                 raise InputError(f"{where}: not a record of a session log. Copy the file again.")
@@ -205,8 +206,7 @@ def stream_session(
 ) -> tuple[Header, Iterator[Attempt | Event]]:
     """A log's header, and its other records one at a time, so that memory stays flat.
 
-    Without `all_flips` it is quicker, and only the last of each attempt's `flips_s` is sure to
-    be there.
+    Without `all_flips` it is quicker, and an attempt's `flips_s` may hold only its first and last.
     """
     lines = _lines(Path(path), all_flips)
     where, first = next(lines, (str(path), {}))

@@ -3,21 +3,20 @@
 import csv
 import io
 import re
-import unicodedata
 import zipfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from metamerlab.errors import InputError
+from metamerlab.formats.cells import DECIMAL_COMMA, Table, column_key, defuse, no_column
 from metamerlab.formats.files import replacing
+
+__all__ = ["Table", "column_key", "read_table", "write_table"]
 
 MAX_BYTES = 2**31
 MAX_WORKBOOK_BYTES = 2**29
@@ -30,113 +29,6 @@ HEADER_ROWS = 100
 CELLS_AT_ONCE = 2**20
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".")
-_BOOLEANS = dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y", "correct"), 1.0)
-_BOOLEANS |= dict.fromkeys(("0", "0.0", "0,0", "false", "f", "no", "n", "incorrect"), 0.0)
-_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
-_DECIMAL_COMMA = re.compile(rf"(?!{_THOUSANDS}$)[-+]?\d*,\d+([eE][-+]?\d+)?$")
-_FORMULA = ("=", "+", "-", "@", "\t", "\r")
-_ESCAPED = tuple("'" + start for start in _FORMULA)
-
-
-def column_key(name: str) -> str:
-    """What is compared between column names: their letters and digits, in lower case.
-
-    >>> column_key("N Trials") == column_key("n_trials")
-    True
-    """
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
-
-
-@dataclass(frozen=True)
-class Table:
-    """A table's cells as text. Columns are asked for by name, in any case or punctuation."""
-
-    path: Path
-    columns: tuple[str, ...]
-    """Every name in the header, as written."""
-    cells: pd.DataFrame
-    """Columns are labeled by their position in `columns`, and rows by their number in the file."""
-    decimal_comma: bool
-
-    def __len__(self) -> int:
-        return len(self.cells)
-
-    def find(self, *names: str) -> str | None:
-        """The header's spelling of the first of these columns that the table has."""
-        keys = {column_key(column): column for column in self.columns if column}
-        return next((keys[key] for key in map(column_key, names) if key in keys), None)
-
-    def require(self, *names: str) -> str:
-        """Like `find`, but it is an error if the table has none of them."""
-        if (found := self.find(*names)) is None:
-            raise _no_column(self.path, names, self.columns)
-        return found
-
-    def subset(self, keep: NDArray[np.bool_]) -> "Table":
-        """The rows where `keep` is true, still under their own numbers."""
-        return Table(self.path, self.columns, self.cells[keep], self.decimal_comma)
-
-    def refuse(self, name: str, bad: NDArray[np.bool_], cause: str) -> None:
-        """Raise an error that names the first cell of this column where `bad` is true, if any."""
-        if bad.any():
-            column, row = self._column(name), int(bad.argmax())
-            cell = repr(column.iloc[row][:40]) if column.iloc[row].strip() else "an empty cell"
-            place = f"row {column.index[row]}, column '{self.require(name)}'"
-            raise InputError(f"{self.path}: {place}: {cell} {cause}.")
-
-    def text(self, name: str) -> "pd.Categorical[str]":
-        """A column as written, without outer spaces. ``007`` and ``NA`` stay what they are."""
-        codes, values = self._distinct(name)
-        plain = [unicodedata.normalize("NFC", v[v.startswith(_ESCAPED) :]) for v in values]
-        return pd.Categorical(plain).take(codes)
-
-    def numbers(self, name: str, *, missing: bool = False) -> NDArray[np.float64]:
-        """A column of finite numbers. With `missing`, empty cells and ``NA`` become NaN."""
-        codes, values = self._distinct(name)
-        if self.decimal_comma or any("," in value for value in values):
-            comma = self.decimal_comma or any(map(_DECIMAL_COMMA.match, values))
-            doubt = re.compile(rf"(?=.*[{'.' if comma else ','}]){_THOUSANDS}$")
-            cause = "could have a decimal mark or a thousands separator. Save the numbers with "
-            unclear = np.array([bool(doubt.match(value)) for value in values], bool)
-            self.refuse(name, unclear[codes], cause + "decimal points and no separators")
-            values = [value.replace(",", ".") for value in values]
-        parsed = np.fromiter(map(_number, values), float, len(values))
-        return self._checked(name, codes, values, parsed, missing, "is not a number. Correct it")
-
-    def booleans(self, name: str, *, missing: bool = False) -> NDArray[np.float64]:
-        """A column of 1/0, true/false or yes/no as 1.0 and 0.0, with `missing` as in `numbers`."""
-        codes, values = self._distinct(name)
-        parsed = np.array([_BOOLEANS.get(value.lower(), np.nan) for value in values])
-        cause = "is neither true nor false. Use 1 or 0"
-        return self._checked(name, codes, values, parsed, missing, cause)
-
-    def _column(self, name: str) -> "pd.Series[str]":
-        key = column_key(self.require(name))
-        positions = [k for k, c in enumerate(self.columns) if c and column_key(c) == key]
-        if len(positions) > 1:
-            raise InputError(f"{self.path}: two columns are named '{name}'. Rename one.")
-        return self.cells[positions[0]]
-
-    def _distinct(self, name: str) -> tuple[NDArray[np.intp], list[str]]:
-        """Long columns repeat few values, so each distinct one is interpreted only once."""
-        codes, values = pd.factorize(self._column(name).to_numpy())
-        return codes, [value.strip() for value in values]
-
-    def _checked(
-        self,
-        name: str,
-        codes: NDArray[np.intp],
-        values: list[str],
-        parsed: NDArray[np.float64],
-        missing: bool,
-        cause: str,
-    ) -> NDArray[np.float64]:
-        bad = ~np.isfinite(parsed)
-        if missing:
-            bad[bad] = [values[k].lower() not in _MISSING for k in np.flatnonzero(bad)]
-        self.refuse(name, bad[codes], cause + ", or delete the row")
-        return parsed[codes]
 
 
 def read_table(
@@ -163,14 +55,14 @@ def read_table(
         with _open(path, expect) as file:
             header = _find_header(path, file, expect)
             if not header.matches:
-                raise _no_column(path, expect, header.names)
+                raise no_column(path, expect, header.names)
             cells = pd.concat(_read_cells(path, file, header, keep))
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text. Save it as 'CSV UTF-8' or .xlsx.") from None
     if not len(cells):
         raise InputError(f"{path}: there are no rows below the header. Check the file.")
     sample = cells.head(HEADER_ROWS).to_numpy().ravel()
-    comma = header.separator != "," and any(_DECIMAL_COMMA.match(c.strip()) for c in sample)
+    comma = header.separator != "," and any(DECIMAL_COMMA.match(c.strip()) for c in sample)
     return Table(path, header.names, cells, comma)
 
 
@@ -183,10 +75,10 @@ def write_table(
     takes off again. With `append`, rows are added to the file if there is one.
     """
     path = Path(path)
-    safe = frame.rename(columns=_defuse)
+    safe = frame.rename(columns=defuse)
     for name in safe.select_dtypes(exclude=["number", "bool", "datetime"]):
-        if any(_defuse(cell) is not cell for cell in safe[name].unique()):
-            safe[name] = safe[name].map(_defuse)
+        if any(defuse(cell) is not cell for cell in safe[name].unique()):
+            safe[name] = safe[name].map(defuse)
     separator = "\t" if path.suffix.lower() == ".tsv" else ","
     append = append and path.exists()
     with nullcontext(path) if append else replacing(path) as target:
@@ -226,25 +118,6 @@ def _line(path: Path, file: TextIO) -> str:
             "this is a table."
         )
     return line
-
-
-def _defuse(cell: object) -> object:
-    return "'" + cell if isinstance(cell, str) and cell.startswith(_FORMULA) else cell
-
-
-def _number(cell: str) -> float:
-    try:
-        return np.nan if "_" in cell else float(cell.replace("−", "-"))
-    except ValueError:
-        return np.nan
-
-
-def _no_column(path: Path, wanted: Iterable[str], found: Iterable[str]) -> InputError:
-    have = ", ".join(name[:40] for name in islice(filter(None, found), 30))
-    return InputError(
-        f"{path}: no column named {' or '.join(map(repr, wanted))}; the header has "
-        f"{have!r}. Name the columns in a row above the data."
-    )
 
 
 def _open(path: Path, expect: Collection[str]) -> TextIO:

@@ -55,3 +55,23 @@ def init(folder: Path | str, name: str) -> Started:
     for path in own:
         path.mkdir(exist_ok=True)
     return Started(protocol, rig, own, moved_cm)
+
+
+def prepare_profile(rig: Path, screen: dict[str, float]) -> list[str]:
+    """Start a profile from the example if there is none. Return warnings about its geometry.
+
+    `screen` holds what a PsychoPy monitor says of it.
+    """
+    if rig.exists():
+        ours = read_profile(rig).screen.model_dump()
+        return [
+            f"PsychoPy has {key} = {value:g}. The profile's {ours[key]:g} was kept."
+            for key, value in screen.items()
+            if abs(value / ours[key] - 1) > 0.01
+        ]
+    with replacing(rig) as temporary:
+        copy_shipped("rig.toml", temporary)
+        if screen:
+            update_profile(temporary, {"screen": screen})
+    made_up = "refresh rate is" if screen else "size, distance and refresh rate are"
+    return [f"{rig} is new, and its screen's {made_up} an example. Edit [screen] before use."]

@@ -108,3 +108,10 @@ def test_a_picture_is_reduced_by_averaging_light(channels):
     reduced = np.asarray(picture(stripes, 6))
     assert reduced.shape == (4, 6, *channels)
     assert (reduced == 188).all()
+
+
+def test_too_many_groups_are_refused_before_any_is_fitted(tmp_path, monkeypatch):
+    monkeypatch.setattr("metamerlab.analysis.pages.report.fit", None)
+    trials = pd.DataFrame({"observer": range(61), "scaling": 0.5, "correct": 1})
+    with pytest.raises(InputError, match="61 groups are too many"):
+        write_report(trials, tmp_path / "report.html", by="observer")
