@@ -1,5 +1,6 @@
 """Every verb explains itself at once, and every command that we print is one that exists."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -57,6 +58,11 @@ def test_help_loads_nothing_heavy():
     loaded = set(re.findall(r"\| +(\w+)$", done.stderr, re.MULTILINE))
     assert "typer" in loaded and not loaded & HEAVY
     assert "..." not in done.stdout.partition("Commands:")[2]
+
+
+def test_output_can_be_piped_under_a_windows_code_page(cli):
+    windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert "d′" in cli("simulate", "--help", env=windows, encoding="utf-8").stdout
 
 
 def test_version():

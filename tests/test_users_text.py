@@ -57,12 +57,13 @@ def test_ids_and_condition_names_from_simulate_to_export(tmp_path):
 def test_ids_from_a_table_to_a_report():
     rng, names = np.random.default_rng(0), [*PLAIN, *ODD, r"$\x$"]
     pd.concat(counts_table(rng, observer=name) for name in names).to_csv("t.csv", index=False)
-    fits = command("report t.csv --by observer --out a/page.html --export a/b --json")["fits"]
+    fits = command("report t.csv --by observer --out a/page.html --json")["fits"]
     assert [fit["observer"] for fit in fits] == sorted(names)
     page = Path("a/page.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;" in page and not re.search(r"observer <b>|><b><", page)
-    assert "'=1+1" in cells("a/b") and "=1+1" not in cells("a/b")
-    assert {p.parent.as_posix() for p in Path().rglob("*") if p.is_file()} == {".", "a", "a/b"}
+    command("fit t.csv --by observer --csv a/fits.csv")
+    assert "'=1+1" in cells("a") and "=1+1" not in cells("a")
+    assert {p.parent.as_posix() for p in Path().rglob("*") if p.is_file()} == {".", "a"}
 
 
 @pytest.mark.parametrize("name", ["Zoë\0", "\x1b[32mZoë", "Zo\në"])

@@ -1,6 +1,7 @@
 """The ``metamerlab`` command."""
 
 import importlib
+import io
 import sys
 from typing import Annotated
 
@@ -60,6 +61,8 @@ def _options(
 
 def main() -> None:
     """Run a verb. What the user can cure ends in one message and status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has no d′ or Δ otherwise.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="metamerlab")
     except InputError as error:
