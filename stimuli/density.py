@@ -44,7 +44,7 @@ def crowded(settings: StimulusSettings, geometry: Geometry) -> list[str]:
             warnings.append(
                 f"At {geometry.width_px} × {geometry.height_px} pixels, '{model.name}' has up to "
                 f"{max(densities.values()):.1f} statistics per peripheral pixel at scaling "
-                f"{', '.join(small)}, so they may be near-copies of the photographs. Use more pixels "
+                f"{', '.join(small)}, and may give near-copies. Use more pixels "
                 "(a longer viewing distance, or larger stimuli) or larger scalings."
             )
     return warnings
