@@ -6,7 +6,7 @@ from metamerlab.formats.protocol_stimuli import ModelSettings
 from metamerlab.geometry import Geometry
 
 BYTES_PER_PIXEL = {"luminance": 330, "energy": 520, "texture": 1400, "own": 1400}
-CORE_SECONDS_PER_MEGAPIXEL = {"luminance": 5, "energy": 100, "texture": 700, "own": 700}
+CORE_SECONDS_PER_MEGAPIXEL = {"luminance": 3, "energy": 60, "texture": 200, "own": 700}
 COLOR_FACTOR = 4
 
 
