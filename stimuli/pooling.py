@@ -85,7 +85,7 @@ class Pooling(nn.Module):
 
     def __init__(self, windows: Windows, grid: Grid) -> None:
         super().__init__()
-        self.grid, self.counts = grid, windows.counts
+        self.grid, self.counts, self.circular = grid, windows.counts, windows.circular
         count = self.counts[0] * self.counts[1]
         gaussian = windows.profile == "gaussian"
         # Where windows far outnumber samples, their exact weights are the cheaper form.
@@ -170,6 +170,19 @@ class Pooling(nn.Module):
         """The weighted mean of each map under each window."""
         sums = _multiply(self.gather, self.spread, maps.reshape(-1, self.spread.shape[0]))
         return self.means(sums).view(*maps.shape[:-2], -1)
+
+    def neighbors(self) -> tuple[Tensor, Tensor]:
+        """Each window's next along either coordinate, or itself, and the lesser of their areas.
+
+        Both have shape (2, windows).
+        """
+        own, (rows, columns) = torch.arange(len(self.index), device=self.index.device), self.counts
+        places = own.new_full(((rows + 1) * columns,), -1).index_copy_(0, self.index, own)
+        last = (self.index + 1) % columns == 0
+        across = self.index + 1 - last * (columns if self.circular else 1)
+        others = places[torch.stack([self.index + columns, across])]
+        others = torch.where(others < 0, own, others)
+        return others, torch.minimum(self.area, self.area[others])
 
     def energies(self, bands: Tensor) -> Tensor:
         """The pooled |z|² of real maps, or of complex bands that come in fours."""

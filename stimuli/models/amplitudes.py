@@ -19,9 +19,18 @@ class AmplitudeCriterion(Criterion):
         The block ``"luminance"`` holds means, and every other block energies.
     weights
         For each block, its windows' areas times the block's share of the image's energy.
+    contrasts
+        For some blocks, each window's neighbors and a weight on how its error differs from theirs.
+        Overlapping windows blur such differences, which would otherwise be the last to go.
     """
 
-    def __init__(self, want: Statistics, weights: Mapping[str, Tensor]) -> None:
+    def __init__(
+        self,
+        want: Statistics,
+        weights: Mapping[str, Tensor],
+        contrasts: Mapping[str, tuple[Tensor, Tensor]] | None = None,
+    ) -> None:
+        self._contrasts = {k: (others, x.sqrt()) for k, (others, x) in (contrasts or {}).items()}
         self.want, self.groups = want, tuple(want)
         self._weights = {name: weight.sqrt() for name, weight in weights.items()}
         # The offset keeps the square root's slope finite where a window is empty.
@@ -38,10 +47,15 @@ class AmplitudeCriterion(Criterion):
         return block if name == "luminance" else (block + self._offsets[name]).sqrt()
 
     def residuals(self, got: Statistics) -> Statistics:
-        return {
-            name: (self._amplitude(name, got[name]) - want) * self._weights[name]
-            for name, want in self._amplitudes.items()
-        }
+        residuals = {}
+        for name, want in self._amplitudes.items():
+            error = self._amplitude(name, got[name]) - want
+            residuals[name] = error * self._weights[name]
+            if name in self._contrasts:
+                others, weights = self._contrasts[name]
+                beside = error.index_select(-1, others.flatten()).view(*error.shape[:2], 2, -1)
+                residuals[f"{name} contrast"] = ((error[:, :, None] - beside) * weights).flatten(2)
+        return residuals
 
     def errors(self, got: Statistics) -> Errors:
         squares = [

@@ -67,12 +67,19 @@ class EnergyModel(PoolingModel):
         return blocks
 
     def criterion(self, want: Statistics) -> Criterion:
-        weights = {"luminance": self._pooling(0).area}
+        blocks = [("luminance", 0, 1.0)]
         for kind, level in self.pyramid.outputs:
             # A complex band has twice the energy that it adds to the image, and so have six colors.
             share = (0.5 if kind == "bands" else 1) * (0.5 if self.channels == 3 else 1)
-            weights[_block_name(kind, level)] = share * self._pooling(level).area
-        return AmplitudeCriterion(want, weights)
+            blocks.append((_block_name(kind, level), level, share))
+        weights, contrasts = {}, {}
+        for name, level, share in blocks:
+            weights[name] = share * self._pooling(level).area
+            # Windows smaller than a level's samples blur nothing.
+            if self._pooling(level).lattice:
+                others, area = self._pooling(level).neighbors()
+                contrasts[name] = others, area * (2 if name == "luminance" else share)
+        return AmplitudeCriterion(want, weights, contrasts)
 
     def determined(self) -> Tensor:
         # From noise the solver finds the target here anyway, but for a few pixels caught in local
