@@ -27,7 +27,8 @@ from metamerlab.stimuli.windows import FoveatedWindows
 SUITES = {
     "small": "energy:512:512:0.25:4:19.7 texture:512:512:0.5:4:19.7 texture:512:512:1:4:19.7",
     "sizes": """energy:128:128:0.5:4:10:12 energy:509:701:0.25:4:20:12 energy:648:822:0.063:6:15:12
-        energy:2160:3840:0.25:4:60:6 texture:512:512:0.125:4:19.7:6 texture:512:512:0.5:4:19.7:6
+        energy:2160:3840:0.25:4:60:6 texture:512:512:0.125:4:19.7:6 texture:512:512:0.25:4:19.7:9
+        texture:512:512:1.45:4:19.7:9
         texture:509:701:0.5:4:20:6 texture:1620:1620:0.5:4:60:4""",
     "full": """luminance:2048:2600:0.01:6:48.5 luminance:2048:2600:0.058:6:48.5
         energy:2048:2600:0.063:6:48.5 energy:2048:2600:1.5:6:48.5""",
