@@ -12,7 +12,7 @@ from metamerlab.errors import InputError
 
 VERBS = (
     "demo", "init", "check", "synth", "build", "stim", "calibrate", "run", "simulate",
-    "fit", "plan", "probe", "analyze", "report", "browse", "gaze", "export", "inspect",
+    "fit", "plan", "probe", "analyze", "learn", "report", "browse", "gaze", "export", "inspect",
 )  # fmt: skip
 EXTRAS = {
     "synthesis": ("imagecodecs", "numba", "psutil", "skimage", "submitit", "torch"),

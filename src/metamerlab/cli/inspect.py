@@ -12,7 +12,9 @@ LONGEST_LIST = 12
 
 
 def command(
-    file: Annotated[Path, typer.Argument(help="A protocol, profile, set, log or gaze file.")],
+    file: Annotated[
+        Path, typer.Argument(help="A protocol, profile, set, model, log or gaze file.")
+    ],
     json: JsonOption = False,
 ) -> None:
     """Check a stored file and show what it holds, with every default filled in.

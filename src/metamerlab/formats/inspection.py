@@ -5,6 +5,7 @@ from pathlib import Path
 
 from metamerlab.errors import InputError
 from metamerlab.formats.gaze_samples import read_gaze_samples
+from metamerlab.formats.learned import is_learned, read_learned
 from metamerlab.formats.profile import read_profile
 from metamerlab.formats.protocol import read_protocol
 from metamerlab.formats.schema import load_toml
@@ -13,12 +14,12 @@ from metamerlab.formats.stimulus_set import StimulusSet
 
 
 def inspect(path: Path | str) -> dict[str, object]:
-    """Read a whole protocol, profile, stimulus set, log or gaze file, and describe it.
+    """Read a whole protocol, profile, stimulus set, model, log or gaze file, and describe it.
 
     Reading it checks it: every image of a set is compared with its hash.
     """
     path = Path(path)
-    readers = {".toml": _toml, ".h5": _set, ".hdf5": _set, ".jsonl": _log, ".gaze": _gaze}
+    readers = {".toml": _toml, ".h5": _hdf5, ".hdf5": _hdf5, ".jsonl": _log, ".gaze": _gaze}
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check the path.")
     if path.suffix.lower() not in readers:
@@ -29,6 +30,14 @@ def inspect(path: Path | str) -> dict[str, object]:
 def _toml(path: Path) -> dict[str, object]:
     is_profile = "screen" in map(str.lower, load_toml(path))
     return (read_profile if is_profile else read_protocol)(path).model_dump(mode="json")
+
+
+def _hdf5(path: Path) -> dict[str, object]:
+    if not is_learned(path):
+        return _set(path)
+    model = read_learned(path)
+    shapes = {name: list(array.shape) for name, array in model.arrays.items()}
+    return model.header.model_dump(mode="json") | {"arrays": shapes}
 
 
 def _set(path: Path) -> dict[str, object]:

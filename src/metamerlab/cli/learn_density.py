@@ -1,0 +1,5 @@
+"""``metamerlab learn density``."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""``metamerlab learn invariance``."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""``metamerlab learn symbols``."""
+
+import typer
+
+commands = typer.Typer()
