@@ -55,7 +55,7 @@ def listing(design: Design, salt: Callable[[str], str] = lambda _: "") -> Listin
         p._asdict() | {"reference": enter(p.reference, p.image), "test": enter(p.test, p.image)}
         for p in design.pairs
     ]
-    facts = {name: getattr(design, name) for name in ("level", "question", "background")}
+    facts = {name: getattr(design, name) for name in PairList.model_fields}
     listed = validate(PairList, facts | {"pairs": pairs}, "The design")
     outline_of(listed.pairs)
     return Listing(listed, pictures, design.notes)

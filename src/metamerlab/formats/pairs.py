@@ -11,6 +11,8 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field, JsonValue
 
 from metamerlab.errors import InputError
+from metamerlab.formats.profile import RigProfile
+from metamerlab.formats.protocol_stimuli import short_digest
 from metamerlab.formats.schema import Record, validate
 from metamerlab.formats.stimulus_set import StimulusSet
 
@@ -59,6 +61,8 @@ class Design:
     background: float | None = None
     """The gray around the images. Their mean luminance if None."""
     notes: Mapping[str, JsonValue] = field(default_factory=dict)
+    display: str | None = None
+    """The `display_digest` of the one calibration for which the colors hold. None for any."""
 
 
 class Series(NamedTuple):
@@ -89,6 +93,7 @@ class PairList(Record):
     question: str = Field(max_length=2000)
     background: float | None = Field(default=None, ge=0, le=1)
     pairs: tuple[StoredPair, ...] = Field(min_length=1)
+    display: str | None = None
 
     def part(self, series: Sequence[str], levels: Sequence[float]) -> "PairList":
         """Only these series and levels. An empty list means all."""
@@ -124,6 +129,30 @@ def outline_of(pairs: Iterable[StoredPair]) -> Outline:
             )
         outline.append(Series(name, tuple(levels), tuple(images)))
     return tuple(outline)
+
+
+def display_digest(profile: RigProfile | None) -> str:
+    """Stands for all that decides the color of each drive level. Dates and names do not count."""
+    parts = (profile.luminance, profile.channels, profile.spectra) if profile else (None,) * 3
+    return short_digest([p and [v for _, v in p if isinstance(v, tuple)] for p in parts])
+
+
+def color_faults(listed: PairList | None, profile: RigProfile) -> list[str]:
+    """Why colors that were worked out for one display would not be the same on this one."""
+    if not (listed and listed.display):
+        return []
+    if not (profile.channels and profile.spectra):
+        return [
+            "These stimuli are exact colors, and the profile lacks the channels' own curves or "
+            "spectra. Run `metamerlab calibrate measure --color`, `calibrate fit` and `calibrate "
+            "spectra`, and then `metamerlab build`."
+        ]
+    if listed.display != display_digest(profile):
+        return [
+            "These colors were worked out for another calibration. Run `metamerlab build` with "
+            "this rig profile."
+        ]
+    return []
 
 
 def note_name(recipe: str) -> str:
