@@ -16,7 +16,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from metamerlab.analysis.gaze.recording import EYES, Block, Recording, check_size, from_eyelink
+from metamerlab.analysis.gaze.recording import (
+    EYES,
+    Block,
+    Recording,
+    check_size,
+    from_eyelink,
+    part_repeated_stamps,
+)
 from metamerlab.errors import InputError
 
 CHUNK_BYTES = 2**22
@@ -24,7 +31,7 @@ MAX_LINE_BYTES = 2**16
 MAX_OTHER_LINES = 5_000_000
 """Of messages and events."""
 
-_OTHER_LINE = re.compile(rb"\n(?!\d[\d.]*+[\t ]++[-.\d])([^\n]*+)")
+_OTHER_LINE = re.compile(rb"\n(?!\d[\d.]*+[\t ]++(?:[-.\d]|(?i:nan)\b))([^\n]*+)")
 _MESSAGE = re.compile(rb"MSG\s+(\d{1,12}(?:\.\d+)?)\s(.*)")
 _RATE = re.compile(rb"\sRATE\s+(\d{1,6}(?:\.\d+)?)")
 _RESOLUTION = re.compile(rb"\sRES\s+(\d{1,6}\.?\d*)\s+(\d{1,6}\.?\d*)")
@@ -82,8 +89,8 @@ class _Reader:
             for eye, samples in eyes.items():
                 column = 3 * layout.index(eye) if eye in layout else None
                 samples[rows] = np.nan if column is None else values[:, column : column + 3]
-        if any(start.rate_hz == 2000 for start in self.starts):  # Each ms is stamped twice.
-            time_ms[1:][time_ms[1:] == time_ms[:-1]] += 0.5
+        if any(start.rate_hz == 2000 for start in self.starts):
+            part_repeated_stamps(time_ms)
         return from_eyelink(
             self.path, time_ms, eyes, self.starts, self.messages, self.resolutions, self.warnings
         )
@@ -126,7 +133,7 @@ class _Reader:
             self.parts.append((layout, values[:, 0].copy(), values[:, 1:].astype(np.float32)))
 
     def _bad_line(self, chunk: bytes, spans: list[tuple[int, int]], width: int) -> InputError:
-        number = rb"(?:-?\d++[.,]?\d*+(?:[eE][-+]?\d+)?|\.)"
+        number = rb"(?:-?\d++[.,]?\d*+(?:[eE][-+]?\d+)?|\.|NaN|nan|NAN)"
         bad = re.compile(rb"\n(?!(?:%b(?:[\t ]+|\r?$)){%d})" % (number, width), re.MULTILINE)
         found = next(filter(None, (bad.search(chunk, *span) for span in spans)), None)
         line = self.lines + 1 + (chunk.count(b"\n", 0, found.start()) if found else 0)
@@ -143,7 +150,7 @@ def _numbers(text: bytes, width: int) -> NDArray[np.float64]:
         header=None,
         usecols=range(width),
         dtype=np.float64,
-        na_values=["."],
+        na_values=[".", "NaN", "nan", "NAN"],
         keep_default_na=False,
         quoting=csv.QUOTE_NONE,
         encoding="latin-1",

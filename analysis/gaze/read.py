@@ -13,6 +13,7 @@ from metamerlab.analysis.gaze.recording import (
     Hold,
     Recording,
     check_size,
+    part_repeated_stamps,
     reported_checks,
 )
 from metamerlab.errors import InputError
@@ -57,8 +58,10 @@ def session_recording(session: Session) -> Recording | None:
         samples = stored.samples[rows]
         block = slice(end - len(samples), end)
         # The tracker's clock spaces the samples, and the session's places the block.
-        clock_ms = samples["tracker_ms"]
-        time_ms[block] = clock_ms + np.median(1000 * samples["time_s"] - clock_ms)
+        clock_ms = samples["tracker_ms"].copy()
+        offset_ms = np.median(1000 * samples["time_s"] - clock_ms)
+        part_repeated_stamps(clock_ms)
+        time_ms[block] = clock_ms + offset_ms
         steps.append(np.diff(clock_ms[:50]))
         for eye, values in eyes.items():
             for column, part in enumerate(("x_px", "y_px", "pupil")):

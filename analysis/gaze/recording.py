@@ -100,8 +100,12 @@ def from_eyelink(
             f"{path}: recorded at {' and '.join(f'{rate:g}' for rate in rates)} Hz, where one "
             "rate from 10 to 10,000 Hz is needed. Split the file where the rate changes."
         )
-    for samples in eyes.values():  # Lost gaze is 1e8 in files and -32768 on the link.
-        samples[~((np.abs(samples[:, 0]) < 32768) & (np.abs(samples[:, 1]) < 32768))] = np.nan
+    for samples in eyes.values():
+        x, y, pupil = samples.T
+        seen = (np.abs(x) < 32768) & (np.abs(y) < 32768)  # 1e8 in files, and -32768 on the link.
+        if (pupil > 0).any():  # `edf2asc -miss` writes any number for lost gaze, but no pupil.
+            seen &= pupil != 0
+        samples[~seen] = np.nan
     screen = None
     for _, text in messages:
         if found := _SCREEN.search(text):
@@ -120,6 +124,11 @@ def from_eyelink(
         reported_checks(messages),
         warnings=tuple(warnings),
     )
+
+
+def part_repeated_stamps(time_ms: NDArray[np.float64]) -> None:
+    """At 2000 Hz, whole-millisecond stamps come twice. Move the second of each on, in place."""
+    time_ms[1:][time_ms[1:] == time_ms[:-1]] += 0.5
 
 
 def reported_checks(messages: Iterable[tuple[float | None, str]]) -> list[Check]:

@@ -54,6 +54,15 @@ def test_a_sessions_drift_is_recovered(log, cli):
     assert [check["error_deg"] for check in found["checks"]] == logged != []
 
 
+def test_a_session_at_2000_hz_keeps_its_rate_if_each_stamp_comes_twice(log):
+    samples = read_gaze_samples(log).samples.copy()
+    samples["tracker_ms"] = np.arange(len(samples)) // 2
+    rewrite(log, samples)
+    quality = gaze_quality(read_recording(log))
+    assert (quality.recording.rate_hz, quality.recording.time_ms.size) == (2000, len(samples))
+    assert quality.skipped_samples <= len(quality.recording.blocks)  # One may start on a second.
+
+
 def test_a_change_of_eye_is_not_lost_signal(log):
     before = gaze_quality(read_recording(log)).eyes["right"]
     samples, half = (

@@ -106,6 +106,19 @@ def test_every_mark_of_lost_signal_is_nan(tmp_path):
     assert np.isnan(found.eyes["left"]).all(axis=1).tolist() == [False] + [True] * 3 + [False] * 6
 
 
+@pytest.mark.parametrize("mark", ["NaN", "-1.0", "0.0"])
+def test_lost_signal_may_be_written_as_edf2asc_was_told_to(tmp_path, mark):
+    samples = SAMPLES.copy()
+    samples[3:5] = np.nan, np.nan, 0
+    found = read(tmp_path, asc_block(0, {"LEFT": samples}).replace("   .\t", f"   {mark}\t"))
+    assert np.flatnonzero(np.isnan(found.eyes["left"][:, 0])).tolist() == [3, 4]
+
+
+def test_gaze_that_was_recorded_without_the_pupil_is_kept(tmp_path):
+    found = read(tmp_path, asc_block(0, {"LEFT": SAMPLES * [1, 1, 0]}))
+    assert not np.isnan(found.eyes["left"]).any()
+
+
 def test_decimal_commas_are_read(tmp_path):
     found = read(tmp_path, CLEAN.replace(".0", ",0"))
     assert (found.eyes["left"].tolist(), found.pixels_per_degree) == (SAMPLES.tolist(), 40)
