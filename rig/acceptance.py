@@ -65,7 +65,7 @@ def acceptance(
     findings: list[Finding] = []
     with ExitStack() as stack:
         display = stack.enter_context(closing(WindowDisplay(profile.screen)))
-        devices = Devices(display, Tracker(), Keyboard(display))
+        devices = Devices(display, Tracker(), Keyboard(display, profile.keys))
         findings += Checks(settings, profile, layout, devices).display_and_keys()
         try:
             if profile.tracker.kind != "none":

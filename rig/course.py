@@ -17,7 +17,7 @@ from metamerlab.formats.stimulus_set import digest
 from metamerlab.rig.adaptive import Adaptive
 from metamerlab.rig.devices import Report
 from metamerlab.rig.experiment import Experiment
-from metamerlab.rig.logbook import Logbook, check_continues
+from metamerlab.rig.logbook import Logbook, check_continues, check_gaze_whole
 from metamerlab.rig.schedule import Schedule, Trial, session_trials
 from metamerlab.rig.staircase import Staircases
 from metamerlab.rig.tasks import task_form
@@ -127,6 +127,7 @@ class Course:
         """Go through a log's attempts again, checking that each is the one that was due."""
         if session.header.fixation_px != self.header.fixation_px:
             raise InputError(f"{self.path}: begun at another screen resolution. Restore it.")
+        check_gaze_whole(session)
         for attempt in session.attempts:
             level = attempt.level or attempt.scaling or 0
             due = self.schedule and self.describe(replace(self.schedule.next(), level=level))

@@ -107,6 +107,17 @@ def check_continues(session: Session, now: Header) -> None:
     raise InputError(f"{session.path}: {difference}, or use another observer id or --out folder.")
 
 
+def check_gaze_whole(session: Session) -> None:
+    """Refuse to add samples in rows that the log has given to earlier attempts."""
+    named = max((a.gaze_rows[1] for a in session.attempts if a.gaze_rows), default=0)
+    path = gaze_path(session.path)
+    if named and not (path.exists() and len(read_gaze_samples(path).samples) >= named):
+        raise InputError(
+            f"{path}: the gaze of this unfinished session is missing or cut short. Copy the whole "
+            "file back, or use another observer id or --out folder."
+        )
+
+
 def _models(header: Header) -> object:
     stimuli = header.protocol.stimuli
     return header.level, stimuli.series, [(m.name, set(m.scalings)) for m in stimuli.models]

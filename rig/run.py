@@ -106,6 +106,7 @@ def _prepared(
     faults += preflight.disk_faults(course.path.parent, needed if kind else 0)
     preflight.refuse([] if pilot else faults)
     with closing(WindowDisplay(profile.screen)) as display:
+        keyboard = Keyboard(display, profile.keys)
         refresh = preflight.measure_refresh(display)
         display_faults = preflight.display_faults(display, refresh, experiment.layout)
         preflight.refuse([] if pilot else display_faults)
@@ -124,7 +125,7 @@ def _prepared(
         measured = {"refresh_hz": refresh.rate_hz, "software": software_versions(*packages)}
         course.header = course.header.model_copy(update=measured | {"warnings": tuple(warnings)})
 
-        (eye_rng, answer_rng), keyboard = course.generator().spawn(2), Keyboard(display)
+        eye_rng, answer_rng = course.generator().spawn(2)
         responder: Responder = keyboard
         if observer:
             responder = SimulatedResponder(observer, experiment, display, answer_rng)

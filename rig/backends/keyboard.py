@@ -1,22 +1,17 @@
 """Key presses in the real window."""
 
+import difflib
 import math
 from collections.abc import Sequence
 
+from metamerlab.errors import InputError
+from metamerlab.formats.profile_devices import KeySettings, key_name
 from metamerlab.rig.backends.window import WindowDisplay
 from metamerlab.rig.devices import Key, Scene
 from metamerlab.rig.schedule import Trial
 
 REPEAT_S = 0.03
 """X11 repeats a held key as a release and a press at once. No finger is this quick."""
-# The keypad's digits go by other names when Num Lock is off.
-ALIASES = {
-    "num_end": "1",
-    "num_down": "2",
-    "num_next": "3",
-    "num_page_down": "3",
-    "enter": "return",
-}
 
 
 class Keyboard:
@@ -25,14 +20,12 @@ class Keyboard:
     It listens to the window itself, since `psychopy.event` counts a held key many times.
     """
 
-    def __init__(self, display: WindowDisplay) -> None:
-        from pyglet.window.key import symbol_string
+    def __init__(self, display: WindowDisplay, settings: KeySettings) -> None:
+        from pyglet.window import key
 
-        self._clock, self._handle, self._name = (
-            display.now_s,
-            display.window.winHandle,
-            symbol_string,
-        )
+        self._clock, self._handle = display.now_s, display.window.winHandle
+        self._name = lambda symbol: key_name(key.symbol_string(symbol).lstrip("_"))
+        _check_known(settings, {self._name(v) for v in vars(key).values() if isinstance(v, int)})
         self._presses: list[Key] = []
         self._released_s: dict[int, float] = {}
         self._handle.push_handlers(on_key_press=self._press, on_key_release=self._release)
@@ -47,9 +40,18 @@ class Keyboard:
 
     def _press(self, symbol: int, modifiers: int) -> bool:
         if abs(self._clock() - self._released_s.get(symbol, math.inf)) > REPEAT_S:
-            name = self._name(symbol).lower().lstrip("_")
-            self._presses.append(Key(ALIASES.get(name, name.removeprefix("num_")), self._clock()))
+            self._presses.append(Key(self._name(symbol), self._clock()))
         return True  # Handled, so that PsychoPy keeps no growing list of its own.
 
     def _release(self, symbol: int, modifiers: int) -> None:
         self._released_s[symbol] = self._clock()
+
+
+def _check_known(settings: KeySettings, known: set[str]) -> None:
+    """A full-screen window could not be left, or a trial answered, by a key that never comes."""
+    for job, names in settings:
+        for name in [names] if isinstance(names, str) else names:
+            if name not in known and not name.isdigit():  # A key without a name has its number.
+                close = difflib.get_close_matches(name, sorted(known), n=1)
+                cure = f"Did you mean '{close[0]}'?" if close else "Use PsychoPy's name for it."
+                raise InputError(f"keys.{job} in the rig profile: no key is named '{name}'. {cure}")

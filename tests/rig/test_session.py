@@ -147,6 +147,20 @@ def test_a_write_that_was_cut_short_is_mended(file, cut):
     assert time_s[[0, -1]] == pytest.approx([last.flips_s[0], last.flips_s[-1]], abs=0.02)
 
 
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: os.truncate(path, 4000)])
+def test_a_session_resumes_only_with_its_gaze_whole(file, damage):
+    with bench(file) as parts:
+        parts.run(2)
+    log, gaze = parts.log.read_bytes(), gaze_path(parts.log).read_bytes()
+    damage(gaze_path(parts.log))
+    with pytest.raises(InputError, match="Copy the whole file back"), bench(file):
+        pass
+    assert parts.log.read_bytes() == log
+    gaze_path(parts.log).write_bytes(gaze)
+    with bench(file) as parts:
+        assert_complete(parts.run())
+
+
 def test_no_trial_starts_on_a_nearly_full_disk(file, monkeypatch):
     free = iter([2**30] * 4 + [2**20])
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=next(free, 2**30)))

@@ -26,6 +26,7 @@ FULL = {
     "height_cm": 102.4,
     "full_screen": True,
 }
+KEYPAD = {"intervals": ["num_1", "num_2", "num_3"], "proceed": "enter"}
 WHOLE = slice(0, 1024), slice(0, 1280)
 
 
@@ -39,7 +40,7 @@ def until(condition, process):
 def test_a_session_with_real_keys_exact_pixels_and_a_fixation_break(tmp_path, x_screen):
     file = write_experiment(
         tmp_path,
-        {"screen": FULL | {"refresh_hz": 20.0}, "photodiode": {}},
+        {"screen": FULL | {"refresh_hz": 20.0}, "photodiode": {}, "keys": KEYPAD},
         timing={"gaps_ms": [50, 50], "intertrial_ms": 0},
         conditions=[{"name": "long", "stimulus_ms": 1200}],
         fixation={"acquire_limit_ms": 60_000},
@@ -67,7 +68,7 @@ def test_a_session_with_real_keys_exact_pixels_and_a_fixation_break(tmp_path, x_
     with subprocess.Popen(command, env=x_screen, stdout=subprocess.PIPE, text=True) as process:
         try:
             until(lambda: list(tmp_path.glob("pilot/*.gaze")), process)
-            xdotool("mousemove", 100, 100, "key", "space")
+            xdotool("mousemove", 100, 100, "key", "KP_Enter")
             shows("mark", "diode_off")
             xdotool("mousemove", 639, 511)
             shows("image0", "mark", "diode_on")
@@ -158,6 +159,13 @@ def test_a_screen_that_fails_its_preflight_is_refused_with_every_cure(tmp_path, 
     for part in ("resolution is 1280 × 1024", "no vertical sync", "gamma ramp", "--pilot"):
         assert part in message
     assert not list(tmp_path.glob("sessions/sub-*"))
+
+
+def test_a_key_that_could_never_be_pressed_is_refused(tmp_path, x_screen, cli):
+    file = write_experiment(tmp_path, {"keys": {"quit": "esc"}})
+    done = cli("run", file, "--observer", "AB", "--pilot", env=x_screen, status=2, timeout=60)
+    assert "keys.quit" in done.stderr and "Did you mean 'escape'?" in done.stderr
+    assert not list(tmp_path.glob("pilot/sub-*"))
 
 
 def test_a_preview_makes_its_own_screen_and_says_what_is_amiss(tmp_path, monkeypatch):

@@ -2,11 +2,32 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, IPvAnyAddress, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, IPvAnyAddress, StringConstraints, model_validator
 
 from metamerlab.formats.schema import Record
 
-Key = Annotated[str, StringConstraints(to_lower=True, pattern=r"^\w{1,20}$")]
+# The keypad's digits go by other names when Num Lock is off.
+_SAME_KEY = {
+    "num_end": "1",
+    "num_down": "2",
+    "num_next": "3",
+    "num_page_down": "3",
+    "num_enter": "return",
+    "enter": "return",
+}
+
+
+def key_name(name: str) -> str:
+    """One name for a key and its twin on the keypad, in a profile and in a press alike.
+
+    >>> key_name("NUM_1"), key_name("num_end"), key_name("Enter")
+    ('1', '1', 'return')
+    """
+    name = name.lower()
+    return _SAME_KEY.get(name, name.removeprefix("num_"))
+
+
+Key = Annotated[str, StringConstraints(pattern=r"^\w{1,20}$"), AfterValidator(key_name)]
 
 
 class TrackerSettings(Record):
