@@ -99,6 +99,9 @@ def test_the_commands_report_what_is_out_of_gamut_and_leave_it_out(cli, rig, sha
     with StimulusSet(rig.with_name("color-match.h5")) as stored:
         assert stored.header.color
         assert [s.source for s in stored.stimuli.values() if s.model == "matches"] == ["flat"]
+    before = rig.with_name("color-match.h5").read_bytes()
+    assert "--replace" in cli("stim", "color-match", status=2, **here).stderr
+    assert rig.with_name("color-match.h5").read_bytes() == before
 
 
 def test_bad_spectra_are_refused(rig, tmp_path):

@@ -27,7 +27,7 @@ def command(
         float | None, Option(help="Of the discs. Default: the observer's field.")
     ] = None,
     seed: Annotated[int, Option(min=0, help="Seeds the null-space spectra.")] = 0,
-    replace: Annotated[bool, Option("--replace", help="Even if sessions lie beside it.")] = False,
+    replace: Annotated[bool, Option("--replace", help="Overwrite an earlier set.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Make trichromatic metamers and cone-isolating pairs for this display.
@@ -44,7 +44,7 @@ def command(
     if field_deg not in (2, 10):
         raise InputError(f"--field-deg must be 2 or 10, not {field_deg}.")
     profile, table = read_profile(rig), out.with_name(f"{out.stem}-spectra.csv")
-    if table.exists() and not out.exists():
+    if (table.exists() and not out.exists()) or (lights and lights.resolve() == table.resolve()):
         raise InputError(f"{table}: this file would be overwritten. Give another --out.")
     result = stage.match_colors(
         profile,
@@ -54,7 +54,6 @@ def command(
         field_deg=2 if field_deg == 2 else 10,
         scale=scale,
     )
-    replace = replace or not out.with_name("sessions").exists()
     stored = stage.write_color_set(result, profile, out, diameter_deg, replace=replace)
     write_table(table, result.spectra)
     if profile.luminance is None:
