@@ -62,13 +62,14 @@ class DisplayTable:
     def encode(self, image: ArrayLike) -> NDArray[np.uint8]:
         """Drive levels for a gray image, a (height, width, 3) RGB image or a single luminance.
 
-        Values outside 0..1 are clipped. Only images are dithered.
+        Values outside 0..1 are clipped. A single luminance or pixel is never dithered.
         """
         linear = np.asarray(image, dtype=np.float32)
         if linear.ndim < 2:
             return self._encode(linear, 0, 128)
         out = np.empty(linear.shape, np.uint8)
-        tile = _dither_tile() if self.dither else np.full((1, _TILE), 128, np.uint16)
+        dithered = self.dither and linear.shape[:2] != (1, 1)
+        tile = _dither_tile() if dithered else np.full((1, _TILE), 128, np.uint16)
         threshold = np.tile(tile, (1, linear.shape[1] // _TILE + 1))
         for top in range(0, len(linear), _TILE):  # Strips stay in the processor's cache.
             strip, target = linear[top : top + _TILE], out[top : top + _TILE]

@@ -72,7 +72,11 @@ def _typed(patches: Patches) -> float:
 
 
 def _minolta(meter: Any) -> float:
-    return float(meter.getLum())  # -1 on an error.
+    """The plug-in's getLum() takes a reply that was cut short, or is over range, as a reading."""
+    reply = meter.sendMessage("MES")
+    if not reply.startswith("OK") or reply.startswith("OK12") or not reply.endswith("\n"):
+        raise NoReading(f"it answered {reply.strip()!r}" if reply else "no answer")
+    return float(reply.split(",")[:2][-1].split()[-1])
 
 
 def _photo_research(meter: Any) -> float:
@@ -168,17 +172,13 @@ def open_photometer(
 
 def _zero(meter: Any, patches: Patches) -> None:
     """Early ColorCAL firmware must measure darkness once after it is plugged in."""
-    patches.show("Cover the ColorCAL, then press Space.")
-    while "space" not in patches.pressed():
-        time.sleep(0.02)
+    patches.ask("Cover the ColorCAL")
     try:
         if not _guarded(meter.calibrateZero):
             raise NoReading
     except NoReading:
         raise InputError("The ColorCAL could not set its zero. Cover it, and try again.") from None
-    patches.show("Uncover the ColorCAL and aim it at the patch, then press Space.")
-    while "space" not in patches.pressed():
-        time.sleep(0.02)
+    patches.ask("Uncover the ColorCAL and aim it at the patch")
 
 
 def _guarded(call: Callable[[], Any]) -> Any:

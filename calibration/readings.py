@@ -65,9 +65,7 @@ def read_readings(
     table = read_table(path, (*level_names, "luminance", "luminance_cd_m2", *luminance_columns))
     level_name = table.require(*level_names)
     drive = _drive(table, level_name, max_level)
-    gray = [table.require(name) for name in luminance_columns] or [
-        name for name in table.columns if _LUMINANCE.fullmatch(column_key(name))
-    ]
+    gray = [table.require(name) for name in luminance_columns] or _luminance_columns(table)
     sources: list[tuple[str, Any]] = [(name, _channels(table)) for name in gray]
     if not luminance_columns and all(table.find(channel) for channel in CHANNELS[1:]):
         sources += [(table.require(channel), channel) for channel in CHANNELS[1:]]
@@ -119,6 +117,12 @@ def _spectra(
 def _frame(channel: Any, drive: Any, values: Any, rows: Any, column: str) -> pd.DataFrame:
     columns = {"channel": channel, "drive": drive, "luminance_cd_m2": values}
     return pd.DataFrame(columns | {"row": rows, "column": column})
+
+
+def _luminance_columns(table: Table) -> list[str]:
+    """Beside other such columns, one named just "reading" is taken to number the rows."""
+    names = [name for name in table.columns if _LUMINANCE.fullmatch(column_key(name))]
+    return [name for name in names if column_key(name) != "reading"] or names
 
 
 def _channels(table: Table) -> Any:

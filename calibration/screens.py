@@ -81,6 +81,12 @@ class Patches:
             raise InputError("Stopped with Escape.")
         return keys
 
+    def ask(self, request: str) -> None:
+        """Wait until the operator has done something and pressed Space."""
+        self.show(f"{request}, then press Space.")
+        while "space" not in self.pressed():
+            time.sleep(0.02)
+
     def warm_up(self, minutes: float) -> None:
         """Show white, to aim the photometer at, until the time is up or Space is pressed."""
         end = time.monotonic() + 60 * minutes

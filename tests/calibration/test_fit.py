@@ -134,6 +134,11 @@ def test_unusable_readings_are_refused(tmp_path, level, luminance, message):
         fit_display(read_readings(table(tmp_path, level=level, luminance=luminance)))
 
 
+def test_a_column_that_numbers_the_readings_is_not_one_of_them(tmp_path):
+    path = table(tmp_path, Reading=np.arange(33), level=LEVELS, luminance=bent(LEVELS / 255))
+    assert set(read_readings(path).table["column"]) == {"luminance"}
+
+
 def test_the_command_writes_a_dated_profile_and_a_refusal_leaves_it_intact(cli, tmp_path):
     rig = tmp_path / "new" / "rig.toml"
     path = table(tmp_path, level=LEVELS, luminance=bent(LEVELS / 255))

@@ -48,6 +48,11 @@ def test_dithering_shows_a_grating_that_is_fainter_than_one_level():
     assert gaussian_filter(error, 2).std() < 0.07 * error.std()
 
 
+def test_a_background_color_gets_the_nearest_levels_even_if_images_are_dithered():
+    pixel = np.interp([[[100.4, 100.6, 100.9]]], np.arange(256), SRGB)
+    assert DisplayTable(SRGB, dither=True).encode(pixel).tolist() == [[[100, 101, 101]]]
+
+
 def test_nan_is_never_shown():
     with pytest.raises(InputError, match="NaN"):
         DisplayTable(SRGB).encode([[0.5, np.nan]])

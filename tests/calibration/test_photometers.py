@@ -95,6 +95,9 @@ def test_an_instrument_gives_its_reading_and_its_port_is_released(connect, name)
     [
         ("ls100", {"MES": "ER10\r\n"}),
         ("ls100", {"MES": "ER77\r\n"}),
+        ("ls100", {"MES": "OK00,CcPM 4"}),
+        ("cs100a", {"MES": "OK00,4"}),
+        ("cs100a", {"MES": "OK12,999.0,.3127,.3290\r\n"}),
         ("cs100a", {"MES": "ER30\r\n"}),
         ("pr650", {"d2": "19,0,0,0,0\r\n"}),
         ("pr650", {"m0": ""}),
