@@ -84,6 +84,11 @@ def critical_spacing(
         labels = {k: v for k, v in fit.labels.items() if k != "task" or not trials.task_assumed}
         name = str(labels.pop(place))
         labels.pop("recipe", None)
+        if logs and "spacing" not in (measure := str(labels.get("level_name"))):
+            raise InputError(
+                f"{trials.source}: these levels are {measure}, not spacings. Give logs of the "
+                "crowding stimuli, or use `metamerlab fit`."
+            )
         if not (found := re.fullmatch(r"(\d+(?:\.\d+)?)°" + "?" * (not logs), name)):
             raise InputError(
                 f"{trials.source}: {name!r} is no eccentricity. Give degrees from fixation, as "

@@ -39,3 +39,8 @@ def test_from_the_logs_of_the_crowding_stimuli(tmp_path, monkeypatch):
     assert line["labels"]["simulated"]
     assert [point["eccentricity_deg"] for point in line["spacings"]] == [2, 4]
     assert line["slope_interval"][0] < 0.35 < line["slope_interval"][1]
+    # The Anstis chart names its series alike.
+    for log in Path("logs").glob("*.jsonl"):
+        log.write_bytes(log.read_bytes().replace(b"spacing in degrees", b"letter height"))
+    with pytest.raises(InputError, match="letter height, not spacings"):
+        command("analyze crowding logs")
