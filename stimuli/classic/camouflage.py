@@ -22,17 +22,20 @@ EDGE = 0.2
 def embed(
     scene: Image, pattern: Image, at: Point, radii_px: tuple[float, float], opacity: float = 1
 ) -> Image:
-    """Cover an ellipse of the scene with the same pixels of `pattern`, scaled to the same mean.
+    """Cover an ellipse of the scene with the same pixels of `pattern`, at the same luminance.
 
     `radii_px` are upright and level. Every pixel outside them is the scene's own.
     """
+    from metamerlab.stimuli.image_files import to_gray
+
     rows, columns = np.ogrid[: scene.shape[0], : scene.shape[1]]
     distance = np.hypot((rows - at[0]) / radii_px[0], (columns - at[1]) / radii_px[1])
     inside = distance < 1
     weight = np.sin(np.pi / 2 * ((1 - distance[inside]) / EDGE).clip(max=1)) ** 2
-    weight = weight[:, None] if scene.ndim == 3 else weight
     behind, cover, result = scene[inside], pattern[inside], scene.copy()
-    cover = cover * ((weight * behind).sum() / max((weight * cover).sum(), 1e-12))
+    wanted, given = ((weight * to_gray(image)[inside]).sum() for image in (scene, pattern))
+    cover = cover * (wanted / max(given, 1e-12))
+    weight = weight[:, None] if scene.ndim == 3 else weight
     result[inside] += opacity * weight * (cover.clip(0, 1) - behind)
     return result.clip(0, 1)
 

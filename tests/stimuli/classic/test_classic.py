@@ -15,6 +15,7 @@ from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.geometry import Geometry, screen_pixels_per_degree
 from metamerlab.stimuli.classic.anstis import anstis_chart
 from metamerlab.stimuli.classic.blur import foveate
+from metamerlab.stimuli.classic.camouflage import embed
 from metamerlab.stimuli.classic.files import write_stimuli
 from metamerlab.stimuli.classic.julesz import julesz
 from metamerlab.stimuli.classic.letters import Typeface
@@ -183,6 +184,13 @@ def test_a_camouflaged_disk_keeps_the_mean_and_touches_nothing_else(tmp_path):
         assert abs(geometry.polar_grid()[0][whole != scene] - 4).max() < 0.75
         assert whole.sum() == pytest.approx(scene.sum(), abs=0.01)
         assert half - scene == pytest.approx((whole - scene) / 2, abs=1e-6)
+
+
+def test_a_gray_disk_on_green_keeps_the_luminance():
+    scene, shares = np.full((20, 20, 3), [0.1, 0.5, 0.1], np.float32), [0.2126, 0.7152, 0.0722]
+    covered = embed(scene, np.ones_like(scene), (10, 10), (6, 6))
+    assert np.ptp(covered[10, 10]) < 1e-6
+    assert covered @ shares == pytest.approx(scene @ shares, abs=1e-6)
 
 
 def test_letters_near_fixation_survive_the_texture_model(tmp_path):
