@@ -22,7 +22,7 @@ from metamerlab.calibration.luminance import DisplayTable
 from metamerlab.errors import InputError
 from metamerlab.formats.pair_sets import write_ready
 from metamerlab.formats.pairs import Design, Pair, Picture
-from metamerlab.formats.profile import RigProfile
+from metamerlab.formats.profile import PRIMARIES_NOTE, RigProfile
 from metamerlab.formats.tables import read_table
 from metamerlab.geometry import Geometry, extent_px
 
@@ -194,7 +194,8 @@ def write_color_set(
         )
     if not pairs:
         raise InputError("Every color is out of gamut. Lower the contrast or the scale.")
-    notes = {"color_match": summary(result)}
+    notes: dict[str, JsonValue] = {"color_match": summary(result)}
+    notes[PRIMARIES_NOTE] = profile.spectra.digest if profile.spectra else None
     design = Design("cone contrast", "Which disc was the increment?", pairs, BACKGROUND[0], notes)
     # Few observers could say which of two faint tints is the increment, so ABX asks less.
     write_ready(out, design, geometry, color=True, task="abx", replace=replace)

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 
 from metamerlab.formats.design import curves
-from metamerlab.formats.pairs import PairList, outline_of
+from metamerlab.formats.pairs import PairList, color_faults, outline_of
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.protocol_session import gaps_ms
@@ -78,13 +78,14 @@ def overview(
     warnings = preflight.old_calibration(profile, datetime.date.today())
     if stored:
         selection = select(settings, stored)
-        faults += preflight.unconverged(selection)
+        faults += preflight.unconverged(selection) + preflight.primaries_faults(stored, profile)
         warnings += preflight.near_copies(selection) + lost_levels(selection, stored, profile)
     if isinstance(planned, int):
         images = planned * (1 + settings.seeds * sum(len(m.scalings) for m in settings.models))
         trials = check_design(protocol, layout, planned)
     else:
         images, trials = len(planned.ids), check_design(protocol, layout, outline_of(planned.pairs))
+        faults += color_faults(planned, profile)
     per_session = math.ceil(trials / protocol.blocks.sessions)
     return Overview(
         images=images,

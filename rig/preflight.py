@@ -9,9 +9,10 @@ import numpy as np
 
 from metamerlab.errors import InputError
 from metamerlab.formats.as_shown import summarize
-from metamerlab.formats.profile import RigProfile, ScreenSettings
+from metamerlab.formats.profile import PRIMARIES_NOTE, RigProfile, ScreenSettings
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.selection import Selection
+from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.rig.devices import Display, Scene, Sprite
 from metamerlab.rig.experiment import Experiment
 from metamerlab.rig.layout import Layout
@@ -110,6 +111,17 @@ def profile_faults(protocol: Protocol, profile: RigProfile, layout: Layout) -> l
         if max(rows.start, columns.start) < diode.size_px and protocol.task.aperture == "none":
             faults.append("The photodiode's patch covers part of the image. Shrink its size_px.")
     return faults + duration_faults(protocol, profile.screen.refresh_hz)
+
+
+def primaries_faults(stored: StimulusSet, profile: RigProfile) -> list[str]:
+    """Color matches that were solved for other primaries than this display's."""
+    made_for = stored.notes().get(PRIMARIES_NOTE)
+    if not made_for or (profile.spectra and profile.spectra.digest == made_for):
+        return []
+    return [
+        "These colors were matched for other primary spectra than the rig profile's. Use the "
+        "profile that they were made with, or run `metamerlab stim color-match` with this one."
+    ]
 
 
 def duration_faults(protocol: Protocol, refresh_hz: float) -> list[str]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from metamerlab.errors import InputError
 from metamerlab.formats.gaze_samples import SAMPLE
+from metamerlab.formats.pairs import color_faults
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.schema import software_versions
 from metamerlab.formats.stimulus_set import digest
@@ -103,10 +104,11 @@ def _prepared(
     # Our samples and the tracker's own file, at the highest rate.
     needed = 2 * 2000 * SAMPLE.itemsize * session_seconds(protocol, len(course.schedule))
     faults = preflight.profile_faults(protocol, profile, experiment.layout)
+    faults += color_faults(experiment.selection.listed, profile)
+    faults += preflight.primaries_faults(experiment.stored, profile)
     faults += preflight.disk_faults(course.path.parent, needed if kind else 0)
     preflight.refuse([] if pilot else faults)
     with closing(WindowDisplay(profile.screen)) as display:
-        keyboard = Keyboard(display, profile.keys)
         refresh = preflight.measure_refresh(display)
         display_faults = preflight.display_faults(display, refresh, experiment.layout)
         preflight.refuse([] if pilot else display_faults)
@@ -126,6 +128,7 @@ def _prepared(
         course.header = course.header.model_copy(update=measured | {"warnings": tuple(warnings)})
 
         eye_rng, answer_rng = course.generator().spawn(2)
+        keyboard = Keyboard(display, profile.keys)  # Only now, so that it holds no earlier press.
         responder: Responder = keyboard
         if observer:
             responder = SimulatedResponder(observer, experiment, display, answer_rng)

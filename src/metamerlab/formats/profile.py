@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from metamerlab.formats.files import replacing
 from metamerlab.formats.profile_devices import KeySettings, PhotodiodeSettings, TrackerSettings
+from metamerlab.formats.protocol_stimuli import short_digest
 from metamerlab.formats.schema import Record, read_toml, validate
 from metamerlab.geometry import screen_pixels_per_degree
 
@@ -17,6 +18,8 @@ LEVELS = 256
 """Drive levels in each of the display's channels."""
 MAX_PIXEL_ASPECT_ERROR = 0.02
 OLD_CALIBRATION_DAYS = 90
+PRIMARIES_NOTE = "primaries"
+"""In a set whose RGB values were solved from a display's spectra, their `digest`."""
 
 
 def _rising(curve: tuple[float, ...]) -> tuple[float, ...]:
@@ -111,6 +114,11 @@ class PrimarySpectra(Record):
         if any(len(s) != len(nm) or sum(s) <= 0 for s in (self.red, self.green, self.blue)):
             raise ValueError("red, green and blue each need light, and a value at each wavelength")
         return self
+
+    @property
+    def digest(self) -> str:
+        """Stands for the measurements, whatever their date and file."""
+        return short_digest([self.wavelength_nm, self.red, self.green, self.blue])
 
 
 class RigProfile(Record):

@@ -10,6 +10,7 @@ from PIL import Image
 from support.manual import DOCS, command
 
 from metamerlab.errors import InputError
+from metamerlab.formats.profile import read_profile, update_profile
 
 
 @pytest.fixture(autouse=True)
@@ -73,3 +74,9 @@ def test_a_color_set_is_shown_by_the_protocol_beside_it(shared_data):
     command("simulate colors.toml --threshold 0.02 --slope 2 --out simulated")
     fits = command("fit simulated --json")["fits"]
     assert [(fit["model"], fit["n_trials"]) for fit in fits] == [(f"{c} cones", 10) for c in "LMS"]
+    assert "other primary spectra" not in str(command("check colors.toml --json")["faults"])
+    rig = Path("rig.toml")
+    update_profile(rig, {"spectra": {"red": [2 * x for x in read_profile(rig).spectra.red]}})
+    assert "other primary spectra" in str(command("check colors.toml --json")["faults"])
+    with pytest.raises(InputError, match="other primary spectra"):
+        command("run colors.toml --observer AB")
