@@ -3,13 +3,13 @@
 Each product is reduced as it is formed, so hundreds of product images are never held at once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
 
-from metamerlab.stimuli.kernels.threads import suits
+from metamerlab.stimuli.kernels.choice import suits_numba, suits_triton
 from metamerlab.stimuli.pooling import Pooling
 
 
@@ -77,7 +77,7 @@ class _Sums(torch.autograd.Function):
 class PooledCovariance(nn.Module):
     """μ(ab) − μ(a)μ(b) for each term, where μ is a window's mean. Shifts wrap around the grid.
 
-    The sums are done by a compiled kernel for single precision on a CPU if numba is installed.
+    The sums are done by a compiled kernel for single precision, where there is one.
     """
 
     lefts: Tensor
@@ -88,16 +88,19 @@ class PooledCovariance(nn.Module):
         # A map's own mean comes with its variance, which the caller must list among the terms.
         lefts = [self.terms.index(Term(term.left, term.left)) for term in self.terms]
         self.register_buffer("lefts", torch.tensor(lefts), persistent=False)
-        self._compiled: Products | None = None
+        self._compiled: dict[torch.device, Products] = {}
 
     def _products(self, like: Tensor) -> Products:
-        if not suits(like):
+        kind: Callable[[Pooling, Sequence[Term]], Products]
+        if suits_numba(like):
+            from metamerlab.stimuli.kernels.products import CompiledProducts as kind
+        elif like.dtype == torch.float32 and suits_triton(like):
+            from metamerlab.stimuli.kernels.gpu_products import GpuProducts as kind
+        else:
             return TorchProducts(self.pooling, self.terms)
-        if self._compiled is None:
-            from metamerlab.stimuli.kernels.products import CompiledProducts
-
-            self._compiled = CompiledProducts(self.pooling, self.terms)
-        return self._compiled
+        if like.device not in self._compiled:
+            self._compiled[like.device] = kind(self.pooling, self.terms)
+        return self._compiled[like.device]
 
     def forward(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Covariances, and means of the right factors, each of shape (batch, terms, windows).

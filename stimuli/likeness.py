@@ -1,6 +1,5 @@
 """How much of its target's fine detail a metamer has rebuilt."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,16 +21,16 @@ def likeness(
     The last includes the corners. A near-copy exceeds 0.8 over the outer four. Windows that have
     no fovea give one value.
     """
-    rings, ring_deg = torch.full(image.shape[-2:], BINS - 1), 0.0
+    rings, ring_deg = torch.full(image.shape[-2:], BINS - 1, device=image.device), 0.0
     if isinstance(windows, FoveatedWindows):
-        eccentricity = windows.eccentricity_deg
-        row, column = np.unravel_index(eccentricity.argmin(), eccentricity.shape)
+        eccentricity = torch.from_numpy(windows.eccentricity_deg).to(image.device)
+        row, column = divmod(int(eccentricity.argmin()), eccentricity.shape[1])
         ring_deg = float(max(eccentricity[row].max(), eccentricity[:, column].max())) / BINS
-        rings = torch.from_numpy(eccentricity / ring_deg).long().clamp_(max=BINS - 1)
+        rings = (eccentricity / ring_deg).long().clamp_(max=BINS - 1)
     inner = (..., slice(EDGE_PX, -EDGE_PX), slice(EDGE_PX, -EDGE_PX))
-    a, b = (finest_band(x.mean(0))[inner].flatten().double().cpu() for x in (image, target))
+    a, b = (finest_band(x.mean(0))[inner].flatten().double() for x in (image, target))
     rings = rings[inner].flatten()
-    sums = torch.stack([rings.bincount(x, BINS) for x in (a * b, a * a, b * b)], 1)
+    sums = torch.stack([rings.bincount(x, BINS) for x in (a * b, a * a, b * b)], 1).cpu()
 
     def correlation(ab: float, aa: float, bb: float) -> float:
         return ab / (aa * bb) ** 0.5 if aa * bb > 0 else 0.0

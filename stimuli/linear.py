@@ -9,7 +9,11 @@ import scipy.sparse
 import torch
 from torch import Tensor, nn
 
+from metamerlab.stimuli.kernels.choice import suits_triton
+
 Map = Callable[..., tuple[Tensor, ...]]
+CHUNK = 256
+"""The entries of a sparse row that one warp of a GPU sums."""
 
 
 def scratch(shape: Sequence[int], like: Tensor) -> Tensor:
@@ -48,11 +52,12 @@ class SparseMatrix(nn.Module):
 
     def __init__(self, matrix: "scipy.sparse.csr_array[np.float32]") -> None:
         super().__init__()
-        self.shape = matrix.shape
+        self.shape, self.longest = matrix.shape, int(np.diff(matrix.indptr).max())
         for name, array in (("starts", matrix.indptr), ("columns", matrix.indices)):
             self.register_buffer(name, torch.as_tensor(array, dtype=torch.int32), persistent=False)
         self.register_buffer("values", torch.from_numpy(matrix.data), persistent=False)
         self._tensors: dict[tuple[torch.device, torch.dtype], Tensor] = {}
+        self._chunks: dict[torch.device, Tensor] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         # torch cannot copy or pickle a CSR tensor.
@@ -69,6 +74,17 @@ class SparseMatrix(nn.Module):
                 )  # fmt: skip
         return self._tensors[key]
 
+    def chunks(self) -> Tensor:
+        """The rows cut into pieces of like size, each as (row, first entry, last entry + 1)."""
+        if self.starts.device not in self._chunks:
+            pieces = (self.starts.diff() + CHUNK - 1) // CHUNK
+            row = torch.repeat_interleave(pieces)
+            piece = torch.arange(len(row), device=row.device) - (pieces.cumsum(0) - pieces)[row]
+            first = self.starts[row] + CHUNK * piece
+            last = torch.minimum(first + CHUNK, self.starts[row + 1])
+            self._chunks[row.device] = torch.stack([row, first, last], 1).int()
+        return self._chunks[self.starts.device]
+
     def forward(self, dense: Tensor) -> Tensor:
         """The product with a dense matrix."""
         product = dense.new_empty(self.shape[0], dense.shape[1])
@@ -76,6 +92,10 @@ class SparseMatrix(nn.Module):
 
     def each(self, vectors: Tensor) -> Tensor:
         """The product with each row of `vectors`, as the rows of the result."""
+        if suits_triton(vectors):
+            from metamerlab.stimuli.kernels.gpu_sparse import multiply
+
+            return multiply(self, vectors)
         matrix = self._like(vectors)
         products = scratch((len(vectors), self.shape[0]), vectors)
         for vector, product in zip(vectors, products, strict=True):

@@ -16,7 +16,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from metamerlab.stimuli.kernels.threads import suits
+from metamerlab.stimuli.kernels.choice import suits_numba, suits_triton
 from metamerlab.stimuli.linear import SparseMatrix, apply_linear
 from metamerlab.stimuli.pointwise import power
 from metamerlab.stimuli.pyramid import Grid
@@ -26,7 +26,7 @@ Array = NDArray[Any]
 Taps = tuple[NDArray[np.int32], Array]
 """For each point, the cells that it touches along one axis and its weights in them."""
 COMPILED_SAMPLES = 2**16
-"""On smaller grids the kernel would not repay the time that it takes to load."""
+"""On smaller grids the CPU kernel would not repay the time that it takes to load."""
 REACH = 4
 """Gaussians are cut at this many standard deviations, where they are 0.0003 of their peak."""
 
@@ -186,7 +186,8 @@ class Pooling(nn.Module):
 
     def energies(self, bands: Tensor) -> Tensor:
         """The pooled |z|² of real maps, or of complex bands that come in fours."""
-        if not (bands.is_complex() and suits(bands) and self.spread.shape[0] >= COMPILED_SAMPLES):
+        large = self.spread.shape[0] >= COMPILED_SAMPLES
+        if not (bands.is_complex() and (suits_triton(bands) or (suits_numba(bands) and large))):
             pooled: Tensor = self(power(bands))
             return pooled
         flat = bands.reshape(-1, self.spread.shape[0])
@@ -199,20 +200,26 @@ class Pooling(nn.Module):
 class _CompiledEnergies(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, spread: SparseMatrix, gather: SparseMatrix, bands: Tensor) -> Tensor:
-        from metamerlab.stimuli.kernels import energies
-
         ctx.matrices = spread, gather
         ctx.save_for_backward(bands)
-        return energies.sums(spread, bands)
+        if bands.is_cuda:
+            from metamerlab.stimuli.kernels.gpu_sparse import multiply
+
+            return multiply(gather, bands)
+        from metamerlab.stimuli.kernels.energies import sums
+
+        return sums(spread, bands)
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> tuple[None, None, Tensor]:
-        from metamerlab.stimuli.kernels import energies
-
+        (spread, gather), (bands,) = ctx.matrices, ctx.saved_tensors
         if torch.is_grad_enabled():  # A second derivative is wanted.
-            spread, gather = ctx.matrices
-            return None, None, 2 * ctx.saved_tensors[0] * _multiply(spread, gather, weights)
-        return None, None, energies.gradient(ctx.matrices[0], ctx.saved_tensors[0], weights)
+            return None, None, 2 * bands * _multiply(spread, gather, weights)
+        if bands.is_cuda:
+            from metamerlab.stimuli.kernels.gpu_sparse import energy_gradient as gradient
+        else:
+            from metamerlab.stimuli.kernels.energies import gradient
+        return None, None, gradient(spread, bands, weights)
 
 
 def _multiply(matrix: SparseMatrix, transposed: SparseMatrix, vectors: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """From the arrays that users hold to the tensors that models take, and back."""
 
+import threading
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,15 +10,23 @@ from metamerlab.errors import InputError
 from metamerlab.stimuli.images import Image as Image
 from metamerlab.stimuli.images import checked_image as checked_image
 
+_LOADING = threading.Lock()
+
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
     """The named device, or for None a CUDA device if there is one and else the CPU."""
-    if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     known = ["cpu"] + [f"cuda:{k}" for k in range(torch.cuda.device_count())]
+    if name is None:
+        name = "cuda" if torch.cuda.is_available() else "cpu"
     if str(name) not in known and f"{name}:0" not in known:
         raise InputError(f"There is no device '{name}' here. Use {' or '.join(known)}.")
-    return torch.device(name)
+    device = torch.device(name)
+    if device.type == "cuda":
+        # torch loads its GPU solvers at their first use, and fails if two threads get there at once.
+        with _LOADING:
+            one = torch.ones(1, 1, device=device)
+            torch.linalg.solve_triangular(one, one, upper=True)
+    return device
 
 
 def to_tensor(image: Image) -> Tensor:

@@ -1,7 +1,7 @@
-"""`covariance.Products`, compiled.
+"""`covariance.Products`, compiled for a CPU.
 
 Each pooling cell is cut into segments of eight samples along a row, with zero weights filling any
-short one. The maps lie in one flat, padded buffer, so that a term is just two offsets into it.
+short one.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,6 +12,7 @@ import torch
 from numba import njit
 from torch import Tensor
 
+from metamerlab.stimuli.kernels.padding import Padding
 from metamerlab.stimuli.kernels.threads import in_threads
 from metamerlab.stimuli.kernels.vectors import LANES, fma, load, splat, store, total
 from metamerlab.stimuli.linear import scratch
@@ -136,16 +137,15 @@ class CompiledProducts:
     """The sums for single precision on a CPU. The result does not depend on the thread count."""
 
     def __init__(self, pooling: Pooling, terms: Sequence[tuple[int, int, int, int]]) -> None:
-        left, right, down, across = np.array(terms).T
-        self.cells, self.shape = pooling.gather.shape[0], pooling.grid.shape
-        self.pad = pad = int(np.abs([down, across]).max())
-        self.padded = self.shape[0] + 2 * pad, self.shape[1] + 2 * pad + LANES
-        stride, plane = self.padded[1], self.padded[0] * self.padded[1]
+        self.cells, self.padding = (
+            pooling.gather.shape[0],
+            Padding(pooling.grid.shape, terms, LANES),
+        )
         matrix = pooling.gather
         arrays = (x.cpu().numpy() for x in (matrix.starts, matrix.columns, matrix.values.float()))
-        self.segments = _segments(tuple(arrays), self.shape[1], stride)
-        number, corner = np.arange(len(terms)), pad * stride + pad
-        a, b = left * plane + corner, right * plane + corner + down * stride + across
+        self.segments = _segments(tuple(arrays), pooling.grid.shape[1], self.padding.stride)
+        number, plane = np.arange(len(terms)), self.padding.plane
+        a, b = self.padding.lefts, self.padding.rights
         self.terms = np.stack([number, a, b], 1).astype(np.uint64)
         landings = np.concatenate([a, b])
         moves = np.stack([np.tile(number, 2), np.concatenate([b, a]), np.repeat([0, 1], len(a))], 1)
@@ -156,26 +156,8 @@ class CompiledProducts:
         self.targets = targets[np.argsort(places % plane, kind="stable")].astype(np.uint64)
         self.target_maps = self.targets[:, 0] // plane
 
-    def _margins(self, buffer: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """Each margin with the samples that it repeats: columns first, then whole rows."""
-        pad, (height, width) = self.pad, self.shape
-        return [
-            (buffer.narrow(axis, margin, pad), buffer.narrow(axis, inner, pad))
-            for axis, size in ((-1, width), (-2, height))
-            for margin, inner in ((0, size), (size + pad, pad))
-        ]
-
-    def _inside(self, buffer: Tensor) -> Tensor:
-        return buffer.narrow(-2, self.pad, self.shape[0]).narrow(-1, self.pad, self.shape[1])
-
     def sums(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        sizes = [stack.shape[1] for stack in maps]
-        buffer = scratch((len(maps[0]), sum(sizes), *self.padded), maps[0])
-        buffer[..., -LANES:] = 0
-        for place, stack in zip(torch.split(self._inside(buffer), sizes, 1), maps, strict=True):
-            place.copy_(stack)
-        for margin, inner in self._margins(buffer):
-            margin.copy_(inner)
+        buffer = self.padding.fill(maps)
         sums = np.zeros((len(buffer), self.cells, len(self.terms), 2))
         owners = self.terms[:, 0] * torch.get_num_threads() // len(self.terms)
         for image, out in zip(buffer.flatten(1).numpy(), sums, strict=True):
@@ -193,6 +175,4 @@ class CompiledProducts:
             *(x.numpy() for x in (saved.flatten(1), given, gradient.flatten(1))), strict=True
         ):
             _deal(_gradient, (self.segments, *arrays, self.moves), self.targets, self.target_maps)
-        for margin, inner in reversed(self._margins(gradient)):
-            inner.add_(margin)
-        return self._inside(gradient)
+        return self.padding.fold(gradient)

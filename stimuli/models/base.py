@@ -121,6 +121,15 @@ class PoolingModel(nn.Module, ABC):
         """A cheaper model, for images of this size or half of it, whose metamer is the start."""
         return None
 
+    @property
+    def is_replayable(self) -> bool:
+        """Whether its class states ``replayable = True``, which a subclass does not inherit.
+
+        That promises that the statistics and their criterion never read a tensor's value, copy one
+        between devices or draw random numbers. A GPU then runs them without Python.
+        """
+        return bool(vars(type(self)).get("replayable"))
+
     def forward(self, image: Tensor) -> Tensor:
         """All statistics, of shape (batch, 1, count)."""
         return torch.cat([block.flatten(1) for block in self.statistics(image).values()], 1)[

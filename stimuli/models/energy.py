@@ -38,6 +38,7 @@ class EnergyModel(PoolingModel):
     """
 
     name = "energy"
+    replayable = True
 
     def __init__(
         self,

@@ -14,6 +14,7 @@ class LuminanceModel(PoolingModel):
     """The mean of each channel under each window."""
 
     name = "luminance"
+    replayable = True
 
     def __init__(self, windows: Windows, *, color: bool = False) -> None:
         super().__init__(windows, color)

@@ -45,6 +45,7 @@ class TextureModel(PoolingModel):
     """
 
     name = "texture"
+    replayable = True
 
     def __init__(
         self,

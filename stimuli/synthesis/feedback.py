@@ -49,14 +49,22 @@ class Feedback:
         """Whether the offsets change at this step."""
         return self._into_round(step) in range(0, self._schedule.feedback + 1, PERIOD)
 
+    def _is_ending(self, step: int) -> bool:
+        return self._into_round(step) == self._schedule.feedback
+
+    def phase(self, step: int) -> tuple[bool, bool, bool]:
+        """Steps of the same phase do the same operations, on the same memory."""
+        return bool(self._offsets), self.is_due(step), self._is_ending(step)
+
     def change(self, step: int, residuals: Statistics, band_error: Tensor) -> None:
         """Add to the offsets, or at a round's end clear them."""
-        ending = self._into_round(step) == self._schedule.feedback
+        self._offsets = self._offsets or {k: torch.zeros_like(x) for k, x in residuals.items()}
         share = SHARE * (band_error < MAX_BAND_ERROR)
-        self._offsets = {
-            name: self._offsets.get(name, 0) + block * share.view(-1, *[1] * (block.ndim - 1))
-            for name, block in ({} if ending else residuals).items()
-        }
+        for name, block in residuals.items():
+            if self._is_ending(step):
+                self._offsets[name].zero_()
+            else:
+                self._offsets[name] += block * share.view(-1, *[1] * (block.ndim - 1))
 
     def added_to(self, residuals: Statistics) -> list[Tensor]:
         """The residuals with their offsets."""

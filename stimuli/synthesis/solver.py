@@ -12,6 +12,7 @@ from torch import Tensor
 from metamerlab.stimuli.models.base import Criterion, Errors, PoolingModel
 from metamerlab.stimuli.synthesis.feedback import Feedback, Schedule
 from metamerlab.stimuli.synthesis.lbfgs import MEMORY, BoundedLbfgs
+from metamerlab.stimuli.synthesis.replay import Replay
 
 Progress = Callable[[int, float], None]
 """Called with the evaluations so far and the largest band error."""
@@ -90,27 +91,34 @@ def solve(
         for name, value in outcome.items():
             value.copy_(saved[name])
     graded, movable = movable.is_floating_point(), movable.to(start)
-    # Asking a GPU whether it has finished stalls it, so it is asked seldom. Finished images are
-    # held as they were, so the cadence does not change the result.
-    cadence = 1 if start.device.type == "cpu" else 16
-    saved_at = time.monotonic()
-    while solver.steps < tolerance.max_evaluations:
-        if changing := feedback.is_due(solver.steps):
-            solver.restart()
-        image = solver.trial.view_as(start)
-        image = (start.lerp(image, movable) if graded else image).detach().requires_grad_()
+
+    def evaluate(trial: Tensor) -> tuple[Tensor, ...]:
+        image = (start.lerp(trial, movable) if graded else trial).detach().requires_grad_()
         with torch.enable_grad():
             statistics = model.statistics(image)
             residuals = criterion.residuals(statistics)
+        errors = criterion.errors(statistics)
+        if feedback.is_due(solver.steps):
+            feedback.change(solver.steps, residuals, errors.band)
+        slopes = feedback.added_to(residuals)
+        loss = torch.stack([x.flatten(1).square().sum(1) for x in slopes]).sum(0) / 2
+        (gradient,) = torch.autograd.grad(list(residuals.values()), image, slopes)
+        gradient = gradient.mul_(movable).flatten(1)
+        return image.detach(), loss.double(), gradient, tolerance.excess(errors), errors.band
+
+    replay = Replay[tuple[Tensor, ...]](start, model.is_replayable)
+    # Asking a GPU whether it has finished stalls it, so it is asked seldom. Finished images are
+    # held as they were, so the cadence does not change the result.
+    cadence = 1 if start.device.type == "cpu" else 8
+    saved_at = time.monotonic()
+    while solver.steps < tolerance.max_evaluations:
+        if feedback.is_due(solver.steps):
+            solver.restart()
         with torch.no_grad():
-            errors = criterion.errors(statistics)
-            if changing:
-                feedback.change(solver.steps, residuals, errors.band)
-            slopes = feedback.added_to(residuals)
-            loss = torch.stack([x.flatten(1).square().sum(1) for x in slopes]).sum(0) / 2
-            (gradient,) = torch.autograd.grad(list(residuals.values()), image, slopes)
-            solver.update(loss.double(), gradient.mul_(movable).flatten(1))
-            excess, running = tolerance.excess(errors), least > 1
+            trial, phase = solver.trial.view_as(start), feedback.phase(solver.steps)
+            image, loss, gradient, excess, band_error = replay(phase, evaluate, trial)
+            solver.update(loss, gradient)
+            running = least > 1
             if solver.steps < min(schedule.least, tolerance.max_evaluations):
                 excess.fill_(torch.inf)
             nearer = running & (excess < least)
@@ -120,7 +128,7 @@ def solve(
         if solver.steps % cadence:
             continue
         if progress:
-            progress(solver.steps, float(errors.band.max()))
+            progress(solver.steps, float(band_error.max()))
         if (least <= 1).all():
             break
         if checkpoint and time.monotonic() - saved_at >= checkpoint.interval_s:
