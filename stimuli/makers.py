@@ -23,12 +23,15 @@ from metamerlab.geometry import Geometry
 MAKERS = {
     "anstis": "metamerlab.stimuli.classic.anstis:Anstis",
     "camouflage": "metamerlab.stimuli.classic.camouflage:Camouflage",
+    "color-thresholds": "metamerlab.stimuli.discrimination.design:ColorThresholds",
     "crowding": "metamerlab.stimuli.classic.crowding:Crowding",
     "eigendistortions": "metamerlab.stimuli.probes.designs:Eigendistortions",
     "foveated-blur": "metamerlab.stimuli.classic.blur:FoveatedBlur",
     "julesz": "metamerlab.stimuli.classic.julesz:Julesz",
     "logpolar": "metamerlab.stimuli.classic.logpolar:LogPolar",
+    "model-metamers": "metamerlab.stimuli.invariance.design:ModelMetamers",
     "reading": "metamerlab.stimuli.classic.reading:Reading",
+    "replacement": "metamerlab.stimuli.symbols.design:Replacement",
     "texture-noise": "metamerlab.stimuli.classic.naturalistic:TextureNoise",
 }
 """Each is imported only when it is used. A protocol can name no other code."""

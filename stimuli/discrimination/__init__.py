@@ -1,0 +1,1 @@
+"""Discrimination metrics that are learned from the statistics of stimuli, without torch."""

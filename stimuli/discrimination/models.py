@@ -1,0 +1,129 @@
+"""A trained code with what it was trained on: training, storing, and the thresholds it predicts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from metamerlab.errors import InputError
+from metamerlab.formats.learned import cached, read_learned, write_learned
+from metamerlab.stimuli.discrimination.base import GAMMA, Code, Criterion, Floats, checked_rows
+from metamerlab.stimuli.discrimination.ppa import PPA
+from metamerlab.stimuli.discrimination.rbig import RBIG
+from metamerlab.stimuli.discrimination.samples import Samples, about, chromaticities, read_samples
+from metamerlab.stimuli.discrimination.spca import SPCA
+from metamerlab.stimuli.discrimination.unfolding import spread
+
+Method = Literal["rbig", "ppa", "spca"]
+METHODS: dict[Method, type[Code]] = {"rbig": RBIG, "ppa": PPA, "spca": SPCA}
+KIND, LAYOUT = "density", 1
+EXAMPLES, NEIGHBORS = 2000, 5
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """The ellipse, or ellipsoid, of steps that are just noticeable from each point."""
+
+    radii: Floats
+    """(points, axes), the longest first. At a typical training sample, their product is 1."""
+    directions: Floats
+    """(points, axes, coordinates), as unit vectors whose largest entry is positive."""
+    inside: NDArray[np.bool_]
+    """Where this is false, the training data say nothing, and the prediction is a guess."""
+
+
+@dataclass(frozen=True)
+class DensityModel:
+    """What `learn density` stores."""
+
+    code: Code
+    examples: Samples
+    """A random part of the training samples, by which the model knows where its data lie."""
+    rows: int
+    """How many there were."""
+    sha256: str = ""
+    """Of its file, if it was read from one."""
+
+    def nll_nats(self, samples: Samples) -> float:
+        """The mean negative log-likelihood of a row."""
+        return float(-self.code.log_density(samples.like(self.examples).values).mean())
+
+    def from_user(self, points: ArrayLike) -> Floats:
+        """Points in the model's own coordinates. Colors are given as CIE 1931 xy."""
+        rows = checked_rows(points)
+        return chromaticities(rows, "xy") if self.examples.color else rows
+
+    def inside(self, points: ArrayLike) -> NDArray[np.bool_]:
+        """Whether training samples lie as close to each point as they do to 99% of themselves."""
+        from scipy.spatial import KDTree
+
+        examples = self.examples.values
+        scale = spread(examples) + 1e-3 * examples.std(axis=0) + 1e-60
+        tree = KDTree(examples / scale)
+        reach = np.quantile(tree.query(examples / scale, [NEIGHBORS + 1])[0], 0.99)
+        return np.asarray(tree.query(checked_rows(points) / scale, [NEIGHBORS])[0][:, 0] <= reach)
+
+    def thresholds(self, points: ArrayLike, criterion: Criterion = "errormin") -> Thresholds:
+        """The axes of JᵀJ. A model predicts their ratios, and not their absolute size."""
+        _, gains, axes = np.linalg.svd(self.code.sensitivity(points, criterion))
+        typical = np.exp(GAMMA[criterion] * self._typical / self.code.dimensions)
+        signs = np.sign(np.take_along_axis(axes, abs(axes).argmax(axis=2)[..., None], axis=2))
+        radii = typical / np.maximum(gains[:, ::-1], 1e-100)
+        return Thresholds(radii, (axes * signs)[:, ::-1], self.inside(points))
+
+    @cached_property
+    def _typical(self) -> float:
+        return float(np.median(self.code.log_density(self.examples.values)))
+
+    def save(self, path: Path | str) -> None:
+        """Write it as HDF5."""
+        examples = self.examples
+        settings = {"method": self.code.name, "layout": LAYOUT, "color": examples.color}
+        write_learned(
+            path,
+            KIND,
+            settings | {"columns": list(examples.columns)},  # type: ignore[arg-type]
+            {"rows": self.rows, "sources": [list(source) for source in examples.sources]},
+            {**self.code.arrays(), "examples": examples.values},
+        )
+
+
+def train(samples: Samples, method: Method, rng: np.random.Generator) -> DensityModel:
+    """Fit one of `METHODS`."""
+    with about(samples.label):
+        code = METHODS[method].fit(samples.values, rng)
+    # The same ones for every method, so that all agree on where the data lie.
+    kept = samples.values[np.random.default_rng(0).permutation(len(samples.values))[:EXAMPLES]]
+    examples = Samples(kept, samples.columns, samples.color, samples.sources)
+    return DensityModel(code, examples, len(samples.values))
+
+
+def load(path: Path | str | None = None) -> DensityModel:
+    """A stored model, or by default RBIG for the colors of the embedded photographs."""
+
+    def train_default(destination: Path) -> None:
+        rng = np.random.default_rng(0)
+        train(read_samples((), rng), "rbig", rng).save(destination)
+
+    stored = read_learned(path or cached("density-colors-1", train_default), KIND)
+    about_it, arrays = stored.header.model_dump(), stored.arrays
+    settings, training = about_it["settings"], about_it["training"]
+    if settings.get("layout") != LAYOUT or settings.get("method") not in METHODS:
+        raise InputError(f"{path}: this model is from a later release. Upgrade metamerlab.")
+    sources = tuple(map(tuple, training["sources"]))
+    examples = Samples(arrays["examples"], tuple(settings["columns"]), settings["color"], sources)
+    code = METHODS[settings["method"]].from_arrays(arrays)
+    return DensityModel(code, examples, training["rows"], stored.header.sha256)
+
+
+def gaussian_nll_nats(samples: Samples, held: Samples) -> float:
+    """What a single Gaussian gives, as a baseline."""
+    training, test = samples.values, held.like(samples).values
+    center, scale = training.mean(axis=0), training.std(axis=0)
+    factor = np.linalg.qr((training - center) / scale / np.sqrt(len(training)), mode="r")
+    z = (test - center) / scale @ np.linalg.inv(factor)
+    volume = np.log(abs(np.diag(factor)) * scale * np.sqrt(2 * np.pi)).sum()
+    return float(np.square(z).sum(axis=1).mean() / 2 + volume)

@@ -1,0 +1,182 @@
+"""Rotation-based iterative Gaussianization (Laparra, Camps-Valls & Malo, 2011)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+
+from metamerlab.stimuli.discrimination.base import Arrays, Code, Floats, principal_axes
+from metamerlab.stimuli.discrimination.splines import (
+    Spline,
+    by_column,
+    gaussianizer,
+    normal_log_density,
+    pack,
+    unpack,
+)
+
+MAX_LAYERS, PATIENCE, SEARCH_ROWS = 100, 8, 8000
+HELD_OUT = 0.15
+"""The share of the samples that decides how many layers are kept."""
+MIN_GAIN = 0.001
+"""In nats for each dimension. Training stops when `PATIENCE` layers have gained less."""
+
+
+class Layer(NamedTuple):
+    """Points times a matrix, and then a spline for each column."""
+
+    matrix: Floats
+    splines: list[Spline]
+
+    def apply(self, points: Floats) -> tuple[Floats, Floats]:
+        """The new points, and the logarithm of the factor by which volume grows at each."""
+        values, slopes = by_column(self.splines, points @ self.matrix)
+        return values, np.log(slopes).sum(axis=1) + np.linalg.slogdet(self.matrix)[1]
+
+
+@dataclass(frozen=True)
+class RBIG(Code):
+    """Alternates rotation with Gaussianizing each coordinate. Its responses are standard normal."""
+
+    name: ClassVar = "rbig"
+    center: Floats
+    layers: list[Layer]
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.center)
+
+    def arrays(self) -> Arrays:
+        splines = pack([spline for layer in self.layers for spline in layer.splines])
+        matrices = np.array([layer.matrix for layer in self.layers])
+        return {"center": self.center, "matrices": matrices, **splines}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        splines = iter(unpack(arrays))
+        return cls(
+            arrays["center"], [Layer(m, [next(splines) for _ in m]) for m in arrays["matrices"]]
+        )
+
+    @classmethod
+    def fit(cls, samples: ArrayLike, rng: np.random.Generator) -> Self:
+        samples = cls._prepared(samples, rng)
+        center = np.median(samples, axis=0)
+        held, training = np.split(samples - center, [int(HELD_OUT * len(samples))])
+        grown = [_grow(training, held, first, rng) for first in _starts(training, rng)]
+        return cls(center, max(grown, key=lambda found: found[0])[1])
+
+    def _forward(self, points: Floats) -> tuple[Floats, Floats]:
+        """The responses and the log density."""
+        z, growth = points - self.center, np.zeros(len(points))
+        for layer in self.layers:
+            z, more = layer.apply(z)
+            growth += more
+        return z, growth + normal_log_density(z)
+
+    def _transform(self, points: Floats) -> Floats:
+        return self._forward(points)[0]
+
+    def _log_density(self, points: Floats) -> Floats:
+        return self._forward(points)[1]
+
+    def _inverse(self, responses: Floats) -> Floats:
+        for matrix, splines in reversed(self.layers):
+            columns = [spline.inverse(y) for spline, y in zip(splines, responses.T, strict=True)]
+            responses = np.array(columns).T @ np.linalg.inv(matrix)
+        return responses + self.center
+
+    def _jacobian(self, points: Floats) -> Floats:
+        z, jacobian = points - self.center, np.eye(self.dimensions)
+        for matrix, splines in self.layers:
+            z, slopes = by_column(splines, z @ matrix)
+            jacobian = slopes[:, :, None] * (matrix.T @ jacobian)
+        return jacobian
+
+    def _sensitivity(self, points: Floats, gamma: float) -> Floats:
+        """The shape of JᵀJ, averaged nearby because each layer roughens it, sized by density."""
+        z, log_density = self._forward(points)
+        width = self.dimensions
+        root = np.zeros((len(z), 0, width))
+        for step in _neighborhood(width):
+            jacobian = self._jacobian(self._inverse(z + step))
+            jacobian /= np.exp(np.linalg.slogdet(jacobian)[1] / width)[:, None, None]
+            root = np.linalg.qr(np.concatenate([root, jacobian], axis=1), mode="r")
+        _, gains, axes = np.linalg.svd(root)
+        logs = np.log(np.maximum(gains, 1e-100))
+        logs += log_density[:, None] / width - logs.mean(axis=1, keepdims=True)
+        return np.asarray(np.exp(gamma * logs)[:, :, None] * axes)
+
+
+def _neighborhood(width: int) -> Floats:
+    """Fixed steps in opposite pairs, evenly spread, of 0.3 standard deviations in each response."""
+    steps = 0.3 * ndtri((0.5 + np.outer(np.arange(1, 17), np.log(np.arange(width) + 2.5))) % 1)
+    return np.vstack([steps, -steps]) * min(1, np.sqrt(2 / width))
+
+
+def _starts(samples: Floats, rng: np.random.Generator) -> Iterator[Floats]:
+    """The columns as they are, and unmixed: bending a linear mixture takes many layers to undo."""
+    yield np.eye(samples.shape[1])
+    if samples.shape[1] > 1:
+        scale = 1 / samples.std(axis=0)
+        matrix = scale[:, None] * principal_axes(samples * scale)
+        matrix /= (samples @ matrix).std(axis=0)
+        yield matrix @ _rotation(samples @ matrix, rng, steps=40)
+
+
+def _grow(
+    training: Floats, held: Floats, matrix: Floats, rng: np.random.Generator
+) -> tuple[float, list[Layer]]:
+    """The best held-out log-likelihood, and the layers that reach it."""
+    layers: list[Layer] = []
+    scores: list[float] = []
+    growth, width = 0.0, training.shape[1]
+    while len(layers) < MAX_LAYERS:
+        layers.append(_layer(training, matrix, first=not layers))
+        training = by_column(layers[-1].splines, training @ matrix)[0]
+        held, more = layers[-1].apply(held)
+        growth += more.mean()
+        scores.append(growth + normal_log_density(held).mean())
+        if width == 1 or max(scores) < max(scores[:-PATIENCE], default=-np.inf) + MIN_GAIN * width:
+            break
+        matrix = _rotation(training, rng)
+    # Layers that gain next to nothing would only roughen the Jacobian.
+    kept = int(np.argmax(np.array(scores) > max(scores) - MIN_GAIN * width))
+    return scores[kept], layers[: kept + 1]
+
+
+def _layer(points: Floats, matrix: Floats, *, first: bool) -> Layer:
+    """Only the first has heavy tails, because those of further layers would compound."""
+    same = Spline.through(np.array([-1.0, 1]), np.array([-1.0, 1]))
+    fits = [gaussianizer(column, heavy=first) for column in (points @ matrix).T]
+    return Layer(matrix, [spline if first or gain > 0 else same for spline, gain in fits])
+
+
+def _rotation(points: Floats, rng: np.random.Generator, steps: int = 20) -> Floats:
+    """One whose coordinates are far from Gaussian, by the mean squared error of their quantiles.
+
+    The best of the principal axes and a few random rotations is improved by gradient ascent.
+    """
+    if len(points) > SEARCH_ROWS:
+        points = points[rng.integers(len(points), size=SEARCH_ROWS)]
+    count, width = points.shape
+    normal = ndtri((np.arange(count) + 0.5) / count)
+
+    def judged(rotation: Floats) -> tuple[float, Floats, Floats]:
+        error = rotation.T @ points.T
+        for row in error:
+            row[row.argsort()] -= normal
+        return float(np.square(error).sum()), rotation, error
+
+    random = np.linalg.qr(rng.normal(size=(3, width, width)))[0]
+    best, step = max(map(judged, [principal_axes(points), *random]), key=lambda t: t[0]), 0.3
+    for _ in range(steps):
+        turn = best[1].T @ points.T @ best[2].T
+        turn -= turn.T
+        left, _, right = np.linalg.svd(np.eye(width) + step * turn / (abs(turn).max() or 1))
+        tried = judged(best[1] @ left @ right)
+        best, step = (tried, step * 1.3) if tried[0] > best[0] else (best, step / 3)
+    return best[1]

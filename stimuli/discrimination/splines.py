@@ -1,0 +1,127 @@
+"""Smooth rising functions of one variable, and fitting one that makes samples Gaussian."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from metamerlab.stimuli.discrimination.base import Arrays, Floats
+
+SPLIT = 1.9
+"""The Kolmogorov-Smirnov statistic at which an interval gets another knot."""
+
+
+@dataclass(frozen=True)
+class Spline:
+    """A rational quadratic between each two knots, which maps the real line onto itself."""
+
+    knots: Floats
+    """Three rows: x, y and the slope."""
+    heavy: bool = False
+    """Whether it goes on as a logarithm past its ends, and not as a line."""
+
+    def __call__(self, x: Floats) -> tuple[Floats, Floats]:
+        """The values and the slopes."""
+        inner = x.clip(self.knots[0, 0], self.knots[0, -1])
+        x0, y0, width, height, left, right = self._pieces(0, inner)
+        t = (inner - x0) / width
+        mixed = t * (1 - t)
+        below = 1 + (left + right - 2) * mixed
+        y = y0 + height * (t * t + left * mixed) / below
+        slope = height / width * (right * t * t + 2 * mixed + left * (1 - t) ** 2) / below**2
+        past = (x - inner) * slope
+        if self.heavy:
+            return y + np.sign(past) * np.log1p(abs(past)), slope / (1 + abs(past))
+        return y + past, slope
+
+    def inverse(self, y: Floats) -> Floats:
+        """The x of each value."""
+        inner = y.clip(self.knots[1, 0], self.knots[1, -1])
+        x0, y0, width, height, left, right = self._pieces(1, inner)
+        share, past = (inner - y0) / height, y - inner
+        b = left - share * (left + right - 2)
+        t = 2 * share / (b + np.sqrt(np.maximum(b * b + 4 * (1 - b) * share, 0)))
+        if self.heavy:
+            past = np.sign(past) * np.expm1(np.minimum(abs(past), 500))
+        return np.asarray(x0 + t * width + past / np.where(past < 0, *self.knots[2, [0, -1]]))
+
+    def _pieces(self, row: int, values: Floats) -> list[Floats]:
+        """Each value's interval: its corner, its size, and its end slopes over its mean slope."""
+        x, y, slope = self.knots
+        width, height = np.diff(x), np.diff(y)
+        table = x, y, width, height, slope[:-1] * width / height, slope[1:] * width / height
+        index = np.searchsorted(self.knots[row, 1:-1], values)
+        return [column.take(index) for column in table]
+
+    @classmethod
+    def through(cls, x: Floats, y: Floats, *, heavy: bool = False) -> Self:
+        """Through rising points, with slopes that neither overshoot nor steepen a straight tail."""
+        rise, secant = np.diff(y), np.diff(y) / np.diff(x)
+        inner = (rise[1:] + rise[:-1]) / (rise[1:] / secant[:-1] + rise[:-1] / secant[1:])
+        inner = np.minimum(inner, 3 * np.minimum(secant[1:], secant[:-1]))
+        ends = secant[[0, -1]]
+        if heavy and len(inner):
+            ends = ends * np.minimum(ends / inner[[0, -1]], 2)
+        return cls(np.array([x, y, [ends[0], *inner, ends[1]]]), heavy)
+
+
+def gaussianizer(samples: Floats, *, heavy: bool) -> tuple[Spline, float]:
+    """The simplest spline that makes samples standard normal, and its gain in nats a sample.
+
+    Knots are added where the samples depart from the fit by more than chance. The gain is over
+    leaving the samples as they are, less what the knots would gain from noise.
+    """
+    count, ordered = len(samples), np.sort(samples)
+    reach = -ndtri(1 / (count + 1))
+    shares = np.concatenate([np.linspace(0, 1, 1500), ndtr(np.linspace(-reach, reach, 200))])
+    ranks = np.unique(np.rint(shares * (count + 1) - 1).clip(0, count - 1).astype(int))
+    x, first = np.unique(ordered[ranks], return_index=True)
+    share = (ranks[first] + 1) / (count + 1)
+    z, weight = ndtri(share), np.gradient(np.concatenate([[0], share, [1]]))[1:-1]
+
+    def gain(spline: Spline) -> float:
+        y, slope = spline(x)
+        return float(np.average(np.log(slope) - y * y / 2, weights=weight))
+
+    chosen = np.unique(np.searchsorted(z, [-reach, -1, 1, reach]).clip(0, len(x) - 1))
+    for _ in range(12):
+        spline = Spline.through(x[chosen], z[chosen], heavy=heavy)
+        piece = np.searchsorted(x[chosen[1:-1]], x)
+        misfit = abs(ndtr(spline(x)[0]) - share) * np.sqrt(count / np.diff(share[chosen])[piece])
+        worst = np.lexsort((misfit, piece))[chosen[1:]]
+        if not len(worst := worst[misfit[worst] > SPLIT]):
+            break
+        chosen = np.union1d(chosen, worst)
+    ends = np.array([-1, 1]) * max(reach, 3)
+    line = Spline.through(ordered.mean() + ordered.std() * ends, ends, heavy=heavy)
+    scores = {0: gain(line) - 2 / count, 1: gain(spline) - 2 * len(chosen) / count}
+    best = max(scores, key=scores.__getitem__)
+    return (line, spline)[best], scores[best] + float(np.average(x * x / 2, weights=weight))
+
+
+def normal_log_density(z: Floats) -> Floats:
+    """Of each row, under independent standard normals."""
+    return np.asarray(-(z * z + np.log(2 * np.pi)).sum(axis=1) / 2)
+
+
+def by_column(splines: Sequence[Spline], points: Floats) -> tuple[Floats, Floats]:
+    """Each column through its own spline: the values and the slopes."""
+    values, slopes = zip(*(s(x) for s, x in zip(splines, points.T, strict=True)), strict=True)
+    return np.array(values).T, np.array(slopes).T
+
+
+def pack(splines: Sequence[Spline]) -> Arrays:
+    """Splines as arrays to store."""
+    return {
+        "knots": np.hstack([spline.knots for spline in splines]),
+        "knot_counts": np.array([spline.knots.shape[1] for spline in splines], np.int64),
+        "heavy": np.array([spline.heavy for spline in splines], np.uint8),
+    }
+
+
+def unpack(arrays: Arrays) -> list[Spline]:
+    """Undo `pack`."""
+    parts = np.split(arrays["knots"], np.cumsum(arrays["knot_counts"])[:-1], axis=1)
+    return [Spline(part, bool(heavy)) for part, heavy in zip(parts, arrays["heavy"], strict=True)]
