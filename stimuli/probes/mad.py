@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
+from torch.nn import functional
 
 from metamerlab.errors import InputError
 from metamerlab.stimuli.models import PoolingModel
@@ -60,12 +61,36 @@ def distance_from(reference: Tensor, metric: Metric) -> Distance:
     least_px = {"ssim": 11, "ms-ssim": 176, "nlpd": 64}[metric]
     if reference.shape[1] != 1 or min(reference.shape[2:]) < least_px:
         raise InputError(f"{metric} takes gray images of at least {least_px} pixels on each side.")
+    if metric == "ssim":
+        return _dissimilarity_from(reference)
     from plenoptic import metric as indices
 
-    # Unpadded, SSIM hardly sees the edges, and all of the distortion would go there.
-    options = {"pad": "reflect"} if metric == "ssim" else {}
-    index = partial(getattr(indices, metric.replace("-", "_")), reference, **options)
+    index = partial(getattr(indices, metric.replace("-", "_")), reference)
     return lambda images: index(images)[:, 0] if metric == "nlpd" else 1 - index(images)[:, 0]
+
+
+def _dissimilarity_from(reference: Tensor) -> Distance:
+    """One minus SSIM. A separable window makes it several times quicker than plenoptic's."""
+    taps = (torch.arange(-5, 6).to(reference).square() / (-2 * 1.5**2)).softmax(0)
+
+    def local_means(*maps: Tensor) -> tuple[Tensor, ...]:
+        # Unpadded, SSIM hardly sees the edges, and all of the distortion would go there.
+        planes = functional.pad(torch.cat(maps).transpose(0, 1), [5] * 4, "reflect")
+        planes, count = planes.contiguous(memory_format=torch.channels_last), planes.shape[1]
+        for window in (taps[:, None], taps[None]):
+            planes = functional.conv2d(planes, window.expand(count, 1, -1, -1), groups=count)
+        return planes[0].contiguous().chunk(len(maps))
+
+    mean, power = local_means(reference, reference.square())
+
+    def distance(images: Tensor) -> Tensor:
+        own_mean, own_power, cross = local_means(images, images.square(), images * reference)
+        product, squares = mean * own_mean, mean.square() + own_mean.square()
+        luminance = (2 * product + 0.01**2) / (squares + 0.01**2)
+        structure = (2 * (cross - product) + 0.03**2) / (power + own_power - squares + 0.03**2)
+        return 1 - (luminance * structure).mean((1, 2))
+
+    return distance
 
 
 def mad_competition(

@@ -18,6 +18,7 @@ from metamerlab.stimuli.models import EnergyModel, LuminanceModel
 from metamerlab.stimuli.models.module import ModuleModel
 from metamerlab.stimuli.probes import geodesic, mad_competition
 from metamerlab.stimuli.probes.designs import Display
+from metamerlab.stimuli.probes.mad import distance_from
 from metamerlab.stimuli.windows import FoveatedWindows
 
 
@@ -147,3 +148,15 @@ def test_a_geodesic_is_straight_in_the_model_and_a_cross_fade_where_it_is_blind(
         frames[..., :4], np.linspace(first**2, last**2, 5)[..., :4] ** 0.5, atol=0.02
     )
     assert np.allclose(frames[..., 4:], np.linspace(first, last, 5)[..., 4:], atol=1e-4)
+
+
+def test_ssim_and_its_gradient_are_plenoptics():
+    from plenoptic.metric import ssim
+
+    pixels = torch.rand(3, 1, 23, 40, generator=torch.Generator().manual_seed(0))
+    reference, images = pixels[:1], pixels[:1].lerp(pixels[1:], 0.3).requires_grad_()
+    ours = distance_from(reference, "ssim")(images)
+    theirs = 1 - ssim(reference, images, pad="reflect")[:, 0]
+    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=0)
+    slopes = (torch.autograd.grad(x.sum(), images)[0] for x in (ours, theirs))
+    torch.testing.assert_close(*slopes, rtol=1e-3, atol=1e-7)
