@@ -19,6 +19,7 @@ from metamerlab.calibration.color import (
 )
 from metamerlab.calibration.curve import Floats
 from metamerlab.calibration.luminance import DisplayTable
+from metamerlab.calibration.readings import WAVELENGTH_COLUMNS
 from metamerlab.errors import InputError
 from metamerlab.formats.pair_sets import write_ready
 from metamerlab.formats.pairs import Design, Pair, Picture
@@ -76,9 +77,8 @@ class ColorMatches:
 
 def read_lights(path: Path | str) -> dict[str, Floats]:
     """Spectra from a table with a column ``nm`` or ``wavelength``, and one for each light."""
-    names = ("nm", "wavelength", "wavelength_nm")
-    table = read_table(path, names)
-    first = table.require(*names)
+    table = read_table(path, WAVELENGTH_COLUMNS)
+    first = table.require(*WAVELENGTH_COLUMNS)
     nm = table.numbers(first)
     table.refuse(first, pd.Series(nm).duplicated().to_numpy(), "is listed twice. Remove one")
     order = np.argsort(nm)
@@ -118,7 +118,7 @@ def match_colors(
         )
 
     def shown(rgb: Floats) -> Floats:
-        patch = table.decode(table.encode(np.tile(rgb, (64, 64, 1))))
+        patch = table.shown(np.tile(rgb, (64, 64, 1)))
         return np.asarray(patch.mean(axis=(0, 1), dtype=float))
 
     def worst(light: Floats, other: Floats, field: FieldSize) -> float:

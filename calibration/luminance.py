@@ -88,6 +88,10 @@ class DisplayTable:
             return np.asarray(self._curves[0][drive])
         return np.stack([self._curves[k + 1][drive[..., k]] for k in range(3)], axis=-1)
 
+    def shown(self, image: ArrayLike) -> NDArray[np.float32]:
+        """The luminances that the display gives for an image, with its rounding or dither."""
+        return self.decode(self.encode(image))
+
     def _encode(
         self, linear: NDArray[np.float32], curve: int, threshold: NDArray[np.uint16] | int
     ) -> NDArray[np.uint8]:

@@ -18,6 +18,7 @@ from metamerlab.formats.schema import MAX_TOML_BYTES, validate
 from metamerlab.formats.tables import Table, column_key, read_table
 
 CHANNELS = ("gray", "red", "green", "blue")
+WAVELENGTH_COLUMNS = ("nm", "wavelength", "wavelength_nm")
 MAX_READINGS = 2**20
 MIN_TOP_LEVEL = 0.93
 """The curve is extended to full drive from no lower than this."""
@@ -98,9 +99,8 @@ def read_readings(
 
 def read_spectra(path: Path | str, date: datetime.date) -> PrimarySpectra:
     """Read a table with columns ``nm`` (or ``wavelength``), ``red``, ``green`` and ``blue``."""
-    names = ("nm", "wavelength", "wavelength_nm")
-    table = read_table(path, (*names, *CHANNELS[1:]))
-    nm = table.numbers(table.require(*names))
+    table = read_table(path, (*WAVELENGTH_COLUMNS, *CHANNELS[1:]))
+    nm = table.numbers(table.require(*WAVELENGTH_COLUMNS))
     power = [table.numbers(table.require(channel, channel[0])) for channel in CHANNELS[1:]]
     return _spectra(table.path, date, nm, np.array(power))
 

@@ -22,7 +22,7 @@ def lost_levels(selection: Selection, stored: StimulusSet, profile: RigProfile) 
     def error(family: Family) -> float:
         reference, test = (stored.image(s.id) for s in selection.pairs[family][0])
         wanted = (test - reference).astype(float)
-        wrong = table.decode(table.encode(test)) - table.decode(table.encode(reference)) - wanted
+        wrong = table.shown(test) - table.shown(reference) - wanted
         if profile.screen.dither:  # Its error is meant to be there, so only the size is judged.
             return float(abs((wrong * wanted).sum()) / np.square(wanted).sum())
         return float(np.linalg.norm(wrong) / np.linalg.norm(wanted))
@@ -34,10 +34,8 @@ def lost_levels(selection: Selection, stored: StimulusSet, profile: RigProfile) 
         lost += [f"{name} up to {family.level:.3g}" for family in spoiled[-1:]]
     if not lost:
         return []
-    cure = "Use higher levels" + ", or set screen.dither in the rig profile" * (
-        not profile.screen.dither
-    )
+    dither = "" if profile.screen.dither else ", or set screen.dither in the rig profile"
     return [
         f"Rounding to this display's levels changes the difference between test and reference by "
-        f"over {MAX_ERROR:.0%}: {', '.join(lost[:10])}. {cure}."
+        f"over {MAX_ERROR:.0%}: {', '.join(lost[:10])}. Use higher levels{dither}."
     ]

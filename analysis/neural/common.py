@@ -1,7 +1,6 @@
 """What the analyses share."""
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -54,8 +53,3 @@ def names(table: Table, *aliases: str, default: str | None = None) -> "pd.Catego
 def simulated(table: Table) -> bool:
     """Whether any row is marked as simulated."""
     return bool(table.find("simulated")) and bool(table.booleans("simulated").any())
-
-
-def flatten(aliases: Sequence[Sequence[str]]) -> list[str]:
-    """Every name that some column may have."""
-    return [name for column in aliases for name in column]

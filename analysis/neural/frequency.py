@@ -18,7 +18,7 @@ from metamerlab.analysis.neural.common import (
     names,
     simulated,
 )
-from metamerlab.analysis.neural.tuning import PARAMETERS, Field, fit_tuning, unit
+from metamerlab.analysis.neural.tuning import PARAMETERS, Field, fit_tuning, unit_length
 from metamerlab.analysis.sources import LABELS, as_table
 from metamerlab.errors import InputError
 
@@ -151,7 +151,9 @@ def _held_out(subject: _Subject, free: tuple[str, ...], fold: NDArray[np.int64])
         values = fit_tuning(field.part(~out), responses.compress(~out, 1), weights, free, start)
         predicted[:, out] = field.part(out).predict(values)
     missing = np.isnan(responses)
-    difference = unit(np.where(missing, 0, predicted)) - unit(np.where(missing, 0, responses))
+    difference = unit_length(np.where(missing, 0, predicted)) - unit_length(
+        np.where(missing, 0, responses)
+    )
     return np.asarray(np.nan_to_num((difference**2).sum(1), nan=4.0))
 
 

@@ -13,7 +13,6 @@ from metamerlab.analysis.neural.common import (
     Interval,
     Source,
     bootstrap_means,
-    flatten,
     interval,
     names,
     simulated,
@@ -69,7 +68,7 @@ class Decoding:
 
 
 def _read(data: Source, need_kind: bool) -> tuple[Table, pd.DataFrame]:
-    known = [*flatten([UNIT, SAMPLE, RESPONSE]), "family", "kind", "area", "simulated"]
+    known = [*UNIT, *SAMPLE, *RESPONSE, "family", "kind", "area", "simulated"]
     table = as_table(data, [*RESPONSE, *UNIT, "family"], known)
     kind = np.full(len(table), 0)
     if need_kind or table.find("kind"):

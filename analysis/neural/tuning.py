@@ -82,7 +82,7 @@ class Field:
         return slopes
 
 
-def unit(responses: Array) -> Array:
+def unit_length(responses: Array) -> Array:
     """Each voxel's responses over their L2 norm."""
     norms = np.sqrt(np.einsum("vg,vg->v", responses, responses))
     return np.asarray(responses / np.maximum(norms, 1e-300)[:, None])
@@ -96,13 +96,13 @@ def fit_tuning(
     Returns all `PARAMETERS`, with 0 for those not `free`. A NaN response was not measured.
     """
     index, measured = [PARAMETERS.index(name) for name in free], ~np.isnan(responses)
-    data = unit(np.nan_to_num(responses)) * weights[:, None]
+    data = unit_length(np.nan_to_num(responses)) * weights[:, None]
     values = _START * np.isin(PARAMETERS, free) if start is None else start
 
     def agreement(values: Array) -> tuple[float, Array]:
         # Between unit vectors, the squared error is 2 − 2 · their inner product.
         with np.errstate(all="ignore"):
-            model = unit(field.predict(values) * measured)
+            model = unit_length(field.predict(values) * measured)
         return float(np.vdot(model, data)), model
 
     (best, model), damping = agreement(values), 1e-4

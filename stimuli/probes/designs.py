@@ -48,7 +48,7 @@ class Display:
 
     def shown(self, image: Image) -> Image:
         """The luminances that the screen gives for an image."""
-        return self.table.decode(self.table.encode(image))
+        return self.table.shown(image)
 
 
 def _rms(values: Image) -> float:

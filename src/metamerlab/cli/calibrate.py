@@ -233,7 +233,7 @@ def ruler(rig: Rig = RIG) -> None:
     from metamerlab.calibration.screens import show_ruler
     from metamerlab.formats.profile import read_profile
     from metamerlab.geometry import extent_deg
-    from metamerlab.rig.backends.patches import open_frame_window
+    from metamerlab.rig.backends.calibration_window import open_frame_window
 
     screen = read_profile(rig).screen
     ppd = screen.pixels_per_degree
@@ -258,7 +258,7 @@ def _bench(
     from metamerlab.calibration.measure import Bench
     from metamerlab.calibration.photometers import open_photometer, photometer_name
     from metamerlab.calibration.screens import Display, Patches, SimulatedDisplay
-    from metamerlab.rig.backends.patches import open_frame_window
+    from metamerlab.rig.backends.calibration_window import open_frame_window
 
     real = photometer_name(photometer, port) != "simulated"
     with ExitStack() as stack:
