@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from metamerlab.errors import InputError
+from metamerlab.formats.protocol_stimuli import SIGNATURES
 from metamerlab.stimuli.models import PoolingModel
 from metamerlab.stimuli.models.module import ModuleModel, check_model, users_code
 from metamerlab.stimuli.windows import Windows
@@ -44,9 +45,9 @@ def load_model(
     Parameters
     ----------
     name
-        One of `NAMED`, ``FILE.py:ATTRIBUTE`` or ``PACKAGE.MODULE:ATTRIBUTE``. The attribute is a
-        torch module, or a class or function that makes one. That is passed whichever of
-        ``shape``, ``color`` and ``windows`` it has a parameter for.
+        One of `NAMED`, a signature such as ``pca:FILE.h5``, ``FILE.py:ATTRIBUTE`` or
+        ``PACKAGE.MODULE:ATTRIBUTE``. The attribute is a torch module, or a class or function that
+        makes one. That is passed whichever of ``shape``, ``color`` and ``windows`` it takes.
     shape, color
         Of the images.
     windows
@@ -60,7 +61,12 @@ def load_model(
     path, arguments = (NAMED[short], [text] * bool(text)) if short in NAMED else (name, [])
     try:
         with _LOADING, torch.random.fork_rng([]):
-            made = _attribute(path, folder, short in NAMED)
+            if short in SIGNATURES:
+                from metamerlab.stimuli.invariance.signature import Named
+
+                made: object = Named.parse(name, folder).load()
+            else:
+                made = _attribute(path, folder, short in NAMED)
             # A model with random weights is then the same one in every run and on every worker.
             torch.default_generator.manual_seed(0)
             made = _make(made, arguments, {"shape": shape, "color": color}, windows)
@@ -77,7 +83,7 @@ def load_model(
 
 
 def _is_ours(name: str) -> bool:
-    return name in POOLING or name.partition(":")[0] in NAMED or ":" not in name
+    return name.partition(":")[0] in (*NAMED, *SIGNATURES) or ":" not in name
 
 
 def code_folder(name: str, trusted: Path | None) -> Path:
@@ -103,8 +109,8 @@ def _attribute(path: str, folder: Path, ours: bool) -> object:
     place, _, attribute = path.rpartition(":")
     if not place or not attribute.isidentifier():
         raise InputError(
-            f"no model has this name. Use {', '.join([*POOLING, *NAMED])}, or your "
-            "own as FILE.py:NAME or PACKAGE.MODULE:NAME."
+            f"no model has this name. Use {', '.join([*POOLING, 'c1', *SIGNATURES, *NAMED])}, a "
+            "trained one as pca:FILE.h5, or your own as FILE.py:NAME or PACKAGE.MODULE:NAME."
         )
     # A missing extra is left for the command line to explain.
     module = importlib.import_module(place) if ours else _module(place, folder)

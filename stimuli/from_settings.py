@@ -3,16 +3,22 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from metamerlab.errors import InputError
-from metamerlab.formats.protocol_stimuli import ModelSettings
+from metamerlab.formats.protocol_stimuli import SIGNATURES, ModelSettings
 from metamerlab.formats.schema import validate
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.catalog import POOLING, code_folder, load_model
+from metamerlab.stimuli.invariance.c1 import C1Model
 from metamerlab.stimuli.models import EnergyModel, LuminanceModel, PoolingModel, TextureModel
 from metamerlab.stimuli.synthesis import Tolerance
 from metamerlab.stimuli.windows import FoveatedWindows, UniformWindows, Windows
+
+if TYPE_CHECKING:
+    from metamerlab.stimuli.invariance.signature import Named
 
 NETWORK_BAND_ERROR = 0.1
 """Rounding a photograph to 8 bits alone moves a ResNet's layers by several percent."""
@@ -47,6 +53,8 @@ def make_model(
     scales, border = settings.scales, settings.border
     if settings.model == "luminance":
         return LuminanceModel(windows, color=color)
+    if settings.model == "c1":
+        return C1Model(windows, scales=scales, color=color)
     if settings.model == "energy":
         return EnergyModel(
             windows, scales=scales, highpass=settings.highpass, border=border, color=color
@@ -74,7 +82,8 @@ class ModelChoice:
     Parameters
     ----------
     name
-        ``luminance``, ``energy``, ``texture``, or whatever `catalog.load_model` takes.
+        ``luminance``, ``energy``, ``texture``, ``c1``, a signature such as ``pca:FILE.h5``, or
+        whatever `catalog.load_model` takes.
     scaling
         Of the windows, for a model that pools.
     layers
@@ -83,6 +92,8 @@ class ModelChoice:
         Further keys of `ModelSettings`. Only the tolerances apply to a model that does not pool.
     trusted
         The folder in which a user's code is looked for. None refuses such code.
+    folder
+        The one to which a trained model's file is relative.
     """
 
     name: str
@@ -90,12 +101,14 @@ class ModelChoice:
     layers: tuple[str, ...] = ()
     options: Mapping[str, object] = field(default_factory=dict)
     trusted: Path | None = Path()
+    folder: Path = Path()
 
     def __post_init__(self) -> None:
         if self.scaling is None:
             if self.name in POOLING:
                 raise InputError(f"The {self.name} model pools under windows. Give --scaling.")
-            for key in self.options.keys() - {"start", "max_band_error", "max_evaluations"}:
+            allowed = ["start", "max_band_error", "max_evaluations"]
+            for key in self.options.keys() - {*allowed, *["scales"] * (self.name == "c1")}:
                 raise InputError(
                     f"The option '{key}' is for models with a --scaling. Leave it out."
                 )
@@ -103,26 +116,40 @@ class ModelChoice:
             raise InputError(f"--scaling must be above 0 and at most 3, not {self.scaling:g}.")
         elif self.layers:
             raise InputError("A model with a --scaling has no layers. Leave out one of the two.")
+        if self._signature and self.scaling:
+            raise InputError(f"The {self.name} model has no windows. Leave out --scaling.")
+        if (self._signature or self.name == "c1") and self.layers:
+            raise InputError(f"The {self.name} model has no layers. Leave out --layer.")
         self.settings  # noqa: B018
 
     @property
     def settings(self) -> ModelSettings:
         """As a protocol would give them."""
-        kind = (
-            {"model": self.name} if self.name in POOLING else {"model": "own", "source": self.name}
-        )
+        built_in = self.name in (*POOLING, "c1")
+        kind = {"model": self.name} if built_in else {"model": "own", "source": self.name}
         given = {**self.options, **kind, "scalings": [self.scaling or 1]}
         return validate(ModelSettings, given, f"Model {self.name}")
 
     @property
+    def _signature(self) -> "Named | None":
+        if self.name.partition(":")[0] not in SIGNATURES:
+            return None
+        from metamerlab.stimuli.invariance.signature import Named
+
+        return Named.parse(self.name, self.folder)
+
+    @cached_property
     def label(self) -> str:
-        """What sets and figures call it."""
+        """What sets and figures call it. That of a trained model ends in the start of its hash."""
+        if named := self._signature:
+            return f"{named} {named.sha256()[:12]}"
         scaling = [f"at {self.scaling:g}"] if self.scaling else []
         return " ".join([Path(self.name).name, *self.layers, *scaling])
 
     def tolerance(self, model: PoolingModel) -> Tolerance:
         """When a metamer of the model that `make` gave has converged."""
-        loose = getattr(model, "is_network", False) and "max_band_error" not in self.options
+        kinked = getattr(model, "is_network", False) or (self.name, self.scaling) == ("c1", None)
+        loose = kinked and "max_band_error" not in self.options
         tolerance = make_tolerance(self.settings)
         return replace(tolerance, band_error=NETWORK_BAND_ERROR) if loose else tolerance
 
@@ -134,5 +161,7 @@ class ModelChoice:
         """The model, for images of this geometry."""
         if self.scaling is not None:
             return make_model(self.settings, geometry, self.scaling, fovea_deg, color, self.trusted)
-        folder = code_folder(self.name, self.trusted)
+        if self.name == "c1":
+            return C1Model(geometry.shape, scales=self.settings.scales, color=color)
+        folder = self.folder if self._signature else code_folder(self.name, self.trusted)
         return load_model(self.name, geometry.shape, color=color, layers=self.layers, folder=folder)

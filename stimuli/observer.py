@@ -114,7 +114,8 @@ def observer_for(
     noise: float | None = None,
     scaling: float | None = None,
     layers: Sequence[str] = (),
+    fovea_deg: float = 0.5,
 ) -> NoisyModel:
     """An observer with any model that the user names, as for `ModelChoice`."""
-    model = ModelChoice(name, scaling, tuple(layers)).make(geometry, color)
+    model = ModelChoice(name, scaling, tuple(layers)).make(geometry, color, fovea_deg)
     return NoisyModel(model, NETWORK_NOISE if noise is None else noise)

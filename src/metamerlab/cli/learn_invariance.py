@@ -1,5 +1,82 @@
 """``metamerlab learn invariance``."""
 
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
 import typer
 
+from metamerlab.cli.common import JsonOption, print_json, progress_bar
+from metamerlab.cli.synth import EncodingOption
+from metamerlab.errors import InputError
+
 commands = typer.Typer()
+
+
+@commands.command()
+def invariance(
+    source: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[FOLDER]",
+            help="Views of identities, or a table of them. Default: synthetic heads.",
+        ),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="The .h5 in which to store the model.")] = None,
+    figures: Annotated[Path | None, typer.Option(help="A folder to draw the results in.")] = None,
+    format: Annotated[Literal["png", "pdf", "svg"], typer.Option(help="Of the figures.")] = "png",
+    seed: Annotated[int, typer.Option(min=0, help="Of the heads, the splits and the pairs.")] = 0,
+    heads: Annotated[int | None, typer.Option(help="How many to render. Default: 40.")] = None,
+    size: Annotated[int, typer.Option(help="Images are scaled to fit so many pixels.")] = 64,
+    scales: Annotated[int, typer.Option(help="Of C1's eight bands, from the finest.")] = 4,
+    encoding: EncodingOption = "auto",
+    json: JsonOption = False,
+) -> None:
+    """Learn signatures that are invariant to the view, and test them on unseen identities.
+
+    Example: metamerlab learn invariance --seed 1 --figures figures
+    """
+    if figures and figures.is_file():
+        raise InputError(f"{figures}: this is a file. Give --figures a folder.")
+    from metamerlab.stimuli.invariance.study import learn_invariance
+
+    with progress_bar("Identities") as progress:
+        study = learn_invariance(
+            source,
+            out=out,
+            seed=seed,
+            heads=heads,
+            size_px=size,
+            scales=scales,
+            encoding=encoding,
+            progress=progress,
+        )
+    drawn = []
+    if figures:
+        from metamerlab.stimuli.invariance.figures import draw_figures
+
+        drawn = draw_figures(study, figures, f".{format}")
+    if json:
+        return print_json(study.summary() | {"seed": seed, "out": out, "figures": drawn})
+    lines = [*_describe(study.summary()), *(f"Drew {path}." for path in drawn)]
+    if out:
+        lines.append(f"Wrote {out}. Use it as --model pca:{out}, or with views: or oja:.")
+    elif source:
+        lines.append("The model was not stored. To keep it, add --out FILE.h5.")
+    return typer.echo("\n".join(lines))
+
+
+def _describe(found: dict[str, Any]) -> Iterator[str]:
+    names = found["identities"]
+    whose = "synthetic heads" if found["synthetic"] else f"identities ({names[0]} to {names[-1]})"
+    yield f"{found['images']:,} views of {len(names)} {whose}."
+    views = "among all views" if found["range_deg"] is None else f"within ±{found['range_deg']:g}°"
+    yield f"Same or different, on unseen identities {views} (AUC ± its deviation over splits):"
+    yield from (f"  {k:<18}{x:.3f} ± {found['auc_sd'][k]:.3f}" for k, x in found["auc"].items())
+    if symmetry := found["mirror_symmetry"]:
+        each = (f"{x:.2f} from {name.replace('_', ' ')}" for name, x in symmetry.items())
+        yield f"Mirror symmetry of the leading pixel components: {', '.join(each)}."
+    if samples := found["sample_complexity"]:
+        each = (f"{name} {x[0]:.2f}" for name, x in samples.items() if name != "examples")
+        yield f"Cars against airplanes, correct from one example each: {', '.join(each)}."
+    yield from found["notes"]

@@ -41,7 +41,7 @@ def command(
     observer_scaling: Annotated[Number, typer.Option(help="Of the model observer.")] = None,
     observer_model: Annotated[
         str | None,
-        typer.Option(help="One of the protocol's models. If it has none, any that synth takes."),
+        typer.Option(help="One of the protocol's models, or any that synth takes."),
     ] = None,
     observer_layer: Annotated[list[str] | None, typer.Option(help="If that is a network.")] = None,
     noise: Annotated[Number, typer.Option(help="Its internal noise.")] = None,
@@ -126,20 +126,26 @@ def _model(
     from metamerlab.formats.protocol import read_protocol, set_path
     from metamerlab.formats.stimulus_set import StimulusSet
     from metamerlab.rig.observers import Perceiving
+    from metamerlab.stimuli.from_settings import ModelChoice
     from metamerlab.stimuli.observer import ModelObserver, observer_for
 
     settings = read_protocol(protocol).stimuli
     with StimulusSet(set_path(protocol, stimuli)) as stored:
         geometry = stored.header.geometry
-    if settings.paired:
-        if not name:
-            raise InputError(f"{protocol}: has no models of its own. Give --observer-model.")
-        seer = observer_for(name, geometry, settings.color, noise, scaling, layers)
-        facts = {"kind": Path(name).name, "scaling": scaling, "noise": seer.noise}
-        return Perceiving(seer, {"model": " ".join([Path(name).name, *layers]), **facts})
     models = {model.name: model for model in settings.models}
-    if (model := models.get(name or settings.models[0].name)) is None:
-        raise InputError(f"{protocol}: no model is named '{name}'. Use {', '.join(models)}.")
+    if not (name := name or next(iter(models), None)):
+        raise InputError(f"{protocol}: has no models of its own. Give --observer-model.")
+    if (model := models.get(name)) is None:
+        try:
+            seer = observer_for(
+                name, geometry, settings.color, noise, scaling, layers, settings.fovea_deg
+            )
+        except InputError as error:
+            own = f" The protocol's own are {', '.join(models)}." * bool(models)
+            raise InputError(f"{error}{own}") from error
+        label = ModelChoice(name, scaling, tuple(layers)).label
+        facts = {"kind": Path(name).name, "scaling": scaling, "noise": seer.noise}
+        return Perceiving(seer, {"model": Path(name).name if scaling else label, **facts})
     if scaling is None or layers:
         raise InputError(
             f"{protocol}: its models take --observer-scaling, and no --observer-layer."

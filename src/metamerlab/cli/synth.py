@@ -32,7 +32,8 @@ EncodingOption = Annotated[
 ModelOption = Annotated[
     str,
     typer.Option(
-        help="luminance, energy, texture; ln, lg, lgg, on-off; resnet; or your own FILE.py:NAME."
+        help="luminance, energy, texture; c1; views, pca, oja, each perhaps with :FILE.h5; ln, lg, "
+        "lgg, on-off; resnet; or your own FILE.py:NAME."
     ),
 ]
 ScalingOption = Annotated[
@@ -47,7 +48,7 @@ WindowOption = Annotated[
     typer.Option(help="Default: cosine for texture, else gaussian."),
 ]
 BandErrorOption = Annotated[
-    float | None, typer.Option(help="Default: 0.01; texture 0.05; a network 0.1.")
+    float | None, typer.Option(help="Default: 0.01; texture and pooled c1 0.05; c1, a network 0.1.")
 ]
 EvaluationsOption = Annotated[int | None, typer.Option(help="Default: 3000.")]
 

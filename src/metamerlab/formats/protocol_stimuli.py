@@ -9,7 +9,8 @@ from pydantic import Field, JsonValue, model_validator
 from metamerlab.formats.schema import Record
 from metamerlab.geometry import Geometry, Projection, WindowShape, extent_px, offset_px
 
-ModelKind = Literal["luminance", "energy", "texture", "own"]
+ModelKind = Literal["luminance", "energy", "texture", "c1", "own"]
+SIGNATURES = ("views", "pca", "oja")
 Encoding = Literal["auto", "srgb", "linear"]
 Framing = Literal["fit", "crop", "enlarge"]
 TextureGroup = Literal[
@@ -32,13 +33,13 @@ class ModelSettings(Record):
     source: str | None = Field(default=None, min_length=1, max_length=500)
     """For an own model, ``FILE.py:FUNCTION``. It is imported only under ``--allow-code``."""
     window: WindowShape
-    """Cosine for texture and Gaussian otherwise, unless given."""
+    """Cosine for texture and c1, and Gaussian otherwise, unless given."""
     eccentricity_deg: Positive | None = None
     """Makes the windows uniform: everywhere as wide as they would be at this eccentricity."""
     scales: int = Field(default=4, ge=1, le=10)
     highpass: bool = True
     border: Literal["mirror", "wrap"]
-    """Mirrored for texture and wrapped otherwise, unless given."""
+    """Mirrored for texture and c1, and wrapped otherwise, unless given."""
     groups_off: tuple[TextureGroup, ...] = ()
     start: str = "noise"
     """``"noise"``, or the path of a starting image."""
@@ -53,12 +54,15 @@ class ModelSettings(Record):
         if not isinstance(data, dict):
             return data
         given = {str(key).lower(): value for key, value in data.items()}
-        texture = given.get("model") == "texture"
+        kind = str(given.get("model")).lower()
+        if kind.partition(":")[0] in SIGNATURES:
+            raise ValueError('a signature has no scaling. Use maker = "model-metamers" for it')
+        rich = given.get("model") == "texture" or kind == "c1"
         defaults = {
             "name": given.get("model"),
-            "window": "cosine" if texture else "gaussian",
-            "border": "mirror" if texture else "wrap",
-            "max_band_error": 0.05 if texture else 0.01,
+            "window": "cosine" if rich else "gaussian",
+            "border": "mirror" if rich else "wrap",
+            "max_band_error": 0.05 if rich else 0.01,
         }
         return {key: value for key, value in defaults.items() if key not in given} | data
 
@@ -68,6 +72,8 @@ class ModelSettings(Record):
             raise ValueError('model = "own" and source = "FILE.py:FUNCTION" go together')
         if self.source and (self.scales, self.border) != (4, "wrap"):
             raise ValueError("an own model sets its scales and border in its code. Remove them")
+        if self.model == "c1" and (self.window, self.border) != ("cosine", "mirror"):
+            raise ValueError("c1 has only cosine windows and a mirrored border. Remove those keys")
         if self.groups_off and self.model != "texture":
             raise ValueError("groups_off applies only to the texture model. Remove it")
         if not self.highpass and self.model != "energy":

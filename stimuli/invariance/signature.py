@@ -1,0 +1,83 @@
+"""Signatures as torch modules, and the names that stand for them."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from metamerlab.errors import InputError
+from metamerlab.formats.learned import read_learned
+from metamerlab.stimuli.invariance.encoder import Encoder
+from metamerlab.stimuli.invariance.orbits import KIND, Trained
+from metamerlab.stimuli.invariance.training import default_file
+
+
+class Signature(nn.Module):
+    """For each known identity, the sum of squared dot products of an image's C1 with its templates.
+
+    Parameters
+    ----------
+    trained
+        The templates.
+    variant
+        ``views``, ``pca`` or ``oja``.
+    components
+        How many of each identity's leading components to use. By default, all that are stored.
+    """
+
+    templates: Tensor
+    owner: Tensor
+
+    def __init__(self, trained: Trained, variant: str = "pca", components: int | None = None):
+        super().__init__()
+        most = max(map(len, trained.templates[variant]))
+        if components is not None and (variant == "views" or not 1 <= components <= most):
+            raise InputError(
+                "it has no components. Leave out their number."
+                if variant == "views"
+                else f"it has from 1 to {most} components, not {components}."
+            )
+        kept = [rows[:components] for rows in trained.templates[variant]]
+        self.encoder, self.identities = Encoder(trained.size_px, trained.bands), len(kept)
+        owner = np.repeat(np.arange(len(kept)), [len(rows) for rows in kept])
+        self.register_buffer("templates", torch.from_numpy(np.concatenate(kept)), persistent=False)
+        self.register_buffer("owner", torch.from_numpy(owner), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """From (batch, channels, height, width) of any size to (batch, 1, identities)."""
+        codes = self.encoder(images)
+        squares = (codes @ self.templates.to(codes.dtype).T).square()
+        sums = squares.new_zeros(len(images), self.identities)
+        return sums.index_add(1, self.owner, squares)[:, None]
+
+
+@dataclass(frozen=True)
+class Named:
+    """``VARIANT``, then perhaps ``:FILE``, then perhaps ``:COMPONENTS``."""
+
+    variant: str
+    file: Path | None
+    components: int | None
+
+    @classmethod
+    def parse(cls, name: str, folder: Path) -> "Named":
+        """A file is relative to `folder`."""
+        counted = re.fullmatch(r"(.*):(\d{1,6})", name)
+        variant, _, file = (counted[1] if counted else name).partition(":")
+        path = folder / Path(file).expanduser() if file else None
+        return cls(variant, path, int(counted[2]) if counted else None)
+
+    def __str__(self) -> str:
+        parts = self.variant, self.file and self.file.name, self.components
+        return ":".join(str(part) for part in parts if part is not None)
+
+    def sha256(self) -> str:
+        """The trained model's."""
+        return read_learned(self.file or default_file(), KIND).header.sha256
+
+    def load(self) -> Signature:
+        """The module."""
+        return Signature(Trained.read(self.file or default_file()), self.variant, self.components)
