@@ -1,7 +1,8 @@
-"""Time to 11% band error, for us and for the published method, at 512² and scaling 0.25.
+"""Time to 11% band error, for us and for the published method, on a GPU if there is one.
 
-    python benchmarks/dense.py [--seconds 900] [--photo NAME]
+    python benchmarks/dense.py [--full] [--seconds 900] [--photo NAME]
 
+The case is 512² at scaling 0.25. With --full it is 2048 × 2600 at 0.063, and needs about 60 GiB.
 The baseline follows Broderick et al.: every ring and every wedge is a full image, pooling contracts
 them with each map, and L-BFGS lowers the squared error of the statistics, with a penalty outside
 0..1. It shares our pyramid, which favors it. Neither side pools the high-pass residual.
@@ -10,7 +11,6 @@ them with each map, and L-BFGS lowers the squared error of the statistics, with 
 import argparse
 import math
 
-import numpy as np
 import torch
 from floor import clock, floor_s, photograph
 
@@ -19,10 +19,12 @@ from metamerlab.stimuli.models import EnergyModel
 from metamerlab.stimuli.pooling import Pooling
 from metamerlab.stimuli.pyramid import SteerablePyramid
 from metamerlab.stimuli.synthesis import Tolerance, synthesize
+from metamerlab.stimuli.tensors import choose_device
 from metamerlab.stimuli.windows import FoveatedWindows
 
-SHAPE, GOAL = (512, 512), 0.11
-WINDOWS = FoveatedWindows(Geometry(*SHAPE, 19.7), 0.25)
+GOAL, DEVICE = 0.11, choose_device()
+SMALL = FoveatedWindows(Geometry(512, 512, 19.7), 0.25), 4
+FULL = FoveatedWindows(Geometry(2048, 2600, 48.5), 0.063), 6
 
 
 class Finished(Exception):
@@ -30,18 +32,21 @@ class Finished(Exception):
 
 
 class DenseEnergy:
-    def __init__(self):
-        self.pyramid = SteerablePyramid(SHAPE, kinds=("bands",))
-        self.levels = [self._windows(grid) for grid in self.pyramid.grids[:-1]]
+    def __init__(self, windows, scales):
+        self.pyramid = SteerablePyramid(windows.shape, scales, kinds=("bands",)).to(DEVICE)
+        self.levels = [self._level(windows, grid) for grid in self.pyramid.grids[:-1]]
 
-    def _windows(self, grid):
-        ring, wedge = WINDOWS.coordinates(grid.rows[:, None], grid.columns)
-        n_rings, n_wedges = WINDOWS.counts
-        turn = (wedge.ravel() - np.arange(n_wedges)[:, None] + n_wedges / 2) % n_wedges
-        offsets = ring.ravel() - np.arange(n_rings)[:, None], turn - n_wedges / 2
-        # Cutting the far tails spares the baseline denormal numbers, which are very slow.
-        rings, wedges = (torch.tensor(np.exp(-(x**2) / 2) * (abs(x) < 6)).float() for x in offsets)
-        kept = Pooling(WINDOWS, grid).index
+    def _level(self, windows, grid):
+        at = windows.coordinates(grid.rows[:, None], grid.columns)
+        ring, wedge = (torch.tensor(x.ravel(), device=DEVICE).float() for x in at)
+        n_rings, n_wedges = windows.counts
+        rings = ring - torch.arange(n_rings, device=DEVICE)[:, None]
+        wedges = wedge - torch.arange(n_wedges, device=DEVICE)[:, None]
+        wedges.add_(n_wedges / 2).remainder_(n_wedges).sub_(n_wedges / 2)
+        for x in (rings, wedges):
+            # Cutting the far tails spares the baseline denormal numbers, which are very slow.
+            x.square_().masked_fill_(x > 36, torch.inf).mul_(-0.5).exp_()
+        kept = Pooling(windows, grid).index.to(DEVICE)
         return rings, wedges, kept, (rings @ wedges.T).flatten()[kept]
 
     def __call__(self, image):
@@ -55,14 +60,14 @@ class DenseEnergy:
         return [pool(image[None], 0), *energies]
 
 
-def baseline(target, limit_s, standardized):
+def baseline(target, windows, scales, limit_s, standardized):
     began = clock()
-    model = DenseEnergy()
-    want, fovea = model(target), torch.from_numpy(WINDOWS.fovea())
+    model = DenseEnergy(windows, scales)
+    want, fovea = model(target), torch.from_numpy(windows.fovea()).to(DEVICE)
     # Standardizing stands in for the published division of each band by its typical contrast.
     units = [w.mean(1, keepdim=True) if standardized else 1 for w in want]
-    noise = torch.rand(SHAPE, generator=torch.Generator().manual_seed(0)).requires_grad_()
-    errors = []
+    noise = torch.rand(windows.shape, generator=torch.Generator().manual_seed(0))
+    noise, errors = noise.to(DEVICE).requires_grad_(), []
 
     def closure():
         noise.grad = None
@@ -92,19 +97,24 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=900, help="The baseline's time limit.")
     parser.add_argument("--photo", default="mountain_path")
+    parser.add_argument("--full", action="store_true")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    target, floor = photograph(options.photo, SHAPE), floor_s(SHAPE)
-    began = clock()
-    model = EnergyModel(WINDOWS, highpass=False)
-    result = synthesize(target, model, tolerance=Tolerance(GOAL, math.inf), device="cpu")
-    ours = clock() - began
-    print(f"floor {floor:.4f} s; ours {ours:.2f} s, {result.evaluations} evaluations", flush=True)
+    windows, scales = FULL if options.full else SMALL
+    target, floor = photograph(options.photo, windows.shape), floor_s(windows.shape, scales)
+    # A GPU loads and compiles its kernels once in a process, and neither side is charged for that.
+    for _ in range(2 if DEVICE.type == "cuda" else 1):
+        began = clock()
+        model = EnergyModel(windows, scales=scales, highpass=False)
+        result = synthesize(target, model, tolerance=Tolerance(GOAL, math.inf))
+        ours = clock() - began
+    print(f"floor {floor:.3g} s; ours {ours:.2f} s, {result.evaluations} evaluations", flush=True)
     for standardized in (True, False):
-        seconds, count, error = baseline(torch.from_numpy(target), options.seconds, standardized)
+        arguments = torch.from_numpy(target).to(DEVICE), windows, scales, options.seconds
+        seconds, count, error = baseline(*arguments, standardized)
         print(
             f"dense, {'standardized' if standardized else 'plain'} loss: {error:.1%} after "
-            f"{seconds:.0f} s and {count} evaluations of {seconds / count / floor:.0f} floors; "
+            f"{seconds:.1f} s and {count} evaluations of {seconds / count / floor:.0f} floors; "
             f"we are {'over ' * (error > GOAL)}{seconds / ours:.0f} times sooner",
             flush=True,
         )

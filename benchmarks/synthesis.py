@@ -4,7 +4,8 @@
     python benchmarks/synthesis.py MODEL:HEIGHT:WIDTH:SCALING:SCALES:PPD[:EVALUATIONS] ...
 
 With EVALUATIONS a case stops there, and only its cost per evaluation means anything. It runs on
-CUDA if there is one. With ``--photo leaves`` it needs only torch, numpy and scipy.
+CUDA if there is one, and then also times a second seed, which reuses the windows and the loaded
+kernels. With ``--photo leaves`` it needs only torch, numpy and scipy.
 """
 
 import argparse
@@ -63,16 +64,21 @@ def run_case(case, photo, save):
         target, model, tolerance=tolerance, progress=lambda n, _: ticks.update({n: clock()})
     )
     seconds, memory = clock() - began, peak_gib()
+    further = ""
+    if torch.cuda.is_available() and not limit:
+        began = clock()
+        synthesize(target, model, seed=1)
+        further = f", the next {clock() - began:.2f} s"
     del model
     floor = (floor_before + floor_s(shape, scales)) / 2
     steps = itertools.pairwise((n, at) for n, at in ticks.items() if n)
     each = statistics.median([(b - a) / (n - m) for (m, a), (n, b) in steps] or [np.nan])
     whole = "" if limit else f"{seconds:7.1f} s = {seconds / floor:5.0f} floors, "
     print(
-        f"{case:34} {photo:14} floor {floor:.4f} s, evaluation {each / floor:5.2f} floors, {whole}"
+        f"{case:34} {photo:14} floor {floor:.3g} s, evaluation {each / floor:5.2f} floors, {whole}"
         f"{result.evaluations} evaluations, band {result.band_error:.2%}, {memory:.2f} GiB"
         f"{'' if limit or result.converged else ', NOT CONVERGED'}"
-        f"{', near-copy' * result.near_copy}"
+        f"{', near-copy' * result.near_copy}{further}"
     )
     if save:
         np.save(Path(save) / f"{photo}-{case}.npy".replace(":", "_"), result.image)

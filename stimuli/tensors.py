@@ -1,7 +1,5 @@
 """From the arrays that users hold to the tensors that models take, and back."""
 
-import threading
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,23 +8,15 @@ from metamerlab.errors import InputError
 from metamerlab.stimuli.images import Image as Image
 from metamerlab.stimuli.images import checked_image as checked_image
 
-_LOADING = threading.Lock()
-
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
     """The named device, or for None a CUDA device if there is one and else the CPU."""
-    known = ["cpu"] + [f"cuda:{k}" for k in range(torch.cuda.device_count())]
     if name is None:
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    known = ["cpu"] + [f"cuda:{k}" for k in range(torch.cuda.device_count())]
     if str(name) not in known and f"{name}:0" not in known:
         raise InputError(f"There is no device '{name}' here. Use {' or '.join(known)}.")
-    device = torch.device(name)
-    if device.type == "cuda":
-        # torch loads its GPU solvers at their first use, and fails if two threads get there at once.
-        with _LOADING:
-            one = torch.ones(1, 1, device=device)
-            torch.linalg.solve_triangular(one, one, upper=True)
-    return device
+    return torch.device(name)
 
 
 def to_tensor(image: Image) -> Tensor:

@@ -11,6 +11,8 @@ from hypothesis import settings
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ["MPLBACKEND"] = "Agg"
+# Only a CPU repeats a synthesis exactly. `make cuda` runs the tests that need a GPU.
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -22,7 +22,7 @@ TASK_S = 600
 """Short jobs share a task until it takes about this long, which spares the scheduler."""
 RETRIES = 2
 GPU_SPEEDUP = 20
-"""A cautious guess, used only for the time requested."""
+"""Over one core, for the time requested. An H100 does far better, but the GPU is unknown."""
 
 
 def _has_ended(handle: "submitit.Job[None]") -> bool:
@@ -36,7 +36,7 @@ class _Task:
 
     def __call__(self, jobs: Sequence[str], threads: int, gpu: bool) -> None:
         torch.set_num_threads(threads)
-        worker, failure = Worker(choose_device(None if gpu else "cpu")), None
+        worker, failure = Worker(choose_device("cuda" if gpu else "cpu")), None
         for job in jobs:
             try:
                 worker.run(Job.model_validate_json(job))

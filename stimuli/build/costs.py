@@ -5,8 +5,8 @@ import math
 from metamerlab.formats.protocol_stimuli import ModelSettings
 from metamerlab.geometry import Geometry
 
-BYTES_PER_PIXEL = {"luminance": 330, "energy": 520, "texture": 1400, "own": 1400}
-CORE_SECONDS_PER_MEGAPIXEL = {"luminance": 3, "energy": 60, "texture": 200, "own": 700}
+BYTES_PER_PIXEL = {"luminance": 330, "energy": 520, "texture": 1400, "c1": 1500, "own": 1400}
+CORE_SECONDS_PER_MEGAPIXEL = {"luminance": 3, "energy": 60, "texture": 200, "c1": 400, "own": 700}
 COLOR_FACTOR = 4
 
 

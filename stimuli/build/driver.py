@@ -60,7 +60,9 @@ def build(
     allow_code: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Built:
-    """Make the stimuli of a protocol that its set lacks. Nothing in the set is removed.
+    """Make the stimuli of a protocol that its set lacks.
+
+    Nothing is lost: if an image must be made anew, the set as it was is kept beside the new one.
 
     Parameters
     ----------
@@ -169,7 +171,7 @@ def _check_models(
     for number, model in enumerate(settings.models, 1):
         try:
             make_windows(model, geometry, min(model.scalings), settings.fovea_deg)
-            if model.source:
+            if model.source or model.model == "c1":
                 scaling = max(model.scalings)
                 make_model(model, geometry, scaling, settings.fovea_deg, settings.color, trusted)
             elif model.model != "luminance":

@@ -19,7 +19,7 @@ from metamerlab.formats.stimulus_set import (
     pixel_hash,
     write_set,
 )
-from metamerlab.stimuli.build.store import FileCheckpoint
+from metamerlab.stimuli.build.checkpoint import FileCheckpoint
 from metamerlab.stimuli.framing import prepare
 from metamerlab.stimuli.from_settings import make_model, make_tolerance
 from metamerlab.stimuli.models import PoolingModel
@@ -90,7 +90,7 @@ def start_name(model: ModelSettings, start: Photograph | None) -> str:
         return f"{start.name} (SHA-256 {start.sha256})"
     if model.source:
         return "the model's own noise"
-    return "gaussian noise" if model.model == "texture" else "uniform noise"
+    return "gaussian noise" if model.model in ("texture", "c1") else "uniform noise"
 
 
 class Worker:

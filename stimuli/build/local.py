@@ -1,4 +1,4 @@
-"""Running jobs on this machine: a thread for each GPU, or for each share of the cores."""
+"""Running jobs on this machine: threads for each GPU, or for each share of the cores."""
 
 import math
 import threading
@@ -17,6 +17,8 @@ CPU_BATCH_PIXELS = 2**16
 """On a CPU, batching pays only while calling torch costs as much as its arithmetic."""
 GPU_BATCH_PIXELS = 2**24
 """Enough to fill a large GPU. More would only wait longer for the slowest image."""
+GPU_WORKERS = 2
+"""For each GPU with room. One keeps it busy while the other makes windows or writes files."""
 
 
 class _Stopped(Exception):
@@ -41,7 +43,9 @@ class Local:
         chosen, cores = choose_device(device), torch.get_num_threads()
         if chosen.type == "cuda":
             indices = range(torch.cuda.device_count()) if chosen.index is None else [chosen.index]
-            devices = tuple(torch.device("cuda", index) for index in indices)[:workers]
+            gpus = tuple(torch.device("cuda", index) for index in indices)
+            fitting = int(0.6 * min(torch.cuda.mem_get_info(gpu)[1] for gpu in gpus) // bytes_each)
+            devices = (gpus * (workers or max(1, min(GPU_WORKERS, fitting))))[:workers]
         else:
             fitting = int(0.6 * psutil.virtual_memory().total // bytes_each)
             devices = (chosen,) * (workers or max(1, min(cores, images, fitting)))
@@ -51,7 +55,7 @@ class Local:
         """How many images one job should hold."""
         if self.devices[0].type == "cpu":
             return max(1, CPU_BATCH_PIXELS // math.prod(shape))
-        free = min(torch.cuda.mem_get_info(device)[0] for device in self.devices)
+        free = min(torch.cuda.mem_get_info(x)[0] // self.devices.count(x) for x in self.devices)
         return max(1, min(GPU_BATCH_PIXELS // math.prod(shape), int(0.8 * free // bytes_each)))
 
     def run(self, jobs: Sequence[Job], finished: Finished) -> None:

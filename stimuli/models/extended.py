@@ -26,7 +26,7 @@ class Extended(PoolingModel):
 
     def __init__(self, base: PoolingModel, maps: Maps) -> None:
         super().__init__(base.windows, base.channels == 3)
-        self.base, self.maps = base, maps
+        self.base, self.maps, self.border = base, maps, base.border
         self.pooling = Pooling(base.windows, Grid.of_pixels(base.windows.shape))
         generator = torch.Generator().manual_seed(0)
         image, step = torch.randn(2, 1, self.channels, *self.windows.shape, generator=generator)
@@ -69,6 +69,10 @@ class Extended(PoolingModel):
 
     def determined(self) -> Tensor:
         return self.base.determined()
+
+    @property
+    def coarser(self) -> PoolingModel | None:
+        return self.base.coarser
 
 
 class _ExtendedCriterion(Criterion):

@@ -4,6 +4,7 @@ Each step costs one evaluation. A step that fails is not searched along: its cur
 history, and the next step is shorter. So a GPU never waits for the host.
 """
 
+import threading
 from collections.abc import Mapping
 
 import torch
@@ -13,6 +14,7 @@ MEMORY = 6
 """Longer histories took no fewer evaluations on the energy model."""
 WILD = 2.0
 """A step that multiplies the loss by this has left the region whose curvature is of use."""
+_LOADING = threading.Lock()
 
 
 class BoundedLbfgs:
@@ -40,6 +42,9 @@ class BoundedLbfgs:
         self.inner = self.loss.new_zeros(problems, 2 * memory, memory)
         """Inner products of `history` with its second half."""
         self.length, self.gamma = torch.ones_like(self.loss), torch.ones_like(self.loss)
+        # torch loads its GPU solvers at first use, and fails if two threads get there at once.
+        with _LOADING:
+            torch.linalg.solve_triangular(*start.new_ones(2, 1, 1), upper=True)
 
     def update(self, loss: Tensor, gradient: Tensor) -> None:
         """Take in the result at `trial`, and propose the next."""

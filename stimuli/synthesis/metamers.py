@@ -129,6 +129,7 @@ def synthesize_batch(
     began_s, tolerance = time.perf_counter(), tolerance or Tolerance.default(model)
     place = choose_device(device)
     model.to(place)
+    targets = list(targets)  # Going through an array twice would give new views of its rows.
     distinct = {id(target): target for target in targets}
     rows = [list(distinct).index(id(target)) for target in targets]
     wanted = torch.stack([model_input(x, model, "The target") for x in distinct.values()])

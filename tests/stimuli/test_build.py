@@ -9,12 +9,13 @@ import pytest
 import tomli_w
 import torch
 from support.images import picture
+from support.manual import command
 from support.rigs import SCREEN
 
 from metamerlab.errors import InputError
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.stimuli.build import Cluster, build, jobs, local
-from metamerlab.stimuli.build.store import FileCheckpoint
+from metamerlab.stimuli.build.checkpoint import FileCheckpoint
 from metamerlab.workflows.check import check
 
 # These tests are of the bookkeeping, which a rough match exercises as well and much sooner.
@@ -72,6 +73,19 @@ def test_unconverged_images_are_marked_and_built_again_with_more_effort(tmp_path
     assert build(tmp_path / "protocol.toml").made == 0
     again = build(write(tmp_path, ENERGY | {"scalings": [1.2]}))
     assert (again.made, again.selection.unconverged) == (4, ())
+
+
+def test_images_that_are_made_anew_are_not_lost(tmp_path):
+    rough = ENERGY | {"scalings": [1.2]}
+    build(write(tmp_path, rough))
+    build(write(tmp_path, ENERGY))
+    assert not list(tmp_path.glob("*earlier*"))
+    shown = (tmp_path / "stimuli.h5").read_bytes()
+    said = command(f"build '{write(tmp_path, rough | {'max_band_error': 0.04})}'")
+    (kept,) = tmp_path.glob("stimuli.earlier-*.h5")
+    assert kept.read_bytes() == shown != (tmp_path / "stimuli.h5").read_bytes()
+    assert kept.name in said.stderr
+    assert build(write(tmp_path, ENERGY), stimuli=kept).made == 0
 
 
 def test_a_set_for_another_geometry_is_left_alone(tmp_path):
@@ -153,10 +167,13 @@ def test_running_out_of_memory_halves_the_batch_and_a_failure_loses_nothing_else
 def test_every_gpu_is_used_with_batches_that_fit(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: ((5 + device.index) << 30, 0))
+    memory = [(5 << 30, 8 << 30), (7 << 30, 8 << 30)]
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: memory[device.index])
     plan = local.Local.plan(None, None, 100, 1 << 30)
-    assert list(map(str, plan.devices)) == ["cuda:0", "cuda:1"]
-    assert plan.batch((512, 512), 1 << 30) == 4
+    assert list(map(str, plan.devices)) == ["cuda:0", "cuda:1"] * 2
+    assert plan.batch((512, 512), 1 << 30) == 2
+    large = local.Local.plan(None, None, 100, 3 << 30)
+    assert list(map(str, large.devices)) == ["cuda:0", "cuda:1"]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="submitit needs POSIX signals")

@@ -84,7 +84,7 @@ def photograph():
     return scipy.ndimage.gaussian_filter(noise, 0.8)
 
 
-@unittest.skipUnless(torch.cuda.is_available(), "there is no CUDA device")
+@unittest.skipUnless(torch.cuda.is_available(), "`make cuda` runs these on a GPU")
 class Cuda(unittest.TestCase):
     def test_kernels_agree_with_plain_torch_in_double_precision(self):
         geometry = Geometry(131, 150, 8.0)

@@ -43,7 +43,8 @@ def command(
     """
     from metamerlab.errors import InputError
     from metamerlab.formats.profile import read_profile
-    from metamerlab.formats.protocol import profile_path, read_protocol
+    from metamerlab.formats.protocol import profile_path, read_protocol, set_path
+    from metamerlab.formats.store import earlier_sets
     from metamerlab.rig import preflight
     from metamerlab.rig.layout import lay_out
 
@@ -55,6 +56,7 @@ def command(
 
     options = {k: v or True for k, _, v in (x.lstrip("-").partition("=") for x in sbatch or ())}
     slurm = Cluster(gpu=(device or "").startswith("cuda"), cpus=cpus, options=options)
+    kept_before = earlier_sets(set_path(protocol, stimuli))
     with progress_bar("Images") as progress:
         built = build(
             protocol,
@@ -82,5 +84,11 @@ def command(
         )
     else:
         typer.echo(f"{built.path}: {len(selection.stimuli)} images, {built.made} new.")
+    for kept in earlier_sets(built.path) - kept_before:
+        typer.echo(
+            f"Some images were made anew, so the set as it was is kept as {kept}. If nobody has "
+            "been shown it, you may delete it.",
+            err=True,
+        )
     for warning in preflight.unconverged(selection) + preflight.near_copies(selection):
         typer.echo(f"Warning: {warning}", err=True)

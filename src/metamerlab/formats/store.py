@@ -17,13 +17,25 @@ from pydantic import JsonValue
 
 from metamerlab.errors import InputError
 from metamerlab.formats.files import replacing
-from metamerlab.formats.stimulus_set import Image, SetHeader, Stimulus, StimulusSet, write_set
+from metamerlab.formats.stimulus_set import (
+    Image,
+    SetHeader,
+    Stimulus,
+    StimulusSet,
+    digest,
+    write_set,
+)
 from metamerlab.geometry import Geometry
 
 
 def shard_folder(path: Path) -> Path:
     """Where the shards and checkpoints of a set wait to be merged."""
     return path.with_name(f"{path.name}.shards")
+
+
+def earlier_sets(path: Path) -> set[Path]:
+    """The copies of a set that were kept when images in it were made anew."""
+    return set(path.parent.glob(f"{glob.escape(path.stem)}.earlier-*{glob.escape(path.suffix)}"))
 
 
 @contextmanager
@@ -46,6 +58,7 @@ class Store:
         self.files: dict[str, Path] = {}
         self.headers: dict[Path, SetHeader] = {}
         self.notes: dict[str, JsonValue] = {}
+        self._merged: dict[str, Stimulus] = {}
         self.shards = sorted(self.folder.glob("[!.]*.h5"), key=lambda p: (p.stat().st_mtime_ns, p))
         for file in [path] * (path.exists() and not afresh) + self.shards:
             with StimulusSet(file) as stored:
@@ -53,6 +66,8 @@ class Store:
                 self.stimuli |= stored.stimuli
                 self.files |= dict.fromkeys(stored.stimuli, file)
                 self.notes |= stored.notes()
+                if file == path:
+                    self._merged = stored.stimuli
         self._open: StimulusSet | None = None
 
     def pixels(self, stimulus: Stimulus) -> Image:
@@ -99,7 +114,10 @@ class Store:
         self._open = None
 
     def merge(self, header: SetHeader, notes: Mapping[str, JsonValue]) -> None:
-        """Replace the set by one that holds everything, and remove the shards."""
+        """Replace the set by one that holds everything, and remove the shards.
+
+        Observers may have seen an image that this replaces, so the set is then kept as it was too.
+        """
         order = sorted(
             self.stimuli.values(), key=lambda s: (s.model or "", s.scaling or s.level or 0, s.id)
         )
@@ -108,6 +126,9 @@ class Store:
         with replacing(self.path) as temporary:
             write_set(temporary, header, order, self.pixels, self.notes | dict(notes))
             self.close()  # Windows cannot replace an open file.
+            if any(s.pixel_sha256 != self.stimuli[k].pixel_sha256 for k, s in self._merged.items()):
+                mark = digest(self._merged.values())[:8]
+                self.path.replace(self.path.with_stem(f"{self.path.stem}.earlier-{mark}"))
         for shard in self.shards:
             shard.unlink()
 

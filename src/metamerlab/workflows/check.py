@@ -77,7 +77,7 @@ def check(
             "model's max_band_error for the build, or try screen.dither in the rig profile."
         )
     if has_torch and not built:
-        from metamerlab.stimuli.density import crowded
+        from metamerlab.stimuli.near_copies import crowded
 
         warnings += crowded(settings, settings.geometry(profile.screen.pixels_per_degree))
     return Checked(found, built, shown, tuple(warnings))

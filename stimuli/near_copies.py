@@ -35,7 +35,7 @@ def peripheral_density(
 def crowded(settings: StimulusSettings, geometry: Geometry) -> list[str]:
     """A warning for each model whose images are too small for some of its scalings."""
     warnings = []
-    for model in (model for model in settings.models if not model.source):
+    for model in (model for model in settings.models if model.model not in ("c1", "own")):
         densities = {
             scaling: peripheral_density(model, geometry, scaling, settings.fovea_deg)
             for scaling in model.scalings
