@@ -48,7 +48,7 @@ def _measure(
     pooler.to(device)
 
     def shown(stimulus: Stimulus) -> dict[str, torch.Tensor]:
-        image = table.decode(table.encode(stored.image(stimulus.id)))
+        image = table.shown(stored.image(stimulus.id))
         return pooler.statistics(to_tensor(image)[None].to(device))
 
     measured = {}

@@ -1,7 +1,7 @@
 """Image files to linear light, and back."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,12 +48,16 @@ def to_color(image: Image) -> Image:
     return image if image.ndim == 3 else np.repeat(image[..., None], 3, 2)
 
 
-def read_image(path: Path | str, encoding: Encoding = "auto") -> Decoded:
+def read_image(
+    path: Path | str, encoding: Encoding = "auto", background: float | None = None
+) -> Decoded:
     """Read a photograph as linear luminance or linear RGB.
 
     A ``.npy`` file is linear and is taken as it is. For other files, ``"auto"`` follows an embedded
     color profile or gamma, and else takes 8 bits as sRGB and floating point as linear. It refuses
     16 bits with neither, since both linear and sRGB ones are common.
+
+    Transparent pixels are laid over the linear gray `background`, and refused without one.
     """
     path = Path(path)
     if not path.is_file():
@@ -64,7 +68,7 @@ def read_image(path: Path | str, encoding: Encoding = "auto") -> Decoded:
             _check_size(path, int(np.prod(array.shape[:2])), MAX_PIXELS)
             return Decoded(checked_image(np.array(array), path), "linear")
         with warnings.catch_warnings(action="ignore", category=PIL.Image.DecompressionBombWarning):
-            return _read_picture(path, encoding)
+            return _read_picture(path, encoding, background)
     except InputError:
         raise
     except (OSError, ValueError, EOFError, SyntaxError, RuntimeError, AttributeError) as error:
@@ -80,24 +84,39 @@ def _check_size(path: Path, pixels: int, limit: int) -> None:
         raise InputError(f"{path}: {pixels:,} pixels, and the limit is {limit:,}. Reduce it.")
 
 
-def _read_picture(path: Path, encoding: Encoding) -> Decoded:
+def _read_picture(path: Path, encoding: Encoding, background: float | None) -> Decoded:
     with PIL.Image.open(path) as file:
         _check_size(path, file.width * file.height, MAX_PHOTOGRAPH_PIXELS)
         if getattr(file, "n_frames", 1) > 1 and file.format != "MPO":
             raise InputError(f"{path}: holds several images. Save the one you want by itself.")
         values, cmyk, orientation = _samples(file, path)
         info = file.info
-    white = 1 if values.dtype.kind == "f" else np.iinfo(values.dtype).max
-    if values.ndim == 3 and values.shape[2] in (2, 4) and not cmyk:
-        if (values[..., -1] < white).any():
-            raise InputError(f"{path}: has transparent pixels. Flatten it onto a background.")
-        values = values[..., 0] if values.shape[2] == 2 else values[..., :3]
     # Exif numbers the eight ways to turn and flip a picture.
     if orientation in (5, 6, 7, 8):
         values = values.swapaxes(0, 1)
     values = values[:: -1 if orientation in (3, 4, 7, 8) else 1]
     values = np.ascontiguousarray(values[:, :: -1 if orientation in (2, 3, 6, 7) else 1])
+    if values.ndim == 2 or values.shape[2] not in (2, 4) or cmyk:
+        return _linear(values, cmyk, info, encoding, path)
+    opacity = values[..., -1] / np.float32(_white(values))
+    if (transparent := (opacity < 1).any()) and background is None:
+        raise InputError(f"{path}: has transparent pixels. Flatten it onto a background.")
+    colors = np.ascontiguousarray(values[..., 0] if values.shape[2] == 2 else values[..., :3])
+    decoded = _linear(colors, cmyk, info, encoding, path)
+    if background is None or not transparent:
+        return decoded
+    opacity = opacity[..., None] if colors.ndim == 3 else opacity
+    image = opacity * decoded.image + (1 - opacity) * np.float32(background)
+    return Decoded(image.clip(0, 1), decoded.encoding)
 
+
+def _white(values: NDArray[Any]) -> int:
+    return 1 if values.dtype.kind == "f" else int(np.iinfo(values.dtype).max)
+
+
+def _linear(
+    values: NDArray[Any], cmyk: bool, info: Mapping[Any, Any], encoding: Encoding, path: Path
+) -> Decoded:
     if info.get("icc_profile") and (encoding == "auto" or cmyk):
         linear = imagecodecs.cms_transform(
             values,
@@ -114,6 +133,7 @@ def _read_picture(path: Path, encoding: Encoding) -> Decoded:
     if values.dtype.kind == "f":
         image = checked_image(values, path)
         return Decoded(from_srgb(image), "srgb") if encoding == "srgb" else Decoded(image, "linear")
+    white = _white(values)
     levels = np.arange(white + 1) / white
     if encoding == "linear":
         return Decoded(levels.astype(np.float32)[values], "linear")

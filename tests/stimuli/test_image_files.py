@@ -129,3 +129,12 @@ def test_every_photograph_in_a_folder_has_its_own_name(tmp_path):
     settings = StimulusSettings(photographs=["a", "b"], width_deg=9, height_deg=9, models=models)
     with pytest.raises(InputError, match="has the same name"):
         find_all(settings, tmp_path)
+
+
+@pytest.mark.parametrize("channels", [2, 4])
+def test_transparent_pixels_are_laid_over_a_background_in_linear_light(tmp_path, channels):
+    values = np.full((1, 3, channels), 255, np.uint8)
+    values[0, :, -1] = 0, 51, 255
+    PIL.Image.fromarray(values).save(tmp_path / "object.png")
+    image = read_image(tmp_path / "object.png", background=0.25).image
+    assert np.atleast_3d(image)[0, :, 0] == pytest.approx([0.25, 0.4, 1])

@@ -10,9 +10,14 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def save_figure(figure: "Figure", path: Path | str) -> None:
-    """Write a figure in the format that the name's ending asks for."""
+def check_figure_name(path: Path | str) -> None:
+    """Refuse a name that `save_figure` cannot write, before the work begins."""
     if Path(path).suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"{path}: a plot's name must end in .png, .pdf or .svg.")
+
+
+def save_figure(figure: "Figure", path: Path | str) -> None:
+    """Write a figure in the format that the name's ending asks for."""
+    check_figure_name(path)
     with replacing(Path(path)) as temporary:
         figure.savefig(temporary, dpi=120)
