@@ -1,6 +1,8 @@
 """Checks of each observer for response bias, and for learning across blocks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from scipy.special import chdtrc
 
 from metamerlab.analysis.trials import NEVER_POOLED, Group, Labels, Trials
 
+_Columns = dict[str, NDArray[Any]]
 ALPHA = 0.01
 """Stricter than usual, since every observer is tested twice."""
 
@@ -28,12 +31,23 @@ class ObserverCheck:
     notes: tuple[str, ...]
 
 
-def check_observers(trials: Trials) -> tuple[ObserverCheck, ...]:
-    """Test each observer, wherever the data have ``answer`` or ``block`` or ``session``."""
+def check_observers(trials: Trials, by: Sequence[str] = ()) -> tuple[ObserverCheck, ...]:
+    """Test each observer, wherever the data have ``answer`` or ``block`` or ``session``.
+
+    `by` names further columns that tell stimuli apart, so that a change in them is no learning.
+    """
+    stimulus = [*NEVER_POOLED, "recipe", "condition", "image", "scaling", "level", trials.level]
+    strata = {*stimulus, *map(trials.column, by)}.intersection(trials.rows) - {"session", "block"}
     columns = [name for name in ("observer", "task", "simulated", "pilot") if name in trials.rows]
-    checks = []
-    for group in Group({}, trials.rows).split(columns):
-        bias_p, (learning, learning_p) = _bias(group.rows), _learning(group.rows)
+    rows, checks = trials.rows, []
+    order = [name for name in ("session", "block") if name in rows and _ordered(rows[name])]
+    # Plain numbers, made once: pandas takes longer to set up than one observer's tests take.
+    coded = {n: pd.factorize(rows[n], sort=True)[0] for n in ("answer", "response") if n in rows}
+    coded |= {"stratum": _ranks(rows, sorted(strata)), "step": _ranks(rows, order)}
+    coded |= {name: rows[name].to_numpy() for name in ("n_correct", "n_trials")}
+    for group in Group({}, rows[columns].reset_index(drop=True)).split(columns):
+        own = {name: values[group.rows.index.to_numpy()] for name, values in coded.items()}
+        bias_p, (learning, learning_p) = _bias(own), _learning(own)
         if bias_p is None and learning is None:
             continue
         notes = []
@@ -45,15 +59,15 @@ def check_observers(trials: Trials) -> tuple[ObserverCheck, ...]:
                 "blocks. Compare early and late ones with --compare block or --compare session."
             )
         shares: tuple[float, ...] = ()
-        if "response" in group.rows:
-            chosen = _sums(group.rows, "response", "n_trials")
+        if "response" in own:
+            chosen = _sums(own, "response", "n_trials")
             shares = tuple((chosen / chosen.sum()).tolist())
         checks.append(ObserverCheck(group.labels, shares, bias_p, learning, learning_p, (*notes,)))
     return tuple(checks)
 
 
 def _ranks(rows: pd.DataFrame, columns: list[str]) -> NDArray[np.intp]:
-    """Number the combinations of values from 0, in order. `groupby` is far slower to set up."""
+    """Number the combinations of values from 0, in order."""
     ranks = np.zeros(len(rows), np.intp)
     for name in columns:
         codes, values = pd.factorize(rows[name], sort=True)
@@ -61,13 +75,13 @@ def _ranks(rows: pd.DataFrame, columns: list[str]) -> NDArray[np.intp]:
     return ranks
 
 
-def _sums(rows: pd.DataFrame, by: str, name: str) -> NDArray[np.float64]:
+def _sums(rows: _Columns, by: str, name: str) -> NDArray[np.float64]:
     """The sum of one column at each value of another, where that has a value."""
-    codes = pd.factorize(rows[by], sort=True)[0]
-    return np.bincount(codes + 1, rows[name].to_numpy(float))[1:].astype(float)
+    codes = rows[by] + 1
+    return np.bincount(codes, rows[name])[1:][np.bincount(codes)[1:] > 0].astype(float)
 
 
-def _bias(rows: pd.DataFrame) -> float | None:
+def _bias(rows: _Columns) -> float | None:
     if "answer" not in rows:
         return None
     k, n = (_sums(rows, "answer", name) for name in ("n_correct", "n_trials"))
@@ -77,16 +91,10 @@ def _bias(rows: pd.DataFrame) -> float | None:
     return float(chdtrc(len(n) - 1, ((k - n * p) ** 2 / n).sum() / max(p * (1 - p), 1e-12)))
 
 
-def _learning(rows: pd.DataFrame) -> tuple[float | None, float | None]:
+def _learning(rows: _Columns) -> tuple[float | None, float | None]:
     """Mantel's test of trend within strata, which an adaptive or blocked order cannot mimic."""
-    order = [name for name in ("session", "block") if name in rows and _ordered(rows[name])]
-    if not order:
-        return None, None
-    step = _ranks(rows, order)
-    stimulus = (*NEVER_POOLED, "condition", "image", "scaling", "level")
-    strata = [name for name in stimulus if name in rows]
-    stratum = _ranks(rows, strata)
-    k, n = rows["n_correct"].to_numpy(), rows["n_trials"].to_numpy()
+    step, stratum = (np.unique(rows[n], return_inverse=True)[1] for n in ("step", "stratum"))
+    k, n = rows["n_correct"], rows["n_trials"]
     total = np.bincount(stratum, n)
     time = step / max(step.max(), 1)
     time = time - (np.bincount(stratum, n * time) / total)[stratum]

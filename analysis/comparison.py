@@ -1,8 +1,9 @@
 """Does a condition move the critical scaling, or only the gain?"""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,16 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from metamerlab.analysis import observer
-from metamerlab.analysis.likelihood import Array, Counts, Interval, Points, Problem, closed_exp
+from metamerlab.analysis.likelihood import (
+    Array,
+    Counts,
+    Interval,
+    Points,
+    Problem,
+    batches,
+    closed_exp,
+    stack,
+)
 from metamerlab.analysis.trials import Data, Group, Labels, Trials, groups, read_trials
 from metamerlab.errors import InputError
 from metamerlab.psychometric import Link
@@ -65,15 +75,12 @@ class PairSolution:
         """Of the test that `SCALING_SHIFT` or `GAIN_SHIFT` is zero."""
         return np.asarray(chdtrc(1, (self.deviance[:, shift - 2] - self.deviance[:, 0]).clip(0)))
 
-    def interval(self, shift: int) -> Array:
-        """Its 95% interval, as (data sets, 2)."""
-        profile = self.problem.profile(shift, np.tile(_SHIFTS, (len(self.pool), 1)), self.pool, 3)
-        return self.problem.interval(shift, profile, self.best)
-
 
 def _predict(parameters: Array, scalings: Array, link: Link, split: int) -> Array:
     shifted = parameters[..., :3].copy()
     shifted[..., :2] += parameters[..., 3:]
+    # Both gains have one limit. Past it the fit is flat, which leaves the ratio's interval open.
+    shifted[..., 1] = shifted[..., 1].clip(max=math.log(observer.GAINS[1]))
     parts = (parameters, scalings[..., :split]), (shifted, scalings[..., split:])
     return np.concatenate([observer.predict(*part, link) for part in parts], axis=-1)
 
@@ -93,7 +100,7 @@ def solve_pair(first: Counts, second: Counts, link: Link, lapse: float | None) -
         return np.concatenate([one, (other - one)[..., :2]], axis=-1)
 
     # Each condition's own ridge gives the starts, paired along the grid and with the other's best.
-    one, other = (s.ridge.parameters[:, _spread(s.ridge.deviance.shape[1])] for s in (a, b))
+    one, other = map(_starts, (a, b))
     best_one, best_other = (np.broadcast_to(s.best.parameters, one.shape) for s in (a, b))
     pairs = (
         (a.best.parameters, b.best.parameters),
@@ -116,8 +123,12 @@ def solve_pair(first: Counts, second: Counts, link: Link, lapse: float | None) -
     return PairSolution(problem, pool, best, deviance, a.above_chance & b.above_chance)
 
 
-def _spread(length: int) -> NDArray[np.intp]:
-    return np.linspace(0, length - 1, 24).round().astype(np.intp)
+def _starts(solution: observer.Solution) -> Array:
+    """Points along the ridge, and the best step, which lies in too narrow a valley to be found."""
+    problem, ridge = solution.problem, solution.ridge.parameters
+    step = problem.profile(observer.LOG_GAIN, problem.high[:, [observer.LOG_GAIN]], ridge, 4)
+    spread = np.linspace(0, ridge.shape[1] - 1, 24).round().astype(np.intp)
+    return np.concatenate([ridge[:, spread], step.parameters], axis=1)
 
 
 def conditions(trials: Trials, group: Group, column: str, reference: object = None) -> list[Group]:
@@ -129,7 +140,9 @@ def conditions(trials: Trials, group: Group, column: str, reference: object = No
         found.sort(key=lambda part: rank.get(str(part.labels[column]), len(order)))
     elif reference is None and column == "cue":
         found.sort(key=lambda part: part.labels[column] != "uncued")
-    elif reference is not None:
+    elif reference is None:
+        found.sort(key=lambda part: _by_size(part.labels[column]))
+    else:
         found.sort(key=lambda part: not _is(part.labels[column], reference))
         if not _is(found[0].labels[column], reference):
             have = ", ".join(str(part.labels[column]) for part in found)
@@ -146,6 +159,12 @@ def compared_column(trials: Trials, name: str, by: Sequence[str]) -> str:
             "and comparisons are always fitted apart: compare their intervals from `fit`."
         )
     return column
+
+
+def _by_size(value: object) -> list[object]:
+    """A key by which ``50 ms`` comes before ``200 ms``."""
+    parts = re.split(r"(\d+(?:\.\d+)?)", value) if isinstance(value, str) else []
+    return [float(part) if k % 2 else part for k, part in enumerate(parts)]
 
 
 def _is(value: object, wanted: object) -> bool:
@@ -169,30 +188,77 @@ def compare(
     """
     by = [by] if isinstance(by, str) else by
     trials = read_trials(data, task=task, columns=[*by, column])
-    column, results = compared_column(trials, column, by), []
-    for group in groups(trials, by):
-        base, *others = conditions(trials, group, column, reference)
-        for other in others:
-            pair = solve_pair(base.counts(), other.counts(), group.link(link), group.lapse(lapse))
-            results.append(_describe(pair, group, column, base, other))
-    return tuple(results)
+    column = compared_column(trials, column, by)
+    pairs = [
+        (group, base, other)
+        for group in groups(trials, by)
+        for base, *others in [conditions(trials, group, column, reference)]
+        for other in others
+    ]
+    counts = [(base.counts(), other.counts()) for _, base, other in pairs]
+    models = [(group.link(link), group.lapse(lapse)) for group, _, _ in pairs]
+    results = {}
+    for batch in batches(models, [2 * max(a.levels.size, b.levels.size) for a, b in counts]):
+        changes = _changes([counts[k] for k in batch], *models[batch[0]])
+        for k, found in zip(batch, changes, strict=True):
+            results[k] = _describe(column, pairs[k], *found)
+    return tuple(results[k] for k in range(len(pairs)))
+
+
+def _changes(
+    pairs: Sequence[tuple[Counts, Counts]], link: Link, lapse: float | None
+) -> Iterator[tuple[Change, Change, Array, bool]]:
+    """Each pair's two changes, its four deviances, and whether both are above chance.
+
+    A search moves the second condition more freely than the first. So each pair is solved both
+    ways round, and whatever either way finds counts: the choice of reference changes no result.
+    """
+    first = stack([counts for pair in pairs for counts in pair])
+    turned = np.arange(len(first.levels)) ^ 1
+    both = solve_pair(first, first.take(turned), link, lapse)
+    problem, shifts = both.problem, np.tile(_SHIFTS, (len(turned), 1))
+
+    def with_mirror(points: Points) -> Points:
+        mirrored = points.parameters[turned]
+        mirrored[..., :2] += mirrored[..., SCALING_SHIFT:]
+        mirrored[..., SCALING_SHIFT:] *= -1
+        return points.join(Points(mirrored, points.deviance[turned]))
+
+    step = problem.profile(observer.LOG_GAIN, problem.high[:, [observer.LOG_GAIN]], both.pool, 3)
+    best = with_mirror(both.best).best()
+    both = replace(both, best=best, deviance=np.minimum(both.deviance, both.deviance[turned]))
+
+    def changes(shift: int) -> Iterator[Change]:
+        rough = with_mirror(problem.profile(shift, shifts, both.pool, 3).join(best).join(step))
+        ends = problem.interval(shift, problem.profile(shift, shifts, rough.parameters, 6), best)
+        p = both.p_value(shift)
+        ends[~both.above_chance] = -np.inf, np.inf
+        for k in range(0, len(ends), 2):
+            wider = np.array([min(ends[k, 0], -ends[k + 1, 1]), max(ends[k, 1], -ends[k + 1, 0])])
+            ratio = math.exp(best.parameters[k, 0, shift])
+            yield Change(
+                ratio if np.isfinite(wider).all() else None, closed_exp(wider), float(p[k])
+            )
+
+    found = changes(SCALING_SHIFT), changes(GAIN_SHIFT), both.deviance[::2], both.above_chance[::2]
+    return zip(*found, strict=True)
 
 
 def _describe(
-    pair: PairSolution, group: Group, column: str, base: Group, other: Group
+    column: str,
+    pair: tuple[Group, Group, Group],
+    scaling: Change,
+    gain: Change,
+    deviance: Array,
+    above_chance: bool,
 ) -> Comparison:
-    def change(shift: int) -> Change:
-        ends = pair.interval(shift)[0] if pair.above_chance[0] else np.array([-np.inf, np.inf])
-        ratio = math.exp(pair.best.parameters[0, 0, shift]) if np.isfinite(ends).all() else None
-        return Change(ratio, closed_exp(ends), float(pair.p_value(shift)[0]))
-
-    scaling, gain = change(SCALING_SHIFT), change(GAIN_SHIFT)
-    aic = pair.deviance[0] + 2 * np.array(list(_MODELS.values()))
+    group, base, other = pair
+    aic = deviance + 2 * np.array(list(_MODELS.values()))
     conclusion = conclude(scaling.interval, gain.interval)
-    if not pair.above_chance[0]:
+    if not above_chance:
         conclusion = "A condition is not reliably above chance, so the two cannot be compared."
     notes = []
-    if observers := group.varying("observer").get("observer"):
+    if observers := group.varying("observer").get("observer") if column != "observer" else 0:
         notes.append(
             f"Pools {observers} observers, whose differences can pass for a shift. "
             "Add --by observer, or --hierarchical."
@@ -202,7 +268,7 @@ def _describe(
         column=column,
         reference=base.labels[column],
         condition=other.labels[column],
-        n_trials=int(pair.problem.counts.n_trials.sum()),
+        n_trials=base.n_trials + other.n_trials,
         critical_scaling=scaling,
         gain=gain,
         aic=dict(zip(_MODELS, (aic - aic.min()).tolist(), strict=True)),

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtr, ndtri
 
+from metamerlab.analysis.fitting import MISFIT
 from metamerlab.analysis.likelihood import Array, Counts, Interval, Problem, closed, closed_exp
 from metamerlab.analysis.observer import MAX_LAPSE
+from metamerlab.analysis.sources import CHOICES
 from metamerlab.analysis.trials import Data, Group, Labels, groups, read_trials
 from metamerlab.errors import InputError
-from metamerlab.psychometric import CHANCE
 
 CHOICE_CRITERION = 0.7602
 """Where d′ is 1 with two alternatives."""
@@ -60,6 +61,7 @@ class CurveFit:
     """For the Weibull, its exponent. None if the data could be flat, or look like a step."""
     beta_interval: Interval | None
     lapse: float
+    lapse_fixed: bool
     shape: str
     deviance: float
     goodness_p: float
@@ -134,14 +136,14 @@ def fit_curves(
     trials = read_trials(data, task=task, level=level, columns=by)
     level, fits = trials.column(level), []
     shape = shape or ("weibull" if level == "level" and "level_name" in trials.rows else "normal")
-    choices = set(trials.rows.get("choice", [False]))
+    choices = set(trials.rows[CHOICES].unique())
     if len(choices) > 1 or (True in choices and (shape == "weibull" or chance is not None)):
         raise InputError(
             f"{trials.source}: choices take the normal or logistic shape, have no chance level, "
             "and cannot be mixed with right answers. Check the columns and options."
         )
     for group in groups(trials, by):
-        floor = None if True in choices else CHANCE[group.link(None)] if chance is None else chance
+        floor = None if True in choices else group.chance if chance is None else chance
         notes = ["No task was stated, so chance was taken as ½."]
         notes *= trials.task_assumed and floor is not None and chance is None
         try:
@@ -214,11 +216,10 @@ def _fit(
         ]
     elif not levels.min() <= anchor <= levels.max():
         notes = [*notes, "The curve's middle lies outside the levels tested."]
-    if observers := group.varying("observer"):
-        notes = [
-            *notes,
-            f"Pools {observers['observer']} observers. Fit them apart with --by observer.",
-        ]
+    goodness_p = float(problem.goodness(best, np.random.default_rng(0))[0])
+    notes = [*notes, *group.pooling_notes(level), *[MISFIT] * (goodness_p < 0.01)]
+    if level != "scaling" and (pooled := group.varying("scaling")):
+        notes.append(f"Pools {pooled['scaling']} scalings. Fit them apart with --by scaling.")
     return CurveFit(
         labels={
             k: v for k, v in group.labels.items() if not (choice and (k, v) == ("task", "abx"))
@@ -235,9 +236,10 @@ def _fit(
         beta=1 / width if logarithmic and least and 1 / width < steepest else None,
         beta_interval=exponents if logarithmic else None,
         lapse=float(parameters[2]),
+        lapse_fixed=lapse is not None,
         shape=shape,
         deviance=max(float(best.deviance[0, 0]), 0.0),
-        goodness_p=float(problem.goodness(best, np.random.default_rng(0))[0]),
+        goodness_p=goodness_p,
         notes=tuple(notes),
         levels=tuple(levels.ravel().tolist()),
         n_correct_by_level=tuple(map(int, k.ravel())),

@@ -62,10 +62,11 @@ def exclude(
     if "practice" in rows:
         apply("practice", rows["practice"])
     # Only an export of ours names outcomes this way. Another table's "outcome" means other things.
-    if "outcome" in rows and rows["outcome"].isin(["completed", "fixation_break"]).any():
-        for outcome in rows["outcome"].dropna().unique():
-            if outcome not in ("completed", ""):
-                apply(f"aborted: {outcome}".replace("_", " "), rows["outcome"] == outcome)
+    outcomes = {str(x).lower(): x for x in rows["outcome"].unique()} if "outcome" in rows else {}
+    if outcomes.keys() & {"completed", "fixation_break"}:
+        for name, outcome in outcomes.items():
+            if name not in ("completed", ""):
+                apply(f"aborted: {name}".replace("_", " "), rows["outcome"] == outcome)
     apply("no response", rows["n_correct"].isna())
     completed = kept
     for name, (column, rule) in _LIMITS.items():
@@ -73,6 +74,10 @@ def exclude(
             continue
         if not limit >= 0:
             raise InputError(f"{name} must be 0 or more, not {limit}.")
+        if name == "max_lost_share" and limit > 1:
+            raise InputError(
+                f"{name} is a share from 0 to 1. For {limit:g}%, give {limit / 100:g}."
+            )
         if column not in rows or rows[column].isna().all():
             raise InputError(f"{source}: no trial has a {column}, so {name} cannot be applied.")
         within = rows[column] >= limit if name.startswith("min") else rows[column] <= limit

@@ -8,14 +8,22 @@ import numpy as np
 from scipy.special import chdtrc
 
 from metamerlab.analysis import observer
-from metamerlab.analysis.likelihood import Array, Counts, Interval, closed, closed_exp
+from metamerlab.analysis.likelihood import (
+    Array,
+    Counts,
+    Interval,
+    batches,
+    closed,
+    closed_exp,
+    stack,
+)
 from metamerlab.analysis.physiology import consistent_areas
 from metamerlab.analysis.trials import Data, Group, Labels, groups, read_trials
 from metamerlab.psychometric import Link
 
 Progress = Callable[[int, int], None]
+MISFIT = "The counts stray from this curve by more than chance explains."
 POOLED = ("observer", "condition", "image")
-_BATCH_LEVELS = 256
 
 
 @dataclass(frozen=True)
@@ -99,21 +107,15 @@ def fit(
     found, rng = groups(trials, by), rng or np.random.default_rng(0)
     counts = [group.counts() for group in found]
     notes = ("No task was stated, so ABX was assumed.",) * trials.task_assumed
-    # Groups with the same model and as many scalings are solved at once, which is much quicker.
-    alike: dict[tuple[Link, float | None, int], list[int]] = {}
-    for number, group in enumerate(found):
-        key = group.link(link), group.lapse(lapse), counts[number].levels.size
-        alike.setdefault(key, []).append(number)
+    models = [(group.link(link), group.lapse(lapse)) for group in found]
     fits: dict[int, Fit] = {}
-    for (its_link, its_lapse, size), numbers in alike.items():
-        step = max(_BATCH_LEVELS // size, 1)
-        for batch in (numbers[start : start + step] for start in range(0, len(numbers), step)):
-            stacked = Counts(*map(np.vstack, zip(*(counts[k] for k in batch), strict=True)))
-            fitted = _fit_alike([found[k] for k in batch], stacked, its_link, its_lapse, rng)
-            for k, result in zip(batch, fitted, strict=True):
-                fits[k] = replace(result, notes=(*notes, *_notes(result, found[k])))
-            if progress:
-                progress(len(fits), len(found))
+    for batch in batches(models, [one.levels.size for one in counts]):
+        stacked = stack([counts[k] for k in batch])
+        fitted = _fit_alike([found[k] for k in batch], stacked, *models[batch[0]], rng)
+        for k, result in zip(batch, fitted, strict=True):
+            fits[k] = replace(result, notes=(*notes, *_notes(result, found[k])))
+        if progress:
+            progress(len(fits), len(found))
     return tuple(fits[number] for number in range(len(found)))
 
 
@@ -156,13 +158,11 @@ def _fit_alike(
 
 
 def _notes(result: Fit, group: Group) -> Iterator[str]:
-    if pooled := group.varying("observer", "condition"):
-        what = " and ".join(f"{count} {name}s" for name, count in pooled.items())
-        yield f"Pools {what}. Fit them apart with --by {' --by '.join(pooled)}."
+    yield from group.pooling_notes()
     if result.critical_scaling and result.critical_scaling < result.scalings[0]:
         yield "The estimate lies below the smallest scaling tested: it is an extrapolation."
     if result.goodness_p < 0.01:
-        yield "The counts stray from this curve by more than chance explains."
+        yield MISFIT
     if result.dispersion_p is not None and result.dispersion_p < 0.01:
         yield (
             f"Responses differ between {' or '.join(f'{n}s' for n in group.varying(*POOLED))} "

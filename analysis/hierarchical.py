@@ -114,32 +114,47 @@ def fit_hierarchical(
     chains, draws
         Each chain keeps `draws` draws, after half as many to warm up.
     """
-    from metamerlab.analysis.posterior import sample
-
     if not (2 <= chains <= 64 and 20 <= draws <= 100_000):
         raise InputError("Use 2 to 64 chains, with 20 to 100,000 draws each.")
     by = [by] if isinstance(by, str) else by
     trials = read_trials(data, task=task, columns=[*by, *filter(None, [compare])])
     column = compared_column(trials, compare, by) if compare else "condition"
     found, fits, rng = groups(trials, by), [], rng or np.random.default_rng(0)
+    for group in found:
+        _check_size(group, column, chains * draws, trials.source)
+    from metamerlab.analysis.posterior import sample  # JAX takes seconds to start.
+
     for done, group in enumerate(found):
         if progress:
             progress(done, len(found))
         settings = group.link(link), group.lapse(lapse)
-        common = group.labels, int(group.rows["n_trials"].sum()), settings[0]
+        common = group.labels, group.n_trials, settings[0]
         ((interval, reason),) = locate(observer.solve(group.counts(), *settings))
         if reason:  # The prior would close the interval, and pass for a measurement.
             fits.append(HierarchicalFit(*common, None, interval, reason))
             continue
         parts = conditions(trials, group, column, reference) if column in group.rows else [group]
         model = build_model(group, parts, *settings)
-        if chains * draws * 4 * sum(family.size for family in model.families) > MAX_STORED:
-            raise InputError(f"{trials.source}: too many effects for so many draws. Lower --draws.")
         posterior = sample(model, chains, draws, rng)
         fits.append(_summarize(posterior, group, parts, column, settings, (chains, draws)))
     if progress:
         progress(len(found), len(found))
     return tuple(fits)
+
+
+def _check_size(group: Group, column: str, draws: int, source: str) -> None:
+    group.counts()  # It refuses trials that have no scalings.
+    sizes = group.varying("observer", "image", column)
+    rows, conditions = group.rows, sizes.get(column, 1)
+    # The model pads every curve to the longest, which matters when a staircase chose the scalings.
+    curves = rows.groupby([*sizes] or np.zeros(len(rows)), observed=True)["scaling"].nunique()
+    if (cells := len(curves) * int(curves.max())) > MAX_CELLS or conditions > MAX_CONDITIONS:
+        raise InputError(
+            f"{source}: {conditions} conditions and {cells:,} cells are over the hierarchical "
+            f"model's limits of {MAX_CONDITIONS} and {MAX_CELLS:,}. Divide the data with --by."
+        )
+    if 4 * draws * (sizes.get("observer", 0) * conditions + sizes.get("image", 0)) > MAX_STORED:
+        raise InputError(f"{source}: too many effects for so many draws. Lower --draws.")
 
 
 def build_model(group: Group, parts: Sequence[Group], link: Link, lapse: float | None) -> "Model":
@@ -153,11 +168,6 @@ def build_model(group: Group, parts: Sequence[Group], link: Link, lapse: float |
         rows[name] = pd.factorize(group.rows[name], sort=True)[0] if name in group.rows else 0
     keys = ["observer", "image", "condition"]
     cells = rows.groupby([*keys, "scaling"], as_index=False).sum()
-    if len(cells) > MAX_CELLS or len(parts) > MAX_CONDITIONS:
-        raise InputError(
-            f"{len(parts)} conditions and {len(cells):,} cells are over the hierarchical model's "
-            f"limits of {MAX_CONDITIONS} and {MAX_CELLS:,}. Divide the data with --by."
-        )
     counts = group.counts()
     middle = float(np.log(counts.levels[0, [0, -1]]).mean())
     prior = [PRIOR_LOG_SCALING.get(str(group.labels.get("model")).lower(), middle), PRIOR_LOG_GAIN]
@@ -222,9 +232,10 @@ def _summarize(
     ] * (not converged)
     if single := [name for name in ("observer", "image") if name not in posterior.effects]:
         notes.append(f"With one {' and one '.join(single)}, the estimate cannot speak for others.")
+    notes += group.pooling_notes("observer", column)
     return HierarchicalFit(
         labels=group.labels,
-        n_trials=int(group.rows["n_trials"].sum()),
+        n_trials=group.n_trials,
         link=settings[0],
         critical_scaling=scaling.value,
         critical_scaling_interval=scaling.interval,

@@ -4,7 +4,7 @@ Every array's first axis runs over data sets, so that a simulation of hundreds o
 a few dozen array operations.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ Interval = tuple[float | None, float | None]
 CUTOFF = 3.841458820694124
 """The 95th percentile of χ² with one degree of freedom."""
 SMALLEST = 1e-12
+_BATCH_LEVELS = 256
 
 
 class Counts(NamedTuple):
@@ -31,6 +32,26 @@ class Counts(NamedTuple):
     def take(self, rows: NDArray[np.intp] | slice) -> "Counts":
         """Some of the data sets."""
         return Counts(self.levels[rows], self.n_correct[rows], self.n_trials[rows])
+
+
+def stack(sets: Sequence[Counts]) -> Counts:
+    """Data sets as one array. Shorter ones are padded with their last level, and no trials."""
+    size = max(counts.levels.size for counts in sets)
+    padded = []
+    for levels, k, n in sets:
+        ends = (0, 0), (0, size - levels.size)
+        padded.append((np.pad(levels, ends, "edge"), np.pad(k, ends), np.pad(n, ends)))
+    return Counts(*map(np.vstack, zip(*padded, strict=True)))
+
+
+def batches(models: Sequence[Hashable], sizes: Sequence[int]) -> Iterator[list[int]]:
+    """The numbers of data sets with one model and as many levels, which are solved at once."""
+    alike: dict[tuple[Hashable, int], list[int]] = {}
+    for number, key in enumerate(zip(models, sizes, strict=True)):
+        alike.setdefault(key, []).append(number)
+    for (_, size), numbers in alike.items():
+        step = max(_BATCH_LEVELS // size, 1)
+        yield from (numbers[start : start + step] for start in range(0, len(numbers), step))
 
 
 class Points(NamedTuple):

@@ -1,4 +1,4 @@
-"""Session logs, tables and DataFrames as rows of one shape.
+"""Tables and DataFrames as rows of the shape that `logs` gives too.
 
 Every row has its level (usually ``scaling``), ``n_correct`` and ``n_trials``. Labels are
 categorical, so that a million rows take little memory.
@@ -6,10 +6,7 @@ categorical, so that a million rows take little memory.
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from itertools import zip_longest
-from operator import attrgetter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from metamerlab.errors import InputError
-from metamerlab.formats.session import Event, Header, stream_session
 from metamerlab.formats.tables import Table, column_key, read_table
 
 LABELS = {
@@ -33,82 +29,10 @@ MEASURES = (
 )  # fmt: skip
 _ORDER = ("session", "block", "answer", "response")
 _SCORES = ("correct", "n_correct", "chosen", "n_chosen")
-_ATTEMPT = (
-    "block", "practice", "condition", "stimulus_ms", "cue", "model", "comparison", "image",
-    "scaling", "level", "answer", "outcome", "response", "response_time_ms", "dropped_frames",
-    "lost_share", "timing_error_ms",
-)  # fmt: skip
-_TYPES: dict[object, type] = {"block": int, "practice": bool, "answer": int} | dict.fromkeys(
-    ("stimulus_ms", "scaling", "level", "n_correct", "response", *MEASURES), float
-)
-
-
-@dataclass(frozen=True)
-class Log:
-    """A session log without its attempts."""
-
-    path: Path
-    header: Header
-    events: tuple[Event, ...]
-
-
-def find_logs(data: Iterable[Path | str]) -> dict[Path, Header]:
-    """The logs among these files and below these folders, by observer and session."""
-    logs: dict[str, tuple[Path, Header]] = {}
-    for given in map(Path, data):
-        paths = sorted(given.rglob("[!.]*.[jJ][sS][oO][nN][lL]")) if given.is_dir() else [given]
-        if not paths:
-            raise InputError(f"{given}: this folder has no session logs (.jsonl). Check the path.")
-        for path in paths:
-            header = stream_session(path)[0]
-            first = logs.setdefault(header.session_id, (path, header))[0]
-            if not first.samefile(path):
-                raise InputError(f"{path} and {first} are copies of one session. Give only one.")
-    return dict(sorted(logs.values(), key=lambda log: (log[1].observer, log[1].session)))
-
-
-def log_rows(path: Path) -> tuple[Log, pd.DataFrame]:
-    """One row for each attempt in a session log."""
-    header, records = stream_session(path, all_flips=False)
-    events, rows, copied = [], [], attrgetter(*_ATTEMPT)
-    for record in records:
-        if isinstance(record, Event):
-            events.append(record)
-        else:
-            rows.append(
-                (*copied(record), record.correct, record.gaze and record.gaze.max_deviation_deg)
-            )
-    names = (*_ATTEMPT, "n_correct", "max_deviation_deg")
-    columns: dict[str, Any] = {
-        name: np.array(values, _TYPES.get(name, object))
-        for name, values in zip_longest(names, zip(*rows, strict=True), fillvalue=())
-        if name and name != ("scaling" if header.level else "level")
-    }
-    protocol, recipe = header.protocol, recipe_of(header)
-    columns |= {
-        "n_trials": 1.0,
-        "observer": header.observer,
-        "session": header.session,
-        "session_id": header.session_id,
-        "simulated": header.simulated,
-        "pilot": header.pilot,
-        "protocol": protocol.name,
-        "task": protocol.task.kind,
-        "recipe": list(map(recipe, columns["model"])),
-        **({"level_name": header.level} if header.level else {}),
-        "protocol_link": protocol.analysis.link or "",
-        "protocol_lapse": np.nan if protocol.analysis.lapse is None else protocol.analysis.lapse,
-    }
-    return Log(path, header, tuple(events)), pd.DataFrame(columns)
-
-
-def recipe_of(header: Header) -> Callable[[str], str]:
-    """For a model or series of this session, a digest that is equal for stimuli made alike."""
-    stimuli = header.protocol.stimuli
-    recipes = {model.name: stimuli.recipe(model) for model in stimuli.models}
-    # Whatever its levels and photographs, a maker's series is one while its options are.
-    alike = stimuli.model_copy(update={"levels": (), "photographs": (), "seeds": 1}).maker_recipe()
-    return lambda name: recipes.get(name) or alike or header.stimulus_hash[:16]
+CHOICES = "scores_are_choices"
+"""The column that is true where the successes are choices, and not right answers."""
+_EXPORTED = ("session_id", "protocol", "protocol_link", "cue", "stimulus_ms", "protocol_lapse")
+"""What logs have. In a table, these are read only if `export` wrote it."""
 
 
 def as_table(
@@ -128,13 +52,28 @@ def as_table(
     return Table(Path("DataFrame"), names, pd.DataFrame(cells, rows, dtype=object), False)
 
 
+def name_key(name: str) -> str:
+    """What two spellings of one name share."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
+def _filled(table: Table, column: str) -> "pd.Categorical[str]":
+    """A column of text. A name that stands once for the rows below it is refused."""
+    text = table.text(column)
+    empty = np.asarray(text == "")
+    if not empty[:1].any() and not ((text.codes[1:] == text.codes[:-1]) & ~empty[1:]).any():
+        cause = "may stand for the value above it, as in merged cells. Fill in every row"
+        table.refuse(column, empty, cause)
+    return text
+
+
 def _names(table: Table, column: str) -> "pd.Categorical[str]":
     """A column of text. Two spellings of one name would split its trials, so they are refused."""
-    text, seen = table.text(column), dict[str, str]()
+    text, seen = _filled(table, column), dict[str, str]()
     for name in text.unique():
         if re.search(r"[\x00-\x1f\x7f-\x9f]", name):
             table.refuse(column, np.asarray(text == name), "has a control character. Remove it")
-        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        first = seen.setdefault(name_key(name), name)
         if first != name:
             cause = f"is nearly {first[:40]!r}. Spell them alike, or name them further apart"
             table.refuse(column, np.asarray(text == name), cause)
@@ -158,17 +97,9 @@ def table_rows(
     A `level` of None means ``level`` where ``level_name`` is filled in, and else ``scaling``.
     """
     aliases = [alias for names in LABELS.values() for alias in names]
-    known = [
-        level or "scaling",
-        *_SCORES,
-        "n_trials",
-        *aliases,
-        "level",
-        *FLAGS,
-        *MEASURES,
-        *_ORDER,
-    ]
-    table = as_table(data, known[:6], None if columns is None else [*known, *columns])
+    known = [level or "scaling", *_SCORES, "n_trials", *aliases, "level", *FLAGS, *MEASURES]
+    keep = None if columns is None else [*known, *_ORDER, *_EXPORTED, *columns]
+    table = as_table(data, known[:6], keep)
     leveled = bool(table.find("level_name")) and any(table.text("level_name").categories)
     level = level or ("level" if leveled else "scaling")
     rows: dict[str, object] = {level: table.numbers(level)}
@@ -176,16 +107,21 @@ def table_rows(
         scalings = table.numbers(level)
         table.refuse(level, scalings <= 0, "is no scaling. It must be above 0")
         table.refuse(level, (scalings < 1e-6) | (scalings > 1e6), "is out of range. Correct it")
-    rows["n_correct"], rows["n_trials"], rows["choice"] = _scores(table)
+    rows["n_correct"], rows["n_trials"], rows[CHOICES] = _scores(table)
     if len(table) > 3 and table.find("n_trials"):
         totals = [np.isclose(2 * v, v.sum()) for v in map(table.numbers, (level, "n_trials"))]
         table.refuse("n_trials", totals[0] & totals[1], "is the other rows' total. Delete the row")
     for name, spellings in LABELS.items():
         if found := table.find(*spellings):
             # Files may differ in letter case alone, and a task is matched in any.
-            rows[name] = table.text(found) if name in ("image", "task") else _names(table, found)
+            rows[name] = (
+                _filled(table, found) if name in ("image", "task") else _names(table, found)
+            )
     rows |= {name: table.booleans(name) == 1 for name in FLAGS if table.find(name)}
     rows |= {name: table.numbers(name, missing=True) for name in MEASURES if table.find(name)}
+    if table.find("session_id") and table.find("recipe"):
+        rows |= {name: table.text(name) for name in _EXPORTED[:4] if table.find(name)}
+        rows |= {n: table.numbers(n, missing=True) for n in _EXPORTED[4:] if table.find(n)}
     taken = {column_key(name) for name in [*rows, *_SCORES]}
     if not leveled:
         rows.pop("level_name", None)
@@ -208,6 +144,9 @@ def _scores(table: Table) -> tuple[object, object, bool]:
                 "Rename it 'n_correct' for counts, or remove 'n_trials'."
             )
         return table.booleans(name, missing=True), 1.0, choice
+    if (single := table.find("correct", "chosen")) and table.holds_booleans(single):
+        cause = f"beside '{single}' could be a count or a running total. Remove one of the columns"
+        table.refuse(name, table.numbers(name) > 1, cause)
     successes, trials = table.numbers(name), table.numbers("n_trials")
     for column, values in ((name, successes), ("n_trials", trials)):
         bad = (values < 0) | (values % 1 != 0) | (values > 1e9)

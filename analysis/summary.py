@@ -1,5 +1,7 @@
 """Results as JSON records, as flat tables and as text."""
 
+import math
+import re
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -18,21 +20,25 @@ from metamerlab.analysis.trials import title
 from metamerlab.errors import InputError
 
 Result = Fit | HierarchicalFit | Comparison | CurveFit | HingedLine | ObserverCheck
+_RESULT_COLUMNS = re.compile(rb"scaling_low|threshold_low|worst_drift_deg|failing|bias_p")
+"""Every table of results has one of these."""
+
+
+def _labeled(result: Any, flat: bool) -> dict[str, Any]:
+    fields = {k: v for k, v in asdict(result).items() if not k.startswith("_")}
+    labels = fields.pop("labels", {})
+    fields = _flat(fields) if flat else fields
+    return {f"group_{k}" if k in fields else k: v for k, v in labels.items()} | fields
 
 
 def records(results: Iterable[Any]) -> list[dict[str, Any]]:
     """Each result as plain data, led by its group's columns."""
-    found = []
-    for result in results:
-        fields = {k: v for k, v in asdict(result).items() if not k.startswith("_")}
-        labels = fields.pop("labels", {})
-        found.append({f"group_{k}" if k in fields else k: v for k, v in labels.items()} | fields)
-    return found
+    return [_labeled(result, flat=False) for result in results]
 
 
 def frame(results: Iterable[Any]) -> pd.DataFrame:
     """One row for each result. An interval becomes two columns, ``_low`` and ``_high``."""
-    return pd.DataFrame([_flat(record) for record in records(results)])
+    return pd.DataFrame([_labeled(result, flat=True) for result in results])
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -52,32 +58,49 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def refuse_overwrite(outputs: Iterable[Path], inputs: Iterable[Path | str]) -> None:
-    """Refuse to write a result over the data that it came from."""
+    """Refuse to write a result over its own data, or over a table that is no earlier result."""
     taken = {Path(path).resolve() for path in inputs}
     for path in outputs:
         if path.resolve() in taken:
             raise InputError(f"{path}: this holds the data. Write the results to another file.")
+        if path.suffix.lower() in (".csv", ".tsv") and path.is_file():
+            with path.open("rb") as file:
+                header = file.readline(2**16)
+            if header and not _RESULT_COLUMNS.search(header):
+                raise InputError(
+                    f"{path}: this table is no earlier result, so it is not replaced. Move it, or "
+                    "write the results elsewhere."
+                )
 
 
-def number(value: float | None) -> str:
-    """Three significant digits.
+def number(value: float | None, digits: int = 3) -> str:
+    """Three significant digits, unless more are asked for.
 
     >>> number(0.0154063), number(2.0), number(1234.5), number(None)
     ('0.0154', '2.00', '1,234', '–')
     """
-    if value is None:
-        return "–"
-    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}" if value else "0"
+    if not value:
+        return "–" if value is None else "0"
+    whole = abs(value) >= 0.9995 * 10 ** (digits - 1)
+    return f"{value:,.0f}" if whole else f"{value:#.{digits}g}"
+
+
+def _digits(interval: Interval | None) -> int:
+    """Enough significant digits to tell the ends of an interval apart."""
+    low, high = interval or (None, None)
+    if low is None or high is None or high <= low:
+        return 3
+    return min(max(3, math.ceil(math.log10(max(abs(low), abs(high)) / (high - low))) + 1), 9)
 
 
 def span(interval: Interval | None) -> str:
     """An interval in words, open ends and all."""
     if interval is None:
         return "fixed"
-    low, high = interval
+    low, high = (None if end is None else number(end, _digits(interval)) for end in interval)
     if low is None:
-        return "unbounded" if high is None else f"below {number(high)}"
-    return f"above {number(low)}" if high is None else f"{number(low)} to {number(high)}"
+        return "unbounded" if high is None else f"below {high}"
+    return f"above {low}" if high is None else f"{low} to {high}"
 
 
 def estimate(value: float | None, interval: Interval | None) -> str:
@@ -85,8 +108,11 @@ def estimate(value: float | None, interval: Interval | None) -> str:
 
     >>> estimate(0.5, (0.4, 0.6)), estimate(None, (None, 0.2))
     ('0.500 (0.400 to 0.600)', 'not located (below 0.200)')
+    >>> estimate(550.31, (550.1, 550.48))
+    '550.31 (550.10 to 550.48)'
     """
-    return f"{'not located' if value is None else number(value)} ({span(interval)})"
+    shown = "not located" if value is None else number(value, _digits(interval))
+    return f"{shown} ({span(interval)})"
 
 
 def posterior(value: Estimate | None) -> str:

@@ -1,7 +1,7 @@
 """The trials that an analysis rests on, and their division into groups."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -10,10 +10,11 @@ import pandas as pd
 
 from metamerlab.analysis.exclusions import Criteria, Exclusion, exclude
 from metamerlab.analysis.likelihood import Counts
-from metamerlab.analysis.sources import FLAGS, Log, find_logs, log_rows, table_rows
+from metamerlab.analysis.logs import Log, find_logs, log_rows
+from metamerlab.analysis.sources import CHOICES, FLAGS, LABELS, name_key, table_rows
 from metamerlab.errors import InputError
 from metamerlab.formats.tables import column_key
-from metamerlab.psychometric import DEFAULT_LINK, Link, Task
+from metamerlab.psychometric import CHANCE, DEFAULT_LINK, Link, Task
 
 NEVER_POOLED = ("model", "task", "comparison", "level_name", "simulated", "pilot")
 MAX_GROUPS = 5000
@@ -41,6 +42,8 @@ class Trials:
     """Whether ABX was assumed, for want of any stated task."""
     level: str = "scaling"
     """The column that was read as the level."""
+    selected: Mapping[str, object] = field(default_factory=dict)
+    """The values that rows had to have."""
 
     def column(self, name: str) -> str:
         """The rows' own spelling of a column's name."""
@@ -107,31 +110,54 @@ def read_trials(
     if kept.empty:
         removed = "".join(f" {e.rule}: {e.removed} removed." for e in exclusions)
         raise InputError(f"{source}: no completed trials are left to fit.{removed}")
-    return Trials(source, tuple(paths), rows, kept, exclusions, tuple(logs), assumed, level)
+    if logs and where:
+        sessions = set(rows["session_id"].unique())
+        logs = [log for log in logs if log.header.session_id in sessions]
+    found = source, tuple(paths), rows, kept, exclusions, tuple(logs)
+    return Trials(*found, assumed, level, dict(where or {}))
 
 
 def _read_files(
     paths: Sequence[Path], level: str | None, columns: Sequence[str] | None, source: str
 ) -> tuple[list[Log], pd.DataFrame]:
     tables = {p.resolve(): p for p in paths if not p.is_dir() and p.suffix.lower() != ".jsonl"}
-    logs, frames = [], [table_rows(path, level, columns) for path in tables.values()]
-    for path in find_logs(p for p in paths if p.resolve() not in tables):
-        log, rows = log_rows(path)
-        logs.append(log)
-        frames.append(rows)
-    return logs, _joined(frames, source)
+    frames = {path: table_rows(path, level, columns) for path in tables.values()}
+    headers = find_logs(p for p in paths if p.resolve() not in tables)
+    _refuse_overlap(frames, {header.session_id: path for path, header in headers.items()})
+    logs, rows = log_rows(headers)
+    return logs, _joined([*frames.values(), rows], source)
+
+
+def _refuse_overlap(tables: Mapping[Path, pd.DataFrame], sessions: dict[str, Path]) -> None:
+    """Refuse files that would count a trial twice, or split one name's trials in two."""
+    spellings: dict[tuple[str, str], str] = {}
+    contents: dict[bytes, Path] = {}
+    for path, rows in tables.items() if len(tables) + len(sessions) > 1 else ():
+        trials = pd.util.hash_pandas_object(rows, index=False).to_numpy()
+        # Two observers may well give the same few answers.
+        first = contents.setdefault(trials.tobytes(), path) if rows["n_trials"].sum() > 99 else path
+        for session in rows["session_id"].unique() if {"session_id", "recipe"} <= {*rows} else ():
+            first = first if (holder := sessions.setdefault(session, path)) == path else holder
+        if first != path:
+            raise InputError(f"{path} and {first} hold the same trials. Give only one.")
+        for column in LABELS.keys() & {*rows} - {"image", "task"}:
+            for name in rows[column].unique():
+                if (other := spellings.setdefault((column, name_key(name)), name)) != name:
+                    raise InputError(
+                        f"{path}: the {column} {name!r} is nearly {other!r} of another table. "
+                        "Spell them alike, or name them further apart."
+                    )
 
 
 def _joined(frames: list[pd.DataFrame], source: str) -> pd.DataFrame:
-    """All the rows, with text as categories. `frames` is emptied, to free its memory."""
+    """All the rows, with text as categories."""
     if not any(map(len, frames)):
         raise InputError(f"{source}: there are no trials here yet.")
     rows = pd.concat([frame for frame in frames if len(frame)], ignore_index=True)
-    frames.clear()
     if "task" not in rows:
         rows["task"] = ""
     for name in rows.columns:
-        if name in (*FLAGS, "choice"):
+        if name in (*FLAGS, CHOICES):
             rows[name] = rows[name].eq(True)
         elif not pd.api.types.is_numeric_dtype(rows[name]):
             values = rows[name].astype("category")
@@ -145,7 +171,7 @@ def _column(rows: pd.DataFrame, name: str, source: str) -> str:
     for column in rows.columns:
         if column_key(column) == column_key(name):
             return column
-    have = ", ".join(c for c in rows.columns if not c.startswith(("protocol_", "n_", "choice")))
+    have = ", ".join(c for c in rows.columns if not c.startswith(("protocol_", "n_", CHOICES)))
     raise InputError(f"{source}: there is no column '{name}'. Use one of: {have}.")
 
 
@@ -194,6 +220,16 @@ class Group:
     labels: Labels
     rows: pd.DataFrame
 
+    @property
+    def n_trials(self) -> int:
+        """How many responses there are."""
+        return int(self.rows["n_trials"].sum())
+
+    @property
+    def chance(self) -> float:
+        """The proportion correct of a guesser."""
+        return CHANCE[DEFAULT_LINK[cast(Task, self.labels["task"])]]
+
     def link(self, given: str | None) -> Link:
         """The link that was given, or else the protocol's, or else the task's own."""
         default = DEFAULT_LINK[cast(Task, self.labels["task"])]
@@ -230,6 +266,19 @@ class Group:
         """How many values each of these columns has here, where it has several."""
         sizes = {name: self.rows[name].nunique() for name in columns if name in self.rows}
         return {name: size for name, size in sizes.items() if size > 1}
+
+    def pooling_notes(self, *modeled: str) -> list[str]:
+        """What one curve through these trials runs together, besides the `modeled` columns."""
+        pooled = self.varying("observer", "condition", "protocol")
+        # A protocol may have been edited between observers, and its conditions kept their names.
+        for name, count in self.varying("stimulus_ms", "cue").items():
+            keys = [self.rows[key] for key in ("condition", *modeled) if key in self.rows]
+            if not keys or self.rows[name].groupby(keys, observed=True).nunique().max() > 1:
+                pooled[name] = count
+        if not (names := [name for name in pooled if name not in modeled]):
+            return []
+        what = " and ".join(f"{pooled[n]} {n.replace('stimulus_ms', 'duration')}s" for n in names)
+        return [f"Pools {what}. Fit them apart with --by {' --by '.join(names)}."]
 
     def split(self, columns: Sequence[str]) -> Iterator["Group"]:
         """One group for each combination of these columns' values."""

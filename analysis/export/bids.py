@@ -14,24 +14,21 @@ import numpy as np
 import pandas as pd
 
 from metamerlab import __version__
-from metamerlab.analysis.export.rows import (
-    ATTEMPT_COLUMNS,
-    attempt_rows,
-    new_folder,
-    number_lines,
-)
+from metamerlab.analysis.export.lines import number_lines
+from metamerlab.analysis.export.rows import ATTEMPT_COLUMNS, attempt_columns, new_folder
 from metamerlab.analysis.gaze.read import session_recording
 from metamerlab.analysis.gaze.recording import Recording
-from metamerlab.analysis.sources import find_logs
+from metamerlab.analysis.logs import find_logs
 from metamerlab.errors import InputError
-from metamerlab.formats.session import Attempt, Header, Session, read_session
+from metamerlab.formats.session import Attempt, Header, Session
+from metamerlab.formats.session_bulk import read_in_bulk
 from metamerlab.formats.tables import write_table
 
 RUN_GAP_S = 300
 """A longer break starts a new run, so that the gap need not be filled with empty samples."""
 
 _README = """\
-Discrimination of metamers, exported by metamerlab {version}.
+Psychophysical discrimination, exported by metamerlab {version}.
 {simulated}
 Each row of an events file is one attempt at a trial. Analyze those whose outcome is "completed"
 and that are not practice. Gaze is recorded only during attempts: between them, the physio files
@@ -52,6 +49,7 @@ _EVENT_COLUMNS = {
     for k, v in ATTEMPT_COLUMNS.items()
     if k not in ("condition", "response_time_ms", "start_s")
 }
+_TYPES = dict.fromkeys(("response", "correct", "gaze_samples", "lost_samples"), "Int64")
 _PHYSIO_COLUMNS = {
     "timestamp": {"Description": "Time since the session began.", "Units": "ms"},
     "x_coordinate": {"Description": "Gaze, rightward from the screen's left.", "Units": "pixel"},
@@ -76,7 +74,7 @@ def export_bids(
             subject, visit = f"sub-{subjects[header.observer]}", f"ses-{header.session}"
             name = f"{subject}_{visit}_task-{tasks[header.protocol.name]}"
             stem = folder / subject / visit / "beh" / name
-            for run in _runs(read_session(path)):
+            for run in _runs(read_in_bulk(path, all_flips=True)):
                 runs[stem] += 1
                 _write_run(f"{stem}_run-{runs[stem]}", run)
             if progress:
@@ -117,7 +115,7 @@ def _runs(session: Session) -> Iterator[Session]:
 def _write_run(stem: str, run: Session) -> None:
     header, screen = run.header, run.header.profile.screen
     zero_s = run.attempts[0].flips_s[0]
-    rows = attempt_rows(run)
+    rows = pd.DataFrame(attempt_columns(run)).astype(_TYPES)
     onsets = np.array([_stimulus_onsets_s(attempt) for attempt in run.attempts]) - zero_s
     rows = rows.assign(
         onset=rows["start_s"] - zero_s,

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
-
-from metamerlab.analysis.sources import recipe_of
+from metamerlab.analysis.logs import recipe_of
 from metamerlab.errors import InputError
-from metamerlab.formats.session import Attempt, GazeSummary, Session
+from metamerlab.formats.session import Attempt, Session
 
 ATTEMPT_COLUMNS = {
     "trial": "The trial's number in its session. It is kept when an aborted trial comes back.",
@@ -47,30 +45,26 @@ ATTEMPT_COLUMNS = {
     "recipe": "A digest of the model's settings. Metamers with one recipe were made alike.",
     "level_name": "What the level measures.",
 }
-_FIELDS = [name for name in ATTEMPT_COLUMNS if name in Attempt.model_fields]
-_WHOLE = dict.fromkeys(("response", "correct", "gaze_samples", "lost_samples"), "Int64")
+_OF_GAZE = {"gaze_samples": "samples"} | {
+    name: name for name in ("lost_samples", "max_deviation_deg", "mean_deviation_deg")
+}
+_COPIED = ATTEMPT_COLUMNS.keys() & {*Attempt.model_fields, "lost_share", "timing_error_ms"}
 
 
-def attempt_rows(session: Session) -> pd.DataFrame:
-    """One row for each attempt, with the columns of `ATTEMPT_COLUMNS`."""
-    recipe, copied = recipe_of(session.header), attrgetter(*_FIELDS)
-    of_gaze, no_gaze = attrgetter(*GazeSummary.model_fields), [None] * len(GazeSummary.model_fields)
-
-    def row(attempt: Attempt) -> list[object]:
-        return [
-            *copied(attempt),
-            attempt.flips_s[0] if attempt.flips_s else None,
-            *(of_gaze(attempt.gaze) if attempt.gaze else no_gaze),
-            *(*attempt.stimuli, None, None, None)[:3],
-            *(*attempt.shown_ms, None, None, None)[:3],
-            attempt.lost_share,
-            attempt.timing_error_ms,
-            recipe(attempt.model),
-            session.header.level,
-        ]
-
-    rows = pd.DataFrame(map(row, session.attempts), columns=list(ATTEMPT_COLUMNS))
-    return rows.astype(_WHOLE | dict.fromkeys(("lost_share", "timing_error_ms"), "float"))
+def attempt_columns(session: Session) -> dict[str, Sequence[Any]]:
+    """The columns of `ATTEMPT_COLUMNS`, with a value or None for each attempt."""
+    attempts, nothing = session.attempts, [None] * len(session.attempts)
+    found: dict[str, Sequence[Any]] = {n: list(map(attrgetter(n), attempts)) for n in _COPIED}
+    found["correct"] = [None if right is None else int(right) for right in found["correct"]]
+    found["start_s"] = [a.flips_s[0] if a.flips_s else None for a in attempts]
+    found["recipe"] = list(map(recipe_of(session.header), found["model"]))
+    found["level_name"] = [session.header.level] * len(attempts)
+    for name, field in _OF_GAZE.items():
+        found[name] = [a.gaze and getattr(a.gaze, field) for a in attempts]
+    for name, field in (("stimulus_{}", "stimuli"), ("shown_{}_ms", "shown_ms")):
+        for n, values in enumerate(zip_longest(*map(attrgetter(field), attempts)), 1):
+            found[name.format(n)] = values
+    return {name: found.get(name, nothing) for name in ATTEMPT_COLUMNS}
 
 
 @contextmanager
@@ -83,37 +77,3 @@ def new_folder(out: Path) -> Iterator[Path]:
         yield Path(temporary)
         for path in list(Path(temporary).iterdir()):
             path.rename(out / path.name)
-
-
-def number_lines(
-    columns: Sequence[tuple[ArrayLike, int] | bytes], separator: bytes, missing: bytes
-) -> bytes:
-    """Delimited lines from (values, decimals) columns, with bytes for a cell that never changes.
-
-    An hour of gaze is millions of lines, so the digits are laid out as arrays, with a zero byte
-    wherever a shorter number has no character.
-
-    >>> number_lines([b"a", ([-0.26, 12.0, np.nan], 1)], b",", b"n/a")
-    b'a,-0.3\\na,12.0\\na,n/a\\n'
-    """
-    places: list[ArrayLike] = []
-    for column in columns:
-        if isinstance(column, bytes):
-            places += [*column, *separator]
-            continue
-        values, decimals = np.asarray(column[0], float), column[1]
-        known = np.abs(values) < 1e12
-        rest = np.rint(np.where(known, np.abs(values), 0) * 10**decimals).astype(np.uint64)
-        negative, digits = (values < 0) & (rest > 0), []
-        for place in range(max(len(str(rest.max(initial=0))), decimals + 1)):
-            shown = known if place <= decimals else rest > 0
-            if place == decimals > 0:
-                digits.append(known * np.uint8(ord(".")))
-            higher = rest // 10
-            digits.append(((rest - 10 * higher).astype(np.uint8) + ord("0")) * shown)
-            rest = higher
-        places += [negative * np.uint8(ord("-")), *digits[::-1]]
-        places += [*(~known * np.uint8(letter) for letter in missing), *separator]
-    places[-1] = ord("\n")
-    text = np.array(np.broadcast_arrays(*(np.asarray(place, np.uint8) for place in places)))
-    return text.T.tobytes().translate(None, b"\0")

@@ -1,16 +1,20 @@
 """Sessions as tidy CSV: one kind of thing in each file, and one of them on each row."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from metamerlab.analysis.export.rows import attempt_rows, new_folder, number_lines
+from metamerlab.analysis.export.lines import csv_cells, number_lines
+from metamerlab.analysis.export.rows import attempt_columns, new_folder
 from metamerlab.analysis.gaze.read import read_recording, session_recording
 from metamerlab.analysis.gaze.recording import Recording
-from metamerlab.analysis.sources import find_logs
-from metamerlab.formats.session import Session, is_finished, read_session
+from metamerlab.analysis.logs import find_logs, session_labels
+from metamerlab.formats.session import Session, is_finished
+from metamerlab.formats.session_bulk import read_in_bulk
 from metamerlab.formats.tables import write_table
 
 ROWS_AT_ONCE = 2**15
@@ -35,7 +39,7 @@ def export_csv(
     with new_folder(Path(out)) as folder:
         for done, path in enumerate([*logs, *recordings], 1):
             if path in logs:
-                _write_session(folder, read_session(path, all_flips=False), gaze)
+                _write_session(folder, read_in_bulk(path, unread=("phases",)), gaze)
             else:
                 recording = read_recording(path)
                 name = _write_samples(folder, recording, [])
@@ -48,11 +52,21 @@ def export_csv(
 
 def _write_session(folder: Path, session: Session, gaze: bool) -> None:
     header, screen = session.header, session.header.profile.screen
-    keys = header.model_dump(include={"observer", "session", "session_id", "simulated", "pilot"})
-    keys |= {"protocol": header.protocol.name, "task": header.protocol.task.kind}
-    attempts = attempt_rows(session)
-    trials = attempts[(attempts["outcome"] == "completed") & ~attempts["practice"].astype(bool)]
-    events = [(e.time_s, e.kind, json.dumps(e.data, ensure_ascii=False)) for e in session.events]
+    keys, attempts = session_labels(header), attempt_columns(session)
+    # With these, `fit` gives the same result for the table as for the logs.
+    for name, value in header.protocol.analysis:
+        attempts[f"protocol_{name}"] = [value] * len(session.attempts)
+    fitted = [a.outcome == "completed" and not a.practice for a in session.attempts]
+    cells = _cells(attempts)
+    _append(folder / "attempts.csv", keys, cells)
+    del cells["practice"], cells["outcome"]
+    _append(folder / "trials.csv", keys, {k: compress(v, fitted) for k, v in cells.items()})
+    events: dict[str, Sequence[Any]] = {
+        "time_s": [float(event.time_s) for event in session.events],
+        "kind": [event.kind for event in session.events],
+        "data": [json.dumps(event.data, ensure_ascii=False) for event in session.events],
+    }
+    _append(folder / "events.csv", keys, _cells(events))
     samples = None
     if gaze and (recording := session_recording(session)):
         sampled = [a for a in session.attempts if a.gaze_rows and a.gaze_rows[1] > a.gaze_rows[0]]
@@ -62,8 +76,8 @@ def _write_session(folder: Path, session: Session, gaze: bool) -> None:
     )
     facts |= {
         "complete": is_finished(session.events),
-        "trials": len(trials),
-        "attempts": len(attempts),
+        "trials": sum(fitted),
+        "attempts": len(fitted),
         "rig": header.profile.name,
         "pixels_per_degree": screen.pixels_per_degree,
         **dict(zip(("width_deg", "height_deg"), header.true_size_deg, strict=True)),
@@ -72,15 +86,21 @@ def _write_session(folder: Path, session: Session, gaze: bool) -> None:
         "log": session.path.name,
         "gaze_file": samples and samples.relative_to(folder).as_posix(),
     }
-    tables = {
-        "trials": trials.drop(columns=["practice", "outcome"]),
-        "attempts": attempts,
-        "events": pd.DataFrame(events, columns=["time_s", "kind", "data"]),
-        "sessions": pd.DataFrame([facts]),
-    }
-    for name, table in tables.items():
-        keyed = pd.concat([pd.DataFrame(keys, index=table.index), table], axis=1)
-        write_table(folder / f"{name}.csv", keyed, append=True)
+    _append(folder / "sessions.csv", keys, _cells({k: [v] for k, v in facts.items()}))
+
+
+def _cells(columns: Mapping[str, Sequence[Any]]) -> dict[str, list[str]]:
+    return {name: csv_cells(values) for name, values in columns.items()}
+
+
+def _append(path: Path, keys: Mapping[str, Any], cells: Mapping[str, Iterable[str]]) -> None:
+    """Add rows to a table, each led by the `keys`."""
+    lead = "".join(csv_cells([value])[0] + "," for value in keys.values())
+    with path.open("a", encoding="utf-8", newline="") as file:
+        if not file.tell():
+            file.write(",".join([*keys, *cells]) + "\n")
+        rows = map(",".join, zip(*cells.values(), strict=True))
+        file.write("".join([f"{lead}{row}\n" for row in rows]))
 
 
 def _write_samples(folder: Path, recording: Recording, trials: Sequence[tuple[int, int]]) -> Path:

@@ -32,7 +32,7 @@ class Shelf:
     used: bool
     """Whether any trial showed this model."""
     shown: list[Stimulus]
-    """Those of `stimuli` that the logs' protocols show."""
+    """Those of `stimuli` that the logs' protocols show. Empty if any has been rebuilt since."""
     rows: dict[str, list[Tile]]
 
     @property
@@ -61,18 +61,19 @@ def shelves(trials: Trials, given: Path | None) -> tuple[list[Shelf], list[str]]
             warnings.append(f"The stimulus set {path.name} was not found. Name it with --stimuli.")
             continue
         with StimulusSet(path) as stored:
-            shown: dict[str, Stimulus] = {}
+            shown: set[str] = set()
+            before = len(warnings)
             for header in {log.header.stimulus_hash: log.header for log in logs}.values():
                 try:
                     stimuli = select(header.protocol.stimuli, stored).stimuli
                 except InputError:
                     stimuli = []
-                shown |= {stimulus.id: stimulus for stimulus in stimuli}
+                shown |= {stimulus.id for stimulus in stimuli}
                 if digest(stimuli) != header.stimulus_hash:
                     warnings.append(
                         f"{path.name} no longer holds the very pixels that {header.observer} saw."
                     )
-            found += _of_set(stored, set(shown) if logs else None)
+            found += _of_set(stored, shown if logs and len(warnings) == before else None)
     return found, warnings
 
 
@@ -81,11 +82,11 @@ def _of_set(stored: StimulusSet, ids_shown: set[str] | None) -> list[Shelf]:
     originals, found = targets(stored), []
     for (model, recipe), name in model_names(everything).items():
         stimuli, rows = [s for s in everything if (s.model, s.recipe) == (model, recipe)], {}
+        # Of a scaling's seeds, a flawed one is the one to see.
+        ranked = sorted(
+            stimuli, key=lambda s: (s.scaling or s.level or 0, bool(flaws(s)), -(s.seed or 0))
+        )
         for source in list(dict.fromkeys(s.source for s in stimuli))[:PHOTOGRAPHS]:
-            # Of a scaling's seeds, a flawed one is the one to see.
-            ranked = sorted(
-                stimuli, key=lambda s: (s.scaling or s.level or 0, bool(flaws(s)), -(s.seed or 0))
-            )
             chosen = list({s.scaling or s.level: s for s in ranked if s.source == source}.values())
             chosen = chosen[:: -(-len(chosen) // SCALINGS)]
             original = [originals[chosen[0].id]] if chosen[0].id in originals else []

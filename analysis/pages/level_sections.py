@@ -15,9 +15,24 @@ from metamerlab.analysis.trials import Trials, titles
 COLUMNS = 3
 
 
-def level_sections(trials: Trials, fits: Sequence[CurveFit]) -> list[Section]:
+def level_sections(trials: Trials, by: Sequence[str], fits: Sequence[CurveFit]) -> list[Section]:
     """Thresholds and curves, and then the sections on quality."""
     names = titles(fit.labels for fit in fits)
+    caption = (
+        "Proportion correct with 95% intervals, and the fitted Weibull curves. A bar marks each "
+        "threshold's interval; a dashed curve has no threshold that the data locate."
+    )
+    notes = [f"{name}: {note}" for name, fit in zip(names, fits, strict=True) for note in fit.notes]
+    found = [
+        Section("Thresholds", [_listing(names, fits), *notes]),
+        Section("Psychometric curves", [Plot("curves", _curves(names, fits), caption)]),
+        quality.gaze_and_timing(trials),
+        quality.exclusions_and_checks(trials, by),
+    ]
+    return [section for section in found if section.items]
+
+
+def _listing(names: Sequence[str], fits: Sequence[CurveFit]) -> Listing:
     rows = [
         {
             "": name,
@@ -29,17 +44,7 @@ def level_sections(trials: Trials, fits: Sequence[CurveFit]) -> list[Section]:
         }
         for name, fit in zip(names, fits, strict=True)
     ]
-    caption = (
-        "Proportion correct with 95% intervals, and the fitted Weibull curves. A bar marks each "
-        "threshold's interval; a dashed curve has no threshold that the data locate."
-    )
-    found = [
-        Section("Thresholds", [Listing("estimates", rows, summary.frame(fits))]),
-        Section("Psychometric curves", [Plot("curves", _curves(names, fits), caption)]),
-        quality.gaze_and_timing(trials),
-        quality.exclusions_and_checks(trials),
-    ]
-    return [section for section in found if section.items]
+    return Listing("estimates", rows, summary.frame(fits))
 
 
 def _curves(names: Sequence[str], fits: Sequence[CurveFit]) -> Figure:

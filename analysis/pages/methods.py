@@ -37,6 +37,11 @@ SCHEDULES = {
     "staircase": "by a {}-down, 1-up staircase",
 }
 CUES = {"uncued": "", "cued": " after a valid attention cue", "invalid": " after an invalid cue"}
+WINDOWS = {
+    "gaussian": "Gaussian windows",
+    "cosine": "cosine windows",
+    "c1": "maxima under half-overlapping windows",
+}
 TRACKERS = {
     "eyelink": "an EyeLink",
     "mouse": "the mouse, standing in for a tracker",
@@ -88,7 +93,10 @@ def methods(
             f"{who} contributed {counted(len(rows), 'trial')} on {images} in {when}. "
             f"{_display(first, listed([rates[0], rates[-1]], 'to'))} {_task(first)}"
         )
-    qualities = [s.quality for shelf in gallery for s in shelf.shown if s.quality]
+    paragraphs += _irregularities(trials)
+    # Copies of one set, as in each observer's folder, hold the same metamers.
+    shown = {s.pixel_sha256 + s.id: s for shelf in gallery for s in shelf.shown}
+    qualities = [s.quality for s in shown.values() if s.quality]
     if qualities and trials.level == "scaling":
         paragraphs.append(
             f"Of the {counted(len(qualities), 'metamer')}, {sum(q.converged for q in qualities):,} "
@@ -97,6 +105,19 @@ def methods(
             f"pooled statistics (RMS over bands) was {max(q.band_error for q in qualities):.2%}."
         )
     return [*paragraphs, _analysis(trials, fits, sampled, compared)]
+
+
+def _irregularities(trials: Trials) -> list[str]:
+    """What the logs' events add to their headers."""
+    sentences = []
+    if lost := sum(event.kind == "abandoned" for log in trials.logs for event in log.events):
+        sentences.append(f"Repeated failures led to giving up {counted(lost, 'trial')}.")
+    for log in trials.logs:
+        first, *later = (_display(header, f"{header.refresh_hz:.0f}") for header in log.setups())
+        name = f"Session {log.header.session} of observer {log.header.observer}"
+        changed = dict.fromkeys(text for text in later if text != first)
+        sentences += [f"{name} was resumed with another set-up. {text}" for text in changed]
+    return [" ".join(sentences)] * bool(sentences)
 
 
 def _display(header: Header, refresh_hz: str) -> str:
@@ -115,10 +136,10 @@ def _display(header: Header, refresh_hz: str) -> str:
 
 
 def _model(model: ModelSettings) -> str:
-    details = "Gaussian windows" if model.window == "gaussian" else "cosine windows"
+    details = WINDOWS.get(model.model) or WINDOWS[model.window]
     if model.eccentricity_deg:
         details += f" of the size at {model.eccentricity_deg:g}° throughout"
-    details += f", {model.scales} scales" * (model.model in ("energy", "texture"))
+    details += f", {model.scales} scales" * (model.model not in ("luminance", "own"))
     details += ", high-pass residual unmatched" * (not model.highpass)
     details += f", without {listed(model.groups_off)}".replace("_", " ") * bool(model.groups_off)
     details += f", started from {model.start}"
@@ -166,27 +187,33 @@ def _analysis(
     compared: bool,
 ) -> str:
     removed = [f"{rule.removed:,} ({rule.rule})" for rule in trials.exclusions]
-    text = (
+    chosen = [
+        f"{name} was {listed(value if isinstance(value, list | tuple | set) else [value], 'or')}"
+        for name, value in trials.selected.items()
+    ]
+    text = f"Only attempts whose {listed(chosen)} were analyzed. " * bool(chosen) + (
         f"Of {counted(int(trials.attempts['n_trials'].sum()), 'attempt')}, "
         f"{listed(removed) or 'none'} were excluded. "
     )
+    fixed = (f.lapse_fixed if isinstance(f, CurveFit) else not f.lapse_interval for f in every)
+    rates = (
+        f"fixed at {fit.lapse:g}" if held else f"estimated between 0 and {MAX_LAPSE}"
+        for fit, held in zip(every, fixed, strict=True)
+    )
+    lapses = f"The lapse rate was {listed(rates, 'or')}."
     if curves := [fit for fit in every if isinstance(fit, CurveFit)]:
         return (
             f"{text}A Weibull function of the level was fitted by maximum likelihood, with 95% "
-            "profile-likelihood intervals. The threshold is the level at "
-            f"{listed(f'{fit.criterion:.0%}' for fit in curves)} correct. The analysis used "
+            f"profile-likelihood intervals. {lapses} The threshold is the level at "
+            f"{listed(f'{100 * fit.criterion:.3g}%' for fit in curves)} correct. The analysis used "
             f"metamerlab {__version__}."
         )
     fits = [fit for fit in every if isinstance(fit, Fit)]
-    lapses = (
-        f"estimated between 0 and {MAX_LAPSE}" if fit.lapse_interval else f"fixed at {fit.lapse:g}"
-        for fit in fits
-    )
     text += (
         "Sensitivity was modeled as "
         "d′ = gain · (1 − s₀²/s²) at scalings s above the critical scaling s₀, and as 0 below it "
         "(Freeman & Simoncelli, 2011), and was turned into proportion correct by "
-        f"{listed(LINKS[fit.link] for fit in fits)}. The lapse rate was {listed(lapses, 'or')}. "
+        f"{listed(LINKS[fit.link] for fit in fits)}. {lapses} "
         "Parameters were fitted by maximum likelihood, with 95% profile-likelihood intervals. "
     )
     if compared:

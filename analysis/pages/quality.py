@@ -1,5 +1,7 @@
 """The report's sections on how far the trials can be trusted."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from metamerlab.analysis import summary
@@ -63,7 +65,8 @@ def gaze_and_timing(trials: Trials) -> Section:
         for s in data
     ]
     items += [Listing("sessions", rows, pd.DataFrame(data))] if data else []
-    told = dict.fromkeys(warning for log in trials.logs for warning in log.header.warnings)
+    headers = (header for log in trials.logs for header in log.setups())
+    told = dict.fromkeys(warning for header in headers for warning in header.warnings)
     return Section("Gaze and timing", [*items, *(f"The rig warned: {text}" for text in told)])
 
 
@@ -71,7 +74,7 @@ def _measure(value: object, unit: str) -> str:
     return f"{value:.2f}{unit}" if isinstance(value, int | float) and not pd.isna(value) else "–"
 
 
-def exclusions_and_checks(trials: Trials) -> Section:
+def exclusions_and_checks(trials: Trials, by: Sequence[str]) -> Section:
     """What each rule removed, and each observer's bias and learning."""
     rows = [
         {
@@ -87,7 +90,7 @@ def exclusions_and_checks(trials: Trials) -> Section:
         if rows
         else "No trial was excluded."
     ]
-    if checks := check_observers(trials):
+    if checks := check_observers(trials, by):
         names = titles(check.labels for check in checks)
         rows = [
             {

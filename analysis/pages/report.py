@@ -65,7 +65,8 @@ def write_report(
     stimuli
         The stimulus set to show, if not the one that the logs name.
     compare, reference
-        As for `compare`. Conditions are compared by default, where there are several.
+        As for `compare`. Conditions are compared by default, where there are several. Those of
+        stimuli other than metamers are fitted apart.
     hierarchical, draws
         Add the hierarchical model, and take the effects of observers and images from it.
     export
@@ -81,6 +82,8 @@ def write_report(
     leveled = trials.level != "scaling"
     if leveled and (hierarchical or link or compare):
         raise InputError("A curve against a level takes none of --compare, --hierarchical, --link.")
+    if leveled and analysis.divides(column):
+        by = [*by, column]  # The page has no other place for conditions.
     if (count := len(groups(trials, by))) > MAX_GROUPS:
         raise InputError(
             f"{trials.source}: {count} groups are too many for one page (the limit is "
@@ -106,7 +109,7 @@ def write_report(
     with figures.style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables spell such labels out.
         parts = (
-            level_sections(trials, curves)
+            level_sections(trials, by, curves)
             if leveled
             else sections.sections(analysis, fits, sampled)
         )

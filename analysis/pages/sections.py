@@ -52,7 +52,7 @@ def sections(
         Section("Observers", _effects(analysis, "observer", sampled)),
         Section("Images", _effects(analysis, "image", sampled)),
         quality.gaze_and_timing(analysis.trials),
-        quality.exclusions_and_checks(analysis.trials),
+        quality.exclusions_and_checks(analysis.trials, analysis.by),
     ]
     return [section for section in found if section.items]
 
@@ -70,7 +70,9 @@ def _listing(name: str, named: Sequence[tuple[str, Fit]], folded: bool = False) 
             "Gain": estimate(f.located_gain, f.gain_interval),
             "Lapse": number(f.lapse),
             "Deviance": f"{f.deviance:.1f}, {p_value(f.goodness_p)}",
-            "Dispersion": f"{f.dispersion:.2f}, {p_value(f.dispersion_p)}" if f.dispersion else "–",
+            "Dispersion": f"{f.dispersion:.2f}, {p_value(f.dispersion_p)}"
+            if f.dispersion is not None
+            else "–",
         }
         for label, f in named
     ]
@@ -96,6 +98,7 @@ def _estimates(
         _mark(f"{p}hierarchical", f) for p, f in zip(_prefixes(everyone), sampled, strict=False)
     ]
     caption = "Gray bands are receptive-field scalings. An arrowhead marks an open interval."
+    caption += f" These are the first {MAX_MARKS} estimates." * (len(marks) > MAX_MARKS)
     if truth := _simulated_scaling(analysis.trials):
         caption += f" The dashed line is the simulated observer's true value, {truth:g}."
     items: list[Item] = [

@@ -4,13 +4,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import chi2
-from support.behavior import counts_table, observers
+from scipy.stats import binom, chi2
+from support.behavior import SCALINGS, counts_table, observers
 
 from metamerlab.analysis.comparison import SCALING_SHIFT, compare, solve_pair
 from metamerlab.analysis.fitting import fit
 from metamerlab.analysis.hierarchical import fit_hierarchical
 from metamerlab.errors import InputError
+from metamerlab.psychometric import proportion_correct, sensitivity
 
 
 def test_a_change_of_gain_passes_for_a_shift_at_the_nominal_rate_and_a_real_one_is_found():
@@ -60,3 +61,37 @@ def test_the_command_answers_the_2011_question(cli, tmp_path):
 def test_one_condition_is_no_comparison(analyze):
     with pytest.raises(InputError, match="no group has two values"):
         analyze(counts_table(np.random.default_rng(0), condition="only"))
+
+
+def test_intervals_match_a_grid_search_whichever_is_the_reference():
+    """A step fits as well at any higher gain, so the limit of the search closes no interval."""
+    rng = np.random.default_rng(1)
+    truths = [((0.35, 30), (0.35, 2)), ((0.19, 3), (0.35, 2)), ((0.19, 30), (0.5, 4))]
+    tables = [
+        counts_table(rng, *truth, trials=60, pair=k, condition=name)
+        for k, pair in enumerate(truths)
+        for name, truth in zip("ab", pair, strict=True)
+    ]
+    forward, backward = (
+        compare(pd.concat(tables), by="pair", reference=name, lapse=0.02) for name in "ab"
+    )
+    steps = np.outer(SCALINGS, 1 - np.geomspace(0.001, 0.1, 25))
+    grids = np.union1d(np.geomspace(0.05, 1.4, 300), steps), np.geomspace(0.5, 100, 200)
+    d_prime = sensitivity(SCALINGS, grids[0][:, None, None], grids[1][:, None])
+    p = proportion_correct(d_prime, "abx", 0.02)
+    misfit = [-2 * binom.logpmf(table["n_correct"], 60, p).sum(-1) for table in tables]
+    for k, axis in np.ndindex(3, 2):
+        joint = np.add.outer(*(one.min(1 - axis) for one in misfit[2 * k : 2 * k + 2]))
+        a, b = (grids[axis][kept] for kept in np.nonzero(joint < joint.min() + 3.841))
+        expected = [None if a.max() == 100 else min(b / a), None if b.max() == 100 else max(b / a)]
+        one, other = ((c.critical_scaling, c.gain)[axis] for c in (forward[k], backward[k]))
+        np.testing.assert_allclose(np.array(one.interval, float), np.array(expected, float), 0.04)
+        assert one.interval == pytest.approx([end and 1 / end for end in other.interval[::-1]])
+        assert one.p == pytest.approx(other.p)
+    assert forward[0].gain.ratio is None
+
+
+def test_the_default_reference_is_the_smallest_number():
+    rng = np.random.default_rng(0)
+    table = pd.concat(counts_table(rng, condition=name) for name in ("200 ms", "50 ms"))
+    assert compare(table, lapse=0)[0].reference == "50 ms"

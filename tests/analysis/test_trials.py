@@ -6,8 +6,10 @@ import pandas as pd
 import pytest
 from support.behavior import PROTOCOL, counts_table, experiment, write_log
 
+from metamerlab.analysis import summary
 from metamerlab.analysis.checks import check_observers
 from metamerlab.analysis.exclusions import Criteria, Exclusion
+from metamerlab.analysis.export.tidy import export_csv
 from metamerlab.analysis.fitting import fit
 from metamerlab.analysis.trials import read_trials
 from metamerlab.errors import InputError
@@ -91,6 +93,8 @@ def test_trials_counts_and_spreadsheet_files_agree(tmp_path, rng):
         ("scaling,n_correct,n_trials\n.5,0,0", {}, "no completed trials"),
         ("scaling,n_correct,n_trials\n1,5,9\n2,6,9\n3,9,9\n6,20,27", {}, "row 5.*total"),
         ("scaling,correct,model\n.5,1,energy\n.5,1,Energy", {}, "row 3.*nearly 'energy'"),
+        ("scaling,correct,model\n1,1,a\n2,1,\n1,0,b\n2,1,", {}, "row 3.*merged cells"),
+        ("scaling,correct,n_correct,n_trials\n1,1,1,1\n1,1,2,2", {}, "row 3.*running total"),
         ("scaling,correct\n.5,1", {"by": "eye"}, "no column named 'eye'"),
         ("scaling,correct\n.5,1", {"task": "xab"}, "no task 'xab'"),
         ("scaling,correct\n.5,1", {"link": "oddity"}, "different chance levels"),
@@ -169,3 +173,64 @@ def test_harder_stimuli_in_later_blocks_are_not_fatigue(rng):
     parts = [counts_table(rng, trials=400, block=block) for block in (1, 2)]
     (check,) = check_observers(read_trials(pd.concat([parts[0][3:], parts[1][:6]])))
     assert check.learning_p > 0.05
+
+
+def test_an_export_is_fitted_as_its_logs_are_and_never_beside_them(tmp_path, rng):
+    text = PROTOCOL + '[analysis]\nlink = "abx-differencing"\nlapse = 0.03'
+    log = write_log(experiment(tmp_path, text), "a", rng)
+    attempts, _, _, trials = export_csv([log], tmp_path / "tables")
+    assert fit(trials) == fit(log)
+    for both in ([log, trials], [attempts, trials]):
+        with pytest.raises(InputError, match="hold the same trials"):
+            read_trials(both)
+
+
+def test_tables_that_repeat_or_respell_each_other_are_refused(tmp_path, rng):
+    paths = [tmp_path / name for name in ("a.csv", "a (1).csv", "b.csv")]
+    counts_table(rng, observer="AB").to_csv(paths[0], index=False)
+    shutil.copy(*paths[:2])
+    counts_table(rng, observer="ab").to_csv(paths[2], index=False)
+    with pytest.raises(InputError, match="hold the same trials"):
+        read_trials(paths[:2])
+    with pytest.raises(InputError, match="'ab' is nearly 'AB'"):
+        read_trials(paths[::2])
+
+
+def test_a_protocol_edited_between_observers_is_said_to_be_pooled(tmp_path, protocol, rng):
+    write_log(protocol, "a", rng)
+    write_log(experiment(tmp_path / "b", PROTOCOL.replace("= 400", "= 800")), "b", rng)
+    same, edited = fit(tmp_path, by="condition")
+    assert "duration" not in same.notes[0]
+    assert "2 durations" in edited.notes[0]
+
+
+def test_a_users_columns_may_have_any_name(rng):
+    table = pd.concat(counts_table(rng, choice=x, interval=k) for k, x in enumerate("ab"))
+    rows = summary.frame(fit(table, by=["choice", "interval"]))
+    assert rows[["choice", "interval"]].to_numpy().tolist() == [["a", 0], ["b", 1]]
+
+
+def test_outcomes_are_known_in_any_letter_case(rng):
+    table = pd.concat(counts_table(rng, outcome=name) for name in ("Completed", "Blink"))
+    assert read_trials(table).exclusions == (Exclusion("aborted: blink", 1600, 1600, 1600),)
+
+
+def test_a_share_is_no_percentage(rng):
+    with pytest.raises(InputError, match=r"For 10%, give 0\.1"):
+        read_trials(counts_table(rng, lost_share=0.5), criteria=Criteria(max_lost_share=10))
+
+
+def test_a_change_of_level_or_group_across_blocks_is_not_fatigue(rng):
+    table = pd.DataFrame({"block": [1, 2, 2, 3], "contrast": [4, 4, 1, 1], "n_trials": 400})
+    table["n_correct"] = [380, 380, 240, 240]
+    assert check_observers(read_trials(table, level="contrast"))[0].learning_p > 0.5
+    assert check_observers(read_trials(table.assign(scaling=1)), ["contrast"])[0].learning_p > 0.5
+
+
+def test_fit_replaces_its_own_results_and_no_other_table(tmp_path, rng):
+    table = counts_table(rng)
+    table.to_csv(tmp_path / "other.csv")
+    summary.frame(fit(table)).to_csv(tmp_path / "fits.csv")
+    summary.refuse_overwrite([tmp_path / "fits.csv"], [])
+    with pytest.raises(InputError, match="no earlier result"):
+        summary.refuse_overwrite([tmp_path / "other.csv"], [])

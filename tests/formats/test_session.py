@@ -9,6 +9,7 @@ from metamerlab.errors import InputError
 from metamerlab.formats import session
 from metamerlab.formats.gaze_samples import gaze_path, read_gaze_samples
 from metamerlab.formats.session import read_session
+from metamerlab.formats.session_bulk import read_in_bulk
 from metamerlab.rig.observers import Parametric
 from metamerlab.rig.simulate import simulate
 
@@ -88,3 +89,21 @@ def test_mangled_files_are_read_or_refused_and_never_crash(log, tmp_path):
                 read(copy(tmp_path, data, path.suffix))
                 refused -= 1
     assert 100 < refused < 300
+
+
+def test_the_bulk_reader_agrees_with_the_strict_one(log, tmp_path):
+    def outcome(read, path):
+        try:
+            found = read(path, all_flips=True)
+        except InputError as error:
+            return str(error)
+        names = [*session.Attempt.model_fields.keys() - {"gaze"}, "lost_share", "timing_error_ms"]
+        return [[getattr(a, name) for name in names] for a in found.attempts], found.events
+
+    whole, rng = log.read_bytes(), np.random.default_rng(0)
+    variants = [whole, whole[:-400], whole.replace(b'"trial"', b'"Trial"'), whole + b"[" * 10**5]
+    for at in rng.integers(whole.index(b"\n"), len(whole), 100):
+        variants.append(whole[:at] + rng.choice([b"[", b'"', b"\xff", b"e999", b"x"]) + whole[at:])
+    for variant in variants:
+        path = copy(tmp_path, variant)
+        assert outcome(read_in_bulk, path) == outcome(read_session, path)

@@ -145,3 +145,19 @@ def test_damaged_tables_give_a_result_or_a_message(tmp_path):
             assert name in str(error)
             refused += 1
     assert 0 < refused < len(samples) * 25
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("1.5 2\n3 4\n", ("1", "2")),
+        ("# x y\n1.5e0 2\n3 4\n", ("x", "y")),
+        ("0,1\n1.5,2\n3,4\n", ("0", "1")),
+        ("Run 3\n\nx;y;id\n;;\n1,5;2;a\n3;4;b\n", ("x", "y", "id")),
+    ],
+)
+def test_unknown_columns_are_named_by_the_row_above_the_numbers(tmp_path, text, names):
+    (tmp_path / "samples.csv").write_text(text)
+    table = read_table(tmp_path / "samples.csv", ())
+    assert table.columns == names
+    assert [table.numbers(name).tolist() for name in names[:2]] == [[1.5, 3], [2, 4]]

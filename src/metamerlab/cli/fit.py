@@ -109,7 +109,7 @@ def command(
         results["comparisons"] = compared
     else:
         results["fits"] = fitting.fit(trials, rng=rng, **model)
-    results |= {"exclusions": trials.exclusions, "checks": checks.check_observers(trials)}
+    results |= {"exclusions": trials.exclusions, "checks": checks.check_observers(trials, by)}
     return _show(results, csv, as_json)
 
 

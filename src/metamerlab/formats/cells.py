@@ -90,6 +90,11 @@ class Table:
         cause = "is neither true nor false. Use 1 or 0"
         return self._checked(name, codes, values, parsed, missing, cause)
 
+    def holds_booleans(self, name: str) -> bool:
+        """Whether `booleans` could read this column, and would find a value in it."""
+        values = {value.lower() for value in self._distinct(name)[1]}.difference(_MISSING)
+        return bool(values) and values <= _BOOLEANS.keys()
+
     def _column(self, name: str) -> "pd.Series[str]":
         key = column_key(self.require(name))
         positions = [k for k, c in enumerate(self.columns) if c and column_key(c) == key]
@@ -128,6 +133,12 @@ def _number(cell: str) -> float:
         return np.nan if "_" in cell else float(cell.replace("−", "-"))
     except ValueError:
         return np.nan
+
+
+def share_of_numbers(cells: Iterable[str]) -> float:
+    """Of the cells that hold a value, the share that are numbers."""
+    found = [_number(cell.replace(",", ".")) for cell in cells if cell.lower() not in _MISSING]
+    return float(np.isfinite(found).mean()) if found else 0.0
 
 
 def no_column(path: Path, wanted: Iterable[str], found: Iterable[str]) -> InputError:

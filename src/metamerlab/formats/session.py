@@ -4,6 +4,7 @@ import codecs
 import datetime
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -162,43 +163,56 @@ def parse_line(line: bytes) -> dict[str, Any] | None:
     return content if isinstance(content, dict) else None
 
 
-def _keep_outer_flips(line: bytes) -> bytes:
-    """Flip times are most of a log, and of the time that it takes to parse."""
-    before, key, rest = line.partition(b'"flips_s":[')
-    end = rest.find(b'"')
-    if not before.startswith(b'{"record":"attempt"') or rest[end - 2 : end] != b"],":
+def keep_outer_flips(line: bytes) -> bytes:
+    """A line without its inner flip times, which are most of a log and of the time to parse it."""
+    start = line.find(b'"flips_s":[') + 11
+    end = line.find(b'"', start) - 2
+    if start < 11 or line[end : end + 2] != b"]," or not line.startswith(b'{"record":"attempt"'):
         return line
-    first, last = rest.find(b",", 0, end - 2), rest.rfind(b",", 0, end - 2)
-    return before + key + rest[:first] + rest[last:]
+    first = line.find(b",", start, end)
+    return line if first < 0 else line[:first] + line[line.rfind(b",", start, end) :]
 
 
-def _lines(path: Path, all_flips: bool) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each line's place and content, without a last line that a crash cut short."""
+def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
     if not path.is_file():
         raise InputError(f"{path}: no such session log. Check the path.")
-    name = str(path)
     with path.open("rb", buffering=2**16) as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
-            where = f"{name}, line {number}"
+        for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES), b""), 1):
             if len(line) == MAX_LINE_BYTES:
-                raise InputError(f"{where}: over {MAX_LINE_BYTES >> 20} MiB, so it is no record.")
-            if line.isspace():
-                continue
-            if (content := parse_line(line if all_flips else _keep_outer_flips(line))) is None:
-                if not line.endswith(b"\n"):
-                    return
-                raise InputError(f"{where}: not a record of a session log. Copy the file again.")
-            yield where, content
+                raise InputError(
+                    f"{path}, line {number}: over {MAX_LINE_BYTES >> 20} MiB, so it is no record."
+                )
+            if not line.isspace():
+                yield number, line
 
 
-def _records(lines: Iterator[tuple[str, dict[str, Any]]]) -> Iterator[Attempt | Event]:
-    for where, content in lines:
-        if content.get("record") == "header":
-            raise InputError(f"{where}: a second header. Keep each session in its own file.")
-        if content.get("record") == "event":
-            yield validate(Event, content, where)
-        else:
-            yield validate(Attempt, content, where)
+def _content(line: bytes, where: str) -> dict[str, Any] | None:
+    """None for a last line that a crash cut short."""
+    if (content := parse_line(line)) is None and line.endswith(b"\n"):
+        raise InputError(f"{where}: not a record of a session log. Copy the file again.")
+    return content
+
+
+def open_log(path: Path) -> tuple[Header, Iterator[tuple[int, bytes]]]:
+    """A log's header, and its other lines with their numbers, for `parse_record`."""
+    lines = _lines(path)
+    number, line = next(lines, (1, b""))
+    first = _content(line, where := f"{path}, line {number}") or {}
+    check_format(first, FORMAT, VERSION, path)
+    if first.get("record") != "header":
+        raise InputError(f"{where}: a session log starts with its header. Check the path.")
+    return validate(Header, first, where), lines
+
+
+def parse_record(path: Path, number: int, line: bytes) -> Attempt | Event | None:
+    """The record on a line below the header. None for a last line that a crash cut short."""
+    if (content := _content(line, where := f"{path}, line {number}")) is None:
+        return None
+    if content.get("record") == "header":
+        raise InputError(f"{where}: a second header. Keep each session in its own file.")
+    if content.get("record") == "event":
+        return validate(Event, content, where)
+    return validate(Attempt, content, where)
 
 
 def stream_session(
@@ -208,12 +222,9 @@ def stream_session(
 
     Without `all_flips` it is quicker, and an attempt's `flips_s` may hold only its first and last.
     """
-    lines = _lines(Path(path), all_flips)
-    where, first = next(lines, (str(path), {}))
-    check_format(first, FORMAT, VERSION, Path(path))
-    if first.get("record") != "header":
-        raise InputError(f"{where}: a session log starts with its header. Check the path.")
-    return validate(Header, first, where), _records(lines)
+    header, lines = open_log(log := Path(path))
+    records = (parse_record(log, k, ln if all_flips else keep_outer_flips(ln)) for k, ln in lines)
+    return header, filter(None, records)
 
 
 def read_session(path: Path | str, *, all_flips: bool = True) -> Session:

@@ -5,15 +5,23 @@ import io
 import re
 import zipfile
 from collections.abc import Collection, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple, TextIO
 
 import pandas as pd
 
 from metamerlab.errors import InputError
-from metamerlab.formats.cells import DECIMAL_COMMA, Table, column_key, defuse, no_column
+from metamerlab.formats.cells import (
+    DECIMAL_COMMA,
+    Table,
+    column_key,
+    defuse,
+    no_column,
+    share_of_numbers,
+)
 from metamerlab.formats.files import replacing
 
 __all__ = ["Table", "column_key", "read_table", "write_table"]
@@ -42,7 +50,8 @@ def read_table(
         Commas, semicolons, tabs, bars or spaces may separate the cells. Empty rows are skipped.
     expect
         Column names by which the header is known: it is the row that holds most of them.
-        Whatever lies above it is skipped.
+        Whatever lies above it is skipped. With no names, it is the row above the first row of
+        numbers, and if there is none, the columns are called ``1``, ``2`` and so on.
     keep
         The only columns that will be asked for, which saves memory. All if None.
     """
@@ -55,7 +64,11 @@ def read_table(
         with _open(path, expect) as file:
             header = _find_header(path, file, expect)
             if not header.matches:
-                raise no_column(path, expect, header.names)
+                raise (
+                    no_column(path, expect, header.names)
+                    if expect
+                    else InputError(f"{path}: no row of numbers was found. Check the file.")
+                )
             cells = pd.concat(_read_cells(path, file, header, keep))
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text. Save it as 'CSV UTF-8' or .xlsx.") from None
@@ -66,13 +79,11 @@ def read_table(
     return Table(path, header.names, cells, comma)
 
 
-def write_table(
-    path: Path | str, frame: pd.DataFrame, *, missing: str = "", append: bool = False
-) -> None:
+def write_table(path: Path | str, frame: pd.DataFrame, *, missing: str = "") -> None:
     """Write CSV, or tab-separated text if `path` ends in ``.tsv``.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe, which `Table.text`
-    takes off again. With `append`, rows are added to the file if there is one.
+    takes off again.
     """
     path = Path(path)
     safe = frame.rename(columns=defuse)
@@ -80,17 +91,8 @@ def write_table(
         if any(defuse(cell) is not cell for cell in safe[name].unique()):
             safe[name] = safe[name].map(defuse)
     separator = "\t" if path.suffix.lower() == ".tsv" else ","
-    append = append and path.exists()
-    with nullcontext(path) if append else replacing(path) as target:
-        safe.to_csv(
-            target,
-            mode="a",
-            header=not append,
-            sep=separator,
-            na_rep=missing,
-            index=False,
-            lineterminator="\n",
-        )
+    with replacing(path) as temporary:
+        safe.to_csv(temporary, sep=separator, na_rep=missing, index=False, lineterminator="\n")
 
 
 class _Header(NamedTuple):
@@ -120,32 +122,46 @@ def _line(path: Path, file: TextIO) -> str:
     return line
 
 
-def _open(path: Path, expect: Collection[str]) -> TextIO:
+@contextmanager
+def _open(path: Path, expect: Collection[str]) -> Iterator[TextIO]:
     """The table as text: the file itself, or the workbook's one sheet that has the header."""
     if path.suffix.lower() not in (".xlsx", ".xlsm"):
-        return path.open(encoding="utf-8-sig")
-    sheets = _sheets(path)
-    matches = {name: _find_header(path, text, expect).matches for name, text in sheets.items()}
-    best = [name for name in sheets if matches[name] == max(matches.values())]
-    if len(best) > 1 and matches[best[0]]:
-        raise InputError(f"{path}: sheets {best} all hold such a table. Save each by itself.")
-    return sheets[best[0]] if best else io.StringIO()
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
+        return
+    with TemporaryDirectory() as folder:
+        sheets, matches = _unpack(path, Path(folder)), {}
+        for name, text in sheets.items():
+            with text.open(encoding="utf-8") as file:
+                matches[name] = _find_header(path, file, expect).matches
+        best = [name for name in sheets if matches[name] == max(matches.values())]
+        if len(best) > 1 and matches[best[0]]:
+            raise InputError(f"{path}: sheets {best} all hold such a table. Save each by itself.")
+        with sheets[best[0]].open(encoding="utf-8") if best else io.StringIO() as file:
+            yield file
 
 
-def _sheets(path: Path) -> dict[str, io.StringIO]:
+def _unpack(path: Path, folder: Path) -> dict[str, Path]:
+    """Write each sheet into `folder` as CSV."""
     import openpyxl
 
-    sheets = {}
+    sheets: dict[str, Path] = {}
+    too_large = ValueError(f"it unpacks to over the limit of {MAX_WORKBOOK_BYTES >> 20} MiB")
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
-                raise ValueError(f"it unpacks to over {MAX_WORKBOOK_BYTES >> 20} MiB")
+                raise too_large
+        # A small workbook can repeat one long text, or have a cell far to the right of each row.
+        room = MAX_WORKBOOK_BYTES
         with path.open("rb") as file:
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # Some programs record a wrong extent.
-                sheets[sheet.title] = io.StringIO()
-                writer = csv.writer(sheets[sheet.title], lineterminator="\n")
-                writer.writerows(islice(sheet.values, 2**20))
+                sheets[sheet.title] = folder / f"{len(sheets)}.csv"
+                with sheets[sheet.title].open("w", encoding="utf-8", newline="") as text:
+                    writer = csv.writer(text, lineterminator="\n")
+                    for row in islice(sheet.values, 2**20):
+                        if (room := room - writer.writerow(row) - 8 * len(row)) < 0:
+                            raise too_large
     except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise.
         raise InputError(f"{path}: cannot read this workbook ({error}). Save it as CSV.") from None
     return sheets
@@ -154,13 +170,13 @@ def _sheets(path: Path) -> dict[str, io.StringIO]:
 def _find_header(path: Path, file: TextIO, expect: Collection[str]) -> _Header:
     keys = set(map(column_key, expect))
     file.seek(0)
+    if not keys:
+        return _header_of_numbers([_line(path, file) for _ in range(HEADER_ROWS)])
     candidates = [_Header(0, (), ",", 0)]
     for row in range(1, HEADER_ROWS + 1):
         line = _line(path, file)
         for separator in (s for s in _SEPARATORS if s in line or s == ","):
-            text = " ".join(line.lstrip("#").split()) if separator == " " else line
-            cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
-            names = tuple(cell.strip() for cell in cells)
+            names = _split(line, separator)
             matches = len(keys.intersection(map(column_key, names)))
             candidates.append(_Header(matches, names, separator, row))
 
@@ -171,6 +187,30 @@ def _find_header(path: Path, file: TextIO, expect: Collection[str]) -> _Header:
         return header.matches > 0, delimited, header.matches, named
 
     return max(candidates, key=rank)
+
+
+def _split(line: str, separator: str) -> tuple[str, ...]:
+    text = " ".join(line.lstrip("#").split()) if separator == " " else line
+    cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+    return tuple(cell.strip() for cell in cells)
+
+
+def _header_of_numbers(lines: list[str]) -> _Header:
+    above = 0
+    for row, line in enumerate(lines, 1):
+        if not line.strip("".join(_SEPARATORS) + "\n"):
+            continue
+        splits = {separator: _split(line, separator) for separator in _SEPARATORS}
+        shares = {separator: share_of_numbers(cells) for separator, cells in splits.items()}
+        separator = max(splits, key=lambda s: (shares[s], len(splits[s])))
+        counted = tuple(map(str, range(len(splits[separator]) + 1)))
+        # A title may hold a number, and pandas calls unnamed columns 0, 1, 2.
+        numeric = shares[separator] >= (1 if separator == " " else 0.5)
+        if numeric and not line.startswith("#") and (above or splits[separator] != counted[:-1]):
+            names = _split(lines[above - 1], separator) if above else counted[1:]
+            return _Header(any(names), names, separator, above)
+        above = row
+    return _Header(0, (), ",", 0)
 
 
 def _read_cells(

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support.rigs import QUICK, write_experiment
 
 from metamerlab.analysis.export import bids
-from metamerlab.analysis.export.rows import number_lines
+from metamerlab.analysis.export.lines import number_lines
 from metamerlab.analysis.export.tidy import export_csv
 from metamerlab.analysis.fitting import fit
 from metamerlab.errors import InputError

@@ -9,9 +9,15 @@ from PIL import Image
 from support.behavior import PROTOCOL, counts_table, experiment, write_log
 from support.sets import GOOD, noise_set
 
+from metamerlab.analysis.fitting import fit
+from metamerlab.analysis.pages.gallery import shelves
+from metamerlab.analysis.pages.methods import methods
+from metamerlab.analysis.pages.quality import gaze_and_timing
 from metamerlab.analysis.pages.rendering import picture
 from metamerlab.analysis.pages.report import write_report
+from metamerlab.analysis.trials import read_trials
 from metamerlab.errors import InputError
+from metamerlab.formats.profile import read_profile
 from metamerlab.formats.stimulus_set import StimulusSet, pixel_hash, write_set
 
 MARKUP = "<img src=x onerror=alert(1)> $\\bad$"
@@ -115,3 +121,36 @@ def test_too_many_groups_are_refused_before_any_is_fitted(tmp_path, monkeypatch)
     trials = pd.DataFrame({"observer": range(61), "scaling": 0.5, "correct": 1})
     with pytest.raises(InputError, match="61 groups are too many"):
         write_report(trials, tmp_path / "report.html", by="observer")
+
+
+def test_the_methods_say_what_was_selected_given_up_and_changed(tmp_path):
+    log = write_log(experiment(tmp_path), "a", np.random.default_rng(0))
+    profile = read_profile(tmp_path / "rig.toml").model_dump(mode="json")
+    profile["screen"]["distance_cm"] = 58
+    events = {"abandoned": {"trial": 3}, "resume": {"profile": profile, "warnings": ["Too warm."]}}
+    with log.open("a") as file:
+        for kind, data in events.items():
+            print(json.dumps({"record": "event", "kind": kind, "data": data}), file=file)
+    trials = read_trials(log, where={"condition": "400 ms"})
+    text = " ".join(methods(trials, [], fit(trials), (), False))
+    for words in ("whose condition was 400 ms", "giving up 1 trial", "viewed from 58 cm"):
+        assert words in text
+    assert "The rig warned: Too warm." in gaze_and_timing(trials).items
+
+
+def test_a_rebuilt_set_does_not_vouch_for_what_was_shown(tmp_path):
+    rng, protocol = np.random.default_rng(0), experiment(tmp_path)
+    trials = read_trials(write_log(protocol, "a", rng, stimulus_hash="of an earlier build"))
+    (shelf,), cautions = shelves(trials, None)
+    assert (shelf.shown, shelf.used, len(cautions)) == ([], True, 1)
+
+
+def test_conditions_of_other_stimuli_get_a_threshold_each(tmp_path):
+    rng = np.random.default_rng(0)
+    parts = [counts_table(rng, s, condition=name) for name, s in (("long", 0.2), ("short", 0.5))]
+    table = pd.concat(parts).rename(columns={"scaling": "level"}).assign(level_name="contrast")
+    report = write_report(table, tmp_path / "report.html", lapse=0.02)
+    assert report.curves[1].threshold > 2 * report.curves[0].threshold
+    page = report.path.read_text(encoding="utf-8")
+    assert "No task was stated" in page
+    assert "lapse rate was fixed at 0.02" in page

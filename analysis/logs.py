@@ -1,0 +1,127 @@
+"""Finding session logs, and their attempts as rows of the shape that `sources` gives tables."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from operator import attrgetter
+from pathlib import Path
+from sys import intern
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from metamerlab.analysis.sources import CHOICES
+from metamerlab.errors import InputError
+from metamerlab.formats.schema import validate
+from metamerlab.formats.session import Event, Header, Session, open_log
+from metamerlab.formats.session_bulk import read_in_bulk
+
+_UNREAD = ("flips_s", "phases", "stimuli", "gaze_rows", "enforced_s")
+_TEXT = ("condition", "cue", "model", "comparison", "image", "outcome")
+_NUMBERS = {"block": int, "practice": bool, "answer": int} | dict.fromkeys(
+    (
+        "stimulus_ms", "scaling", "level", "response", "correct", "response_time_ms",
+        "dropped_frames", "lost_share", "timing_error_ms",
+    ),
+    float,
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Log:
+    """A session log without its attempts."""
+
+    path: Path
+    header: Header
+    events: tuple[Event, ...]
+
+    def setups(self) -> list[Header]:
+        """The header, and the same with the rig as it was at each resumption."""
+        resumed = (dict(self.header) | e.data for e in self.events if e.kind == "resume")
+        return [self.header, *(validate(Header, fields, self.path) for fields in resumed)]
+
+
+def find_logs(data: Iterable[Path | str]) -> dict[Path, Header]:
+    """The logs among these files and below these folders, by observer and session."""
+    logs: dict[str, tuple[Path, Header]] = {}
+    for given in map(Path, data):
+        paths = sorted(given.rglob("[!.]*.[jJ][sS][oO][nN][lL]")) if given.is_dir() else [given]
+        if not paths:
+            raise InputError(f"{given}: this folder has no session logs (.jsonl). Check the path.")
+        for path in paths:
+            header = open_log(path)[0]
+            first = logs.setdefault(header.session_id, (path, header))[0]
+            if not first.samefile(path):
+                raise InputError(f"{path} and {first} are copies of one session. Give only one.")
+    return dict(sorted(logs.values(), key=lambda log: (log[1].observer, log[1].session)))
+
+
+def session_labels(header: Header) -> dict[str, Any]:
+    """What every row of a session shares."""
+    labels = header.model_dump(include={"observer", "session", "session_id", "simulated", "pilot"})
+    return labels | {"protocol": header.protocol.name, "task": header.protocol.task.kind}
+
+
+def recipe_of(header: Header) -> Callable[[str], str]:
+    """For a model or series of this session, a digest that is equal for stimuli made alike."""
+    stimuli = header.protocol.stimuli
+    recipes = {model.name: stimuli.recipe(model) for model in stimuli.models}
+    # Whatever its levels and photographs, a maker's series is one while its options are.
+    alike = stimuli.model_copy(update={"levels": (), "photographs": (), "seeds": 1}).maker_recipe()
+    return cache(lambda name: recipes.get(name) or alike or header.stimulus_hash[:16])
+
+
+def log_rows(paths: Iterable[Path]) -> tuple[list[Log], pd.DataFrame]:
+    """These logs, and one row for each of their attempts."""
+    logs, sizes, parts = [], [], defaultdict[str, list[NDArray[Any]]](list)
+    for path in paths:
+        session = read_in_bulk(path, unread=_UNREAD)
+        logs.append(Log(path, session.header, session.events))
+        sizes.append(len(session.attempts))
+        for name, values in _columns(session).items():
+            parts[name].append(values)
+    if not any(sizes):
+        return logs, pd.DataFrame()
+    rows = _categories({name: np.concatenate(parts.pop(name)) for name in list(parts)})
+    shared = _categories(pd.DataFrame([_shared(log.header) for log in logs]))
+    shared = shared.take(np.arange(len(logs)).repeat(sizes)).reset_index(drop=True)
+    leveled = {bool(log.header.level) for log, size in zip(logs, sizes, strict=True) if size}
+    unused = ["level", "level_name"] * (True not in leveled) + ["scaling"] * (False not in leveled)
+    rows = pd.concat([rows, shared], axis=1).drop(columns=unused)
+    return logs, rows.rename(columns={"correct": "n_correct"})
+
+
+def _columns(session: Session) -> dict[str, NDArray[Any]]:
+    attempts = session.attempts
+    # Equal texts become one object, or a million rows would hold gigabytes of them.
+    text = {name: list(map(intern, map(attrgetter(name), attempts))) for name in _TEXT}
+    text["recipe"] = list(map(recipe_of(session.header), text["model"]))
+    numbers = {n: np.array([*map(attrgetter(n), attempts)], kind) for n, kind in _NUMBERS.items()}
+    deviations = np.array([a.gaze and a.gaze.max_deviation_deg for a in attempts], float)
+    numbers["max_deviation_deg"] = deviations
+    return {name: np.array(values, object) for name, values in text.items()} | numbers
+
+
+def _shared(header: Header) -> dict[str, Any]:
+    link, lapse = header.protocol.analysis.link, header.protocol.analysis.lapse
+    return session_labels(header) | {
+        "n_trials": 1.0,
+        CHOICES: False,
+        "level_name": header.level or "",
+        "protocol_link": link or "",
+        "protocol_lapse": np.nan if lapse is None else lapse,
+    }
+
+
+def _categories(columns: Any) -> pd.DataFrame:
+    """The columns as a frame, with text as categories."""
+    return pd.DataFrame(
+        {
+            name: values if pd.api.types.is_numeric_dtype(values) else pd.Categorical(values)
+            for name, values in columns.items()
+        },
+        copy=False,
+    )
