@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import filelock
 import h5py
 import numpy as np
 import platformdirs
@@ -126,6 +127,9 @@ def cached(name: str, train: Callable[[Path], object]) -> Path:
     """
     folder = os.environ.get("METAMERLAB_CACHE") or platformdirs.user_cache_dir("metamerlab", False)
     path = Path(folder) / f"{name}.h5"
-    if not path.is_file():
-        train(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(path.with_suffix(".lock")):  # A build's workers all ask at once.
+        if not is_learned(path):
+            path.unlink(missing_ok=True)
+            train(path)
     return path
