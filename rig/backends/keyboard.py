@@ -24,7 +24,7 @@ class Keyboard:
         from pyglet.window import key
 
         self._clock, self._handle = display.now_s, display.window.winHandle
-        self._name = lambda symbol: key_name(key.symbol_string(symbol).lstrip("_"))
+        self._symbol_string = key.symbol_string
         _check_known(settings, {self._name(v) for v in vars(key).values() if isinstance(v, int)})
         self._presses: list[Key] = []
         self._released_s: dict[int, float] = {}
@@ -37,6 +37,9 @@ class Keyboard:
         self._handle.dispatch_events()
         presses, self._presses = self._presses, []
         return presses
+
+    def _name(self, symbol: int) -> str:
+        return key_name(self._symbol_string(symbol).lstrip("_"))
 
     def _press(self, symbol: int, modifiers: int) -> bool:
         if abs(self._clock() - self._released_s.get(symbol, math.inf)) > REPEAT_S:

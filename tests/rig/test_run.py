@@ -41,7 +41,7 @@ def hardware(tmp_path, monkeypatch):
             pass
 
     class Keyboard:
-        def __init__(self, display):
+        def __init__(self, display, settings):
             self.prepare = lambda trial: None
             self.keys = lambda _: [Key(name, display.now_s()) for name in ("space", "1", "2")]
 
