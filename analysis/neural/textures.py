@@ -17,11 +17,12 @@ from metamerlab.analysis.neural.common import (
     names,
     simulated,
 )
-from metamerlab.analysis.sources import as_table
+from metamerlab.analysis.sources import LABELS, as_table
 from metamerlab.errors import InputError
 from metamerlab.formats.tables import Table
 
 UNIT, SAMPLE, RESPONSE = ("unit", "neuron", "cell"), ("sample", "exemplar"), ("response", "count")
+ANIMAL = (*LABELS["observer"], "animal", "monkey")
 KINDS = ("texture", "noise")
 MAX_POPULATION = 512
 
@@ -68,7 +69,7 @@ class Decoding:
 
 
 def _read(data: Source, need_kind: bool) -> tuple[Table, pd.DataFrame]:
-    known = [*UNIT, *SAMPLE, *RESPONSE, "family", "kind", "area", "simulated"]
+    known = [*UNIT, *ANIMAL, *SAMPLE, *RESPONSE, "family", "kind", "area", "simulated"]
     table = as_table(data, [*RESPONSE, *UNIT, "family"], known)
     kind = np.full(len(table), 0)
     if need_kind or table.find("kind"):
@@ -79,12 +80,23 @@ def _read(data: Source, need_kind: bool) -> tuple[Table, pd.DataFrame]:
         )
     rows = {
         "area": names(table, "area", default="all"),
-        "unit": names(table, *UNIT),
+        "unit": _units(table),
         "family": names(table, "family"),
         "kind": kind,
         "response": table.numbers(table.require(*RESPONSE)),
     }
     return table, pd.DataFrame(rows)
+
+
+def _units(table: Table) -> "pd.Categorical[str]":
+    """Labs often number each animal's units from 1. Those are then named ANIMAL/UNIT."""
+    units, animals = names(table, *UNIT), names(table, *ANIMAL, default="")
+    if len(animals.categories) == 1:
+        return units
+    codes, both = pd.MultiIndex.from_arrays([animals, units]).factorize(sort=True)
+    if len(both) == len(units.categories):
+        return units
+    return pd.Categorical.from_codes(codes, pd.Index(map("/".join, both)))
 
 
 def modulation(data: Source, rng: np.random.Generator | None = None) -> tuple[Modulation, ...]:

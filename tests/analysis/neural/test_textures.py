@@ -91,3 +91,9 @@ def test_areas_are_compared_on_equal_terms(rows):
 def test_tables_that_would_mislead(rows, analysis, change, cause):
     with pytest.raises(InputError, match=cause):
         analysis(change(rows))
+
+
+def test_units_of_two_animals_are_not_merged_because_they_share_an_id():
+    responses = {"monkey": [*"aabb"], "kind": ["texture", "noise"] * 2, "response": [30, 10, 1, 1]}
+    (found,) = modulation(pd.DataFrame(responses).assign(unit=1, family="bark"))
+    assert (found.index, found.by_unit) == (0.25, {"a/1": 0.5, "b/1": 0})
