@@ -163,7 +163,9 @@ class Eigendistortions(Maker):
     iterations: int = Field(default=ITERATIONS, ge=1)
 
     def design(self, request: Request) -> Design:
-        choice = ModelChoice(self.model, self.scaling, self.layers, trusted=request.trusted)
+        choice = ModelChoice(
+            self.model, self.scaling, self.layers, trusted=request.trusted, folder=request.folder
+        )
         facts: Facts = {"model": choice.label}
         if code := source_hash(self.model, request.trusted):
             facts["code_sha256"] = code
