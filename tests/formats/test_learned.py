@@ -20,7 +20,7 @@ def model(tmp_path):
 def test_a_model_comes_back_whole(model):
     read = read_learned(model, "toy")
     np.testing.assert_equal(read.arrays, ARRAYS)
-    shown = json.loads(command(f"inspect '{model}' --json").stdout)
+    shown = command(f"inspect '{model}' --json")
     assert (shown["settings"], shown["arrays"]["weights"]) == ({"gain": 0.1}, [30, 20])
 
 
