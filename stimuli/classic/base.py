@@ -62,10 +62,13 @@ class Peripheral(Synthesized):
 
     metamer_scaling: Scaling | None = None
 
-    def through_model(self, request: Request) -> Callable[[Picture], Picture]:
-        """From a picture to its texture metamer, or to itself if no scaling is given."""
+    def through_model(self, request: Request) -> Callable[..., Picture]:
+        """From a picture to its texture metamer, or to itself if no scaling is given.
+
+        A second argument names another metamer of the same picture.
+        """
         if (scaling := self.metamer_scaling) is None:
-            return lambda picture: picture
+            return lambda picture, name="": picture
 
         @cache
         def model() -> "PoolingModel":
@@ -79,7 +82,11 @@ class Peripheral(Synthesized):
 
             return synthesize(image, model(), **self.solving(request, name))
 
-        return lambda p: Picture(f"{p.name}-metamer", partial(draw, p.name), (p,), p.settings)
+        def metamer(picture: Picture, name: str = "") -> Picture:
+            name = name or picture.name
+            return Picture(f"{name}-metamer", partial(draw, name), (picture,), picture.settings)
+
+        return metamer
 
 
 def at_most_one(request: Request, level: str) -> None:

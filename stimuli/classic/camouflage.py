@@ -83,7 +83,7 @@ class Camouflage(Peripheral):
         pairs = []
         for source in request.photographs:
             scene = Picture(source, partial(request.photograph, source))
-            reference, places = seen(scene), sorted({*self.eccentricities_deg})
+            places = sorted({*self.eccentricities_deg})
             for pattern, at_deg, k in product(patterns, places, range(request.seeds)):
                 direction_deg = round(self.rng(request, source, at_deg, k).uniform(0, 360))
                 at, file = point_at(geometry, at_deg, direction_deg), patterns[pattern]
@@ -100,5 +100,7 @@ class Camouflage(Peripheral):
                     name = f"{source}-{pattern}-{at_deg}-{level}-{k}"
                     target = partial(draw, pattern, at, (high / 2, wide / 2), level)
                     test = seen(Picture(name, target, (scene,), facts))
+                    # One metamer of the scene for all pairs would soon be known by sight.
+                    reference = seen(scene, f"{name}-absent")
                     pairs.append(Pair(f"{pattern} at {at_deg:g}°", source, level, reference, test))
         return Design("opacity", "Which scene had a disk hidden in it?", pairs)

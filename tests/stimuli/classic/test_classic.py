@@ -226,3 +226,10 @@ def test_what_cannot_be_drawn_is_refused_and_leaves_no_set(tmp_path, maker, opti
     with pytest.raises(InputError, match=named):
         write_stimuli(maker, tmp_path / "set.h5", Geometry(200, 200, 16), options, **keys)
     assert not (tmp_path / "set.h5").exists()
+
+
+def test_through_the_model_no_camouflage_image_is_seen_more_often_than_another(tmp_path):
+    options = {"metamer_scaling": 1, "scales": 1, "max_evaluations": 2, "patterns": ["plain"]}
+    keys = {"photographs": ["skimage:grass"], "levels": [0.5, 1], "seeds": 1}
+    pairs = made(tmp_path, "camouflage", Geometry(64, 64, 5), options, **keys)
+    assert len({image.tobytes() for _, *images in pairs for image in images}) == 4
