@@ -115,7 +115,8 @@ def save_fit(fit: DisplayFit, rig: Path | str, date: datetime.date | None = None
     }
     curves = {name: c.luminance_cd_m2.round(5).tolist() for name, c in fit.curves.items()}
     sections: dict[str, dict[str, Any] | None] = {
-        "luminance": stamp | {"verified": None, "luminance_cd_m2": curves.pop("gray")}
+        "luminance": stamp
+        | {"verified": None, "failed": None, "luminance_cd_m2": curves.pop("gray")}
     }
     if curves:
         sections["channels"] = stamp | {f"{name}_cd_m2": curve for name, curve in curves.items()}

@@ -100,6 +100,11 @@ def profile_faults(protocol: Protocol, profile: RigProfile, layout: Layout) -> l
             f"The display {state}, and stimuli hold only in linear luminance. Run `metamerlab "
             "calibrate measure` and `calibrate fit`."
         )
+    if profile.luminance and profile.luminance.failed:
+        faults.append(
+            f"The display failed its verification on {profile.luminance.failed}. Restore its "
+            "settings and run `metamerlab calibrate verify`, or measure and fit it again."
+        )
     if protocol.fixation.tracked and profile.tracker.kind != "eyelink":
         faults.append(
             f'The protocol enforces fixation, and the tracker is "{profile.tracker.kind}". Set '

@@ -17,7 +17,11 @@ from metamerlab.calibration.photometers import NoReading, Photometer, simulated_
 from metamerlab.calibration.readings import read_readings
 from metamerlab.calibration.screens import Patches, SimulatedDisplay, ruler
 from metamerlab.errors import InputError
+from metamerlab.formats.as_shown import note_name
 from metamerlab.formats.profile import read_profile
+from metamerlab.formats.protocol import read_protocol
+from metamerlab.rig.layout import lay_out
+from metamerlab.rig.preflight import profile_faults
 
 # One trial's image, drawn by the session's own painter in a real window and read back.
 SHOW_TRIAL = """
@@ -101,6 +105,20 @@ def test_a_failed_verification_exits_1_and_an_uncalibrated_profile_exits_2(rig, 
     before = save_fit(fit_display(read_readings(readings)), rig)
     assert "FAILED (simulated)" in cli(*command, status=1).stdout
     assert read_profile(rig) == before
+
+
+def test_a_display_that_failed_is_refused_until_it_passes(rig, cli):
+    protocol, name = (
+        read_protocol(write_experiment(rig.parent / "study")),
+        note_name(calibrated(rig)),
+    )
+    command = "calibrate", "verify", "--rig", rig, "--photometer", "simulated", "--seed", 0
+    for tolerance, failed in ((0, True), (0.02, False)):
+        cli(*command, "--tolerance", tolerance, status=failed)
+        profile = read_profile(rig)
+        faults = profile_faults(protocol, profile, lay_out(protocol.stimuli, profile.screen))
+        assert ("failed its verification" in str(faults)) == failed
+        assert note_name(profile) == name
 
 
 def test_a_run_is_shuffled_survives_a_silent_instrument_and_resumes(rig):

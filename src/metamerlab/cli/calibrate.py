@@ -178,8 +178,9 @@ def verify(
             progress=progress,
         )
     simulated = bench.photometer.name == "simulated"
-    if result.passed and simulated == calibration.simulated:
-        update_profile(rig, {"luminance": {"verified": datetime.date.today()}})
+    if simulated == calibration.simulated:
+        outcome = "verified" if result.passed else "failed"
+        update_profile(rig, {"luminance": {"failed": None, outcome: datetime.date.today()}})
     if as_json:
         keys = ("passed", "max_error", "white_change", "tolerance", "intended", "measured_cd_m2")
         values = {key: np.asarray(getattr(result, key)).tolist() for key in keys}

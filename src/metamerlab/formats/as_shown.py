@@ -40,11 +40,13 @@ class ShownSummary(Record):
 
 def note_name(profile: RigProfile) -> str:
     """A name that changes with anything that changes the levels shown."""
-    if table := profile.luminance:  # A passing `calibrate verify` changes no level.
+    if table := profile.luminance:  # `calibrate verify` changes no level.
         profile = profile.model_copy(
             update={"luminance": table.model_copy(update={"verified": None})}
         )
-    curves = profile.model_dump_json(include={"luminance", "channels"})
+    curves = profile.model_dump_json(
+        include={"luminance", "channels"}, exclude={"luminance": {"failed"}}
+    )
     return (
         "as_shown_" + hashlib.sha256(f"{curves}{profile.screen.dither}".encode()).hexdigest()[:16]
     )

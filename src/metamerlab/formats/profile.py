@@ -78,6 +78,8 @@ class LuminanceTable(Record):
     """The name of the file that the readings came from."""
     verified: datetime.date | None = None
     """When `calibrate verify` last passed."""
+    failed: datetime.date | None = None
+    """When it failed, if it has not passed since."""
     luminance_cd_m2: Curve
 
     def is_old(self, today: datetime.date) -> bool:
