@@ -148,11 +148,16 @@ def _check_size(group: Group, column: str, draws: int, source: str) -> None:
     rows, conditions = group.rows, sizes.get(column, 1)
     # The model pads every curve to the longest, which matters when a staircase chose the scalings.
     curves = rows.groupby([*sizes] or np.zeros(len(rows)), observed=True)["scaling"].nunique()
-    if (cells := len(curves) * int(curves.max())) > MAX_CELLS or conditions > MAX_CONDITIONS:
-        raise InputError(
-            f"{source}: {conditions} conditions and {cells:,} cells are over the hierarchical "
-            f"model's limits of {MAX_CONDITIONS} and {MAX_CELLS:,}. Divide the data with --by."
-        )
+    cells = len(curves) * int(curves.max())
+    for size, noun, limit in (
+        (conditions, "conditions", MAX_CONDITIONS),
+        (cells, "cells", MAX_CELLS),
+    ):
+        if size > limit:
+            raise InputError(
+                f"{source}: {size:,} {noun} are over the hierarchical model's limit of {limit:,}. "
+                "Divide the data with --by."
+            )
     if 4 * draws * (sizes.get("observer", 0) * conditions + sizes.get("image", 0)) > MAX_STORED:
         raise InputError(f"{source}: too many effects for so many draws. Lower --draws.")
 
@@ -232,7 +237,8 @@ def _summarize(
     ] * (not converged)
     if single := [name for name in ("observer", "image") if name not in posterior.effects]:
         notes.append(f"With one {' and one '.join(single)}, the estimate cannot speak for others.")
-    notes += group.pooling_notes("observer", column)
+    apart = not any(part.varying("condition") for part in parts)
+    notes += group.pooling_notes("observer", column, *["condition"] * apart)
     return HierarchicalFit(
         labels=group.labels,
         n_trials=group.n_trials,

@@ -31,8 +31,9 @@ _ORDER = ("session", "block", "answer", "response")
 _SCORES = ("correct", "n_correct", "chosen", "n_chosen")
 CHOICES = "scores_are_choices"
 """The column that is true where the successes are choices, and not right answers."""
-_EXPORTED = ("session_id", "protocol", "protocol_link", "cue", "stimulus_ms", "protocol_lapse")
-"""What logs have. In a table, these are read only if `export` wrote it."""
+_EXPORTED_TEXT = ("session_id", "protocol", "protocol_link", "cue")
+_EXPORTED_NUMBERS = ("trial", "stimulus_ms", "protocol_lapse")
+"""Columns of logs that are read from a table only if `export` wrote it."""
 
 
 def as_table(
@@ -98,7 +99,11 @@ def table_rows(
     """
     aliases = [alias for names in LABELS.values() for alias in names]
     known = [level or "scaling", *_SCORES, "n_trials", *aliases, "level", *FLAGS, *MEASURES]
-    keep = None if columns is None else [*known, *_ORDER, *_EXPORTED, *columns]
+    keep = (
+        None
+        if columns is None
+        else [*known, *_ORDER, *_EXPORTED_TEXT, *_EXPORTED_NUMBERS, *columns]
+    )
     table = as_table(data, known[:6], keep)
     leveled = bool(table.find("level_name")) and any(table.text("level_name").categories)
     level = level or ("level" if leveled else "scaling")
@@ -120,8 +125,8 @@ def table_rows(
     rows |= {name: table.booleans(name) == 1 for name in FLAGS if table.find(name)}
     rows |= {name: table.numbers(name, missing=True) for name in MEASURES if table.find(name)}
     if table.find("session_id") and table.find("recipe"):
-        rows |= {name: table.text(name) for name in _EXPORTED[:4] if table.find(name)}
-        rows |= {n: table.numbers(n, missing=True) for n in _EXPORTED[4:] if table.find(n)}
+        rows |= {name: table.text(name) for name in _EXPORTED_TEXT if table.find(name)}
+        rows |= {n: table.numbers(n, missing=True) for n in _EXPORTED_NUMBERS if table.find(n)}
     taken = {column_key(name) for name in [*rows, *_SCORES]}
     if not leveled:
         rows.pop("level_name", None)

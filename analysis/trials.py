@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from metamerlab.analysis.exclusions import Criteria, Exclusion, exclude
+from metamerlab.analysis.joining import join_rows, read_files
 from metamerlab.analysis.likelihood import Counts
-from metamerlab.analysis.logs import Log, find_logs, log_rows
-from metamerlab.analysis.sources import CHOICES, FLAGS, LABELS, name_key, table_rows
+from metamerlab.analysis.logs import Log
+from metamerlab.analysis.sources import CHOICES, table_rows
 from metamerlab.errors import InputError
 from metamerlab.formats.tables import column_key
 from metamerlab.psychometric import CHANCE, DEFAULT_LINK, Link, Task
@@ -87,11 +88,11 @@ def read_trials(
     wanted = None if columns is None else [*columns, *(where or {})]
     if isinstance(data, pd.DataFrame):
         paths, logs, source = [], list[Log](), "DataFrame"
-        rows = _joined([table_rows(data, level, wanted)], source)
+        rows = join_rows([table_rows(data, level, wanted)], source)
     else:
         paths = [Path(data)] if isinstance(data, Path | str) else list(map(Path, data))
         source = ", ".join(map(str, paths[:3])) + ", …" * (len(paths) > 3)
-        logs, rows = _read_files(paths, level, wanted, source)
+        logs, rows = read_files(paths, level, wanted, source)
     level = level or ("level" if "level_name" in rows and "level" in rows else "scaling")
     rows = rows.rename(columns={_column(rows, level, source): level})
     if not pd.api.types.is_numeric_dtype(rows[level]):
@@ -115,56 +116,6 @@ def read_trials(
         logs = [log for log in logs if log.header.session_id in sessions]
     found = source, tuple(paths), rows, kept, exclusions, tuple(logs)
     return Trials(*found, assumed, level, dict(where or {}))
-
-
-def _read_files(
-    paths: Sequence[Path], level: str | None, columns: Sequence[str] | None, source: str
-) -> tuple[list[Log], pd.DataFrame]:
-    tables = {p.resolve(): p for p in paths if not p.is_dir() and p.suffix.lower() != ".jsonl"}
-    frames = {path: table_rows(path, level, columns) for path in tables.values()}
-    headers = find_logs(p for p in paths if p.resolve() not in tables)
-    _refuse_overlap(frames, {header.session_id: path for path, header in headers.items()})
-    logs, rows = log_rows(headers)
-    return logs, _joined([*frames.values(), rows], source)
-
-
-def _refuse_overlap(tables: Mapping[Path, pd.DataFrame], sessions: dict[str, Path]) -> None:
-    """Refuse files that would count a trial twice, or split one name's trials in two."""
-    spellings: dict[tuple[str, str], str] = {}
-    contents: dict[bytes, Path] = {}
-    for path, rows in tables.items() if len(tables) + len(sessions) > 1 else ():
-        trials = pd.util.hash_pandas_object(rows, index=False).to_numpy()
-        # Two observers may well give the same few answers.
-        first = contents.setdefault(trials.tobytes(), path) if rows["n_trials"].sum() > 99 else path
-        for session in rows["session_id"].unique() if {"session_id", "recipe"} <= {*rows} else ():
-            first = first if (holder := sessions.setdefault(session, path)) == path else holder
-        if first != path:
-            raise InputError(f"{path} and {first} hold the same trials. Give only one.")
-        for column in LABELS.keys() & {*rows} - {"image", "task"}:
-            for name in rows[column].unique():
-                if (other := spellings.setdefault((column, name_key(name)), name)) != name:
-                    raise InputError(
-                        f"{path}: the {column} {name!r} is nearly {other!r} of another table. "
-                        "Spell them alike, or name them further apart."
-                    )
-
-
-def _joined(frames: list[pd.DataFrame], source: str) -> pd.DataFrame:
-    """All the rows, with text as categories."""
-    if not any(map(len, frames)):
-        raise InputError(f"{source}: there are no trials here yet.")
-    rows = pd.concat([frame for frame in frames if len(frame)], ignore_index=True)
-    if "task" not in rows:
-        rows["task"] = ""
-    for name in rows.columns:
-        if name in (*FLAGS, CHOICES):
-            rows[name] = rows[name].eq(True)
-        elif not pd.api.types.is_numeric_dtype(rows[name]):
-            values = rows[name].astype("category")
-            if values.hasnans:
-                values = values.astype(object).fillna("").astype(str).astype("category")
-            rows[name] = values
-    return rows
 
 
 def _column(rows: pd.DataFrame, name: str, source: str) -> str:
@@ -272,8 +223,8 @@ class Group:
         pooled = self.varying("observer", "condition", "protocol")
         # A protocol may have been edited between observers, and its conditions kept their names.
         for name, count in self.varying("stimulus_ms", "cue").items():
-            keys = [self.rows[key] for key in ("condition", *modeled) if key in self.rows]
-            if not keys or self.rows[name].groupby(keys, observed=True).nunique().max() > 1:
+            within = self.split(["condition"]) if "condition" in pooled else [self]
+            if any(part.varying(name) for part in within):
                 pooled[name] = count
         if not (names := [name for name in pooled if name not in modeled]):
             return []

@@ -54,6 +54,9 @@ def validate(record: type[R], data: object, where: object) -> R:
             cause = str(fault["ctx"]["error"])
         elif fault["type"] == "missing":
             cause = "this key is missing. Add it"
+        elif fault["type"] == "too_long":
+            limit = fault["ctx"]["max_length"]
+            cause = f"{len(fault['input']):,} items are over the limit of {limit:,}. Remove some"
         else:
             cause = fault["msg"].replace("Input should", "must") + f", not {fault['input']!r:.80}"
         message = ": ".join(filter(None, [str(where), place.lstrip("."), cause]))

@@ -6,7 +6,7 @@ import re
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, TextIO
@@ -159,7 +159,9 @@ def _unpack(path: Path, folder: Path) -> dict[str, Path]:
                 sheets[sheet.title] = folder / f"{len(sheets)}.csv"
                 with sheets[sheet.title].open("w", encoding="utf-8", newline="") as text:
                     writer = csv.writer(text, lineterminator="\n")
-                    for row in islice(sheet.values, 2**20):
+                    for number, row in enumerate(sheet.values):
+                        if number == 2**20:
+                            raise ValueError(f"a sheet has over Excel's limit of {number:,} rows")
                         if (room := room - writer.writerow(row) - 8 * len(row)) < 0:
                             raise too_large
     except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise.
@@ -222,6 +224,11 @@ def _read_cells(
     keys = set(map(column_key, header.names if keep is None else keep))
     kept = [k for k in range(width) if column_key(header.names[k]) in keys]
     file.seek(0)
+    # Counting lines takes far less time than parsing them, and no memory.
+    lines = accumulate(text.count("\n") for text in iter(_Rows(path, file).read, ""))
+    if any(count - header.row > MAX_ROWS for count in lines):
+        raise InputError(f"{path}: over the limit of {MAX_ROWS:,} rows. Split the table.")
+    file.seek(0)
     for _ in range(header.row):
         file.readline()
     cure = "Put quotes around cells that hold the separator, or name the extra column."
@@ -241,8 +248,6 @@ def _read_cells(
         ):
             if not isinstance(chunk.index, pd.RangeIndex):  # pandas made the excess an index.
                 raise InputError(f"{path}: row {header.row + 1} has too many cells. {cure}")
-            if chunk.index.stop > MAX_ROWS:
-                raise InputError(f"{path}: over the limit of {MAX_ROWS:,} rows. Split the table.")
             chunk.index += header.row + 1
             filled = chunk.to_numpy() != ""
             if (extra := filled[:, width:].any(axis=1)).any():
