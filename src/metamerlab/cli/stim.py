@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from metamerlab.cli import color_match, stim_classic, synth
+from metamerlab.cli import color_match, stim_classic, stim_fill, synth
 from metamerlab.cli.common import DeviceOption, JsonOption
 
 command = typer.Typer(
@@ -13,6 +13,7 @@ command = typer.Typer(
     no_args_is_help=True,
 )
 command.command("color-match")(color_match.command)
+command.command("fill")(stim_fill.command)
 command.registered_commands += stim_classic.commands.registered_commands
 
 

@@ -1,0 +1,80 @@
+"""``metamerlab stim fill``."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from metamerlab.cli import synth
+from metamerlab.cli.common import DeviceOption, JsonOption, print_json, progress_bar
+from metamerlab.errors import InputError
+
+
+def _numbers(text: str) -> tuple[float, float, float]:
+    try:
+        x, y, radius = map(float, text.replace("−", "-").split(","))
+    except ValueError:
+        raise InputError(
+            f"--hole {text}: give X,Y,RADIUS as three numbers, with points for decimals."
+        ) from None
+    return x, y, radius
+
+
+def command(
+    image: synth.ImageArgument,
+    hole: Annotated[
+        list[str],
+        Option(
+            metavar="X,Y,RADIUS",
+            help="Column, row and radius in pixels. With --rig or --ppd, degrees right of and "
+            "above the image's center. Repeat it for several holes.",
+        ),
+    ],
+    out: synth.OutOption,
+    method: Annotated[
+        Literal["confabulation", "texture", "smooth"], Option(case_sensitive=False)
+    ] = "confabulation",
+    rig: Annotated[Path | None, Option(help="A rig profile, to give holes in degrees.")] = None,
+    ppd: Annotated[float | None, Option(help="Pixels per degree, in place of --rig.")] = None,
+    model: Annotated[
+        Path | None, Option(help="From `learn symbols`. Default: the embedded one.")
+    ] = None,
+    encoding: synth.EncodingOption = "auto",
+    seed: Annotated[int, Option(min=0, help="Of the texture.")] = 0,
+    device: DeviceOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Fill in a blind spot or scotoma from what lies around it.
+
+    Example: metamerlab stim fill skimage:camera --hole 290,400,20 --out filled.png
+    """
+    from metamerlab.stimuli.symbols.holes import Hole, fill_file
+
+    if rig and ppd is not None:
+        raise InputError("Give only one of --rig and --ppd.")
+    if rig:
+        from metamerlab.formats.profile import read_profile
+
+        ppd = read_profile(rig).screen.pixels_per_degree
+    with progress_bar("Training the default symbols, once") as progress:
+        filled = fill_file(
+            image,
+            out,
+            [Hole(*_numbers(text)) for text in hole],
+            method,
+            pixels_per_degree=ppd,
+            projection="exact" if rig else "linear",
+            model=model,
+            encoding=encoding,
+            seed=seed,
+            device=device,
+            progress=progress,
+        )
+    if filled.rounded:
+        typer.echo("Warning: the whole image was rounded to 8-bit sRGB. .npy keeps it.", err=True)
+    if json:
+        print_json(asdict(filled))
+    else:
+        typer.echo(f"{out}: {filled.hidden_pixels:,} pixels filled ({method}).")

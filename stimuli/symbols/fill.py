@@ -1,0 +1,122 @@
+"""Filling the holes of an image: by confabulation, with texture, or smoothly."""
+
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
+
+from metamerlab.errors import InputError
+from metamerlab.stimuli.images import Image, checked_image
+from metamerlab.stimuli.symbols.drawing import draw
+from metamerlab.stimuli.symbols.gabor import lightness, luminance
+from metamerlab.stimuli.symbols.model import SymbolModel
+from metamerlab.stimuli.symbols.surfaces import Mask, Surface
+from metamerlab.stimuli.symbols.training import load_model
+
+Method = Literal["confabulation", "texture", "smooth"]
+METHODS: tuple[Method, ...] = get_args(Method)
+MAX_HOLE_PIXELS, MAX_HOLES = 2**20, 1000
+SURROUND_PX = 128
+"""How far from a hole the image is read."""
+
+
+def check_hidden(hidden: Mask) -> list[tuple[slice, slice]]:
+    """The box around each separate hole, or an error if they cannot be filled."""
+    if not hidden.any():
+        raise InputError("The hole covers no pixel of the image. Move it, or enlarge it.")
+    if hidden.all():
+        raise InputError("The hole covers the whole image. Leave some of it to fill from.")
+    rows, columns = (np.flatnonzero(hidden.any(axis)) for axis in (1, 0))
+    top, left = rows[0], columns[0]
+    labels, count = ndimage.label(
+        hidden[top : rows[-1] + 1, left : columns[-1] + 1], np.ones((3, 3))
+    )
+    if count > MAX_HOLES:
+        raise InputError(f"{count:,} holes are over the limit of {MAX_HOLES:,}. Use fewer.")
+    boxes = ndimage.find_objects(labels)
+    if (largest := max(np.count_nonzero(labels[box]) for box in boxes)) > MAX_HOLE_PIXELS:
+        raise InputError(
+            f"A hole of {largest:,} pixels is over the limit of {MAX_HOLE_PIXELS:,}. Reduce it."
+        )
+    return [(_shifted(down, top), _shifted(right, left)) for down, right in boxes]
+
+
+def _shifted(span: slice, by: int) -> slice:
+    return slice(span.start + by, span.stop + by)
+
+
+def fill(
+    image: ArrayLike,
+    hidden: ArrayLike,
+    method: Method = "confabulation",
+    *,
+    model: SymbolModel | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    name: object = "The image",
+) -> NDArray[Any]:
+    """A copy of an image whose hidden pixels are made up from those around them.
+
+    Parameters
+    ----------
+    image
+        Linear values in 0..1, gray or RGB. The hidden ones are never read, and may be NaN.
+        The result is in double precision if this is, and else in single.
+    hidden
+        A mask of the image's (height, width), with holes of any shape.
+    model
+        For confabulation. By default the embedded one.
+    seed, device
+        For texture. The other methods leave nothing to chance.
+    name
+        What errors call the image.
+    """
+    given, hidden = np.asarray(image), np.array(hidden, bool)
+    if method not in METHODS:
+        raise InputError(f"There is no method '{method}'. Use {', '.join(METHODS)}.")
+    if hidden.ndim != 2 or hidden.shape != given.shape[:2]:
+        raise InputError(f"The mask has shape {hidden.shape}, and the image {given.shape}.")
+    boxes, known = check_hidden(hidden), given.copy()
+    known[hidden] = 0
+    single = checked_image(known, name)
+    result = known if known.dtype == np.float64 else single
+    model = (model or load_model()) if method == "confabulation" else None
+    for box in boxes:
+        if not hidden[box].any():
+            continue
+        around = tuple(slice(max(s.start - SURROUND_PX, 0), s.stop + SURROUND_PX) for s in box)
+        hole = hidden[around]
+        window = np.atleast_3d(result[around])
+        values = _fill_window(window.astype(np.float32), hole, method, model, seed, device)
+        # Other holes nearby were filled too, but each gets a window of its own.
+        own = np.zeros_like(hole)
+        own[tuple(_shifted(s, -a.start) for s, a in zip(box, around, strict=True))] = True
+        own &= hole
+        visible = window[~hole]
+        window[own] = values[own].astype(result.dtype).clip(visible.min(0), visible.max(0))
+        hole[own] = False
+    return result
+
+
+def _fill_window(
+    image: Image,
+    hole: Mask,
+    method: Method,
+    model: SymbolModel | None,
+    seed: int,
+    device: str | None,
+) -> Image:
+    if min(hole.shape) == 1:
+        # A surface needs cells of two pixels by two.
+        wide, mask = (a.repeat(2, hole.shape.index(1)) for a in (image, hole))
+        return _fill_window(wide, mask, method, model, seed, device)[: len(hole), : hole.shape[1]]
+    if method == "smooth":
+        return Surface(hole)(image)
+    if model:
+        made = draw(lightness(image), hole, model).finished
+    else:
+        from metamerlab.stimuli.symbols.texture import fill_with_texture
+
+        made = fill_with_texture(lightness(image), hole, seed, device)
+    return luminance(made)
