@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 NETWORK_BAND_ERROR = 0.1
 """Rounding a photograph to 8 bits alone moves a ResNet's layers by several percent."""
+SIGNATURE_BAND_ERROR = 0.05
+"""Rounding to 8 bits moves a signature by 1–3%, and another head's lies at over 100%."""
 
 
 def make_windows(
@@ -149,9 +151,10 @@ class ModelChoice:
     def tolerance(self, model: PoolingModel) -> Tolerance:
         """When a metamer of the model that `make` gave has converged."""
         kinked = getattr(model, "is_network", False) or (self.name, self.scaling) == ("c1", None)
-        loose = kinked and "max_band_error" not in self.options
+        loose = (kinked or self._signature) and "max_band_error" not in self.options
         tolerance = make_tolerance(self.settings)
-        return replace(tolerance, band_error=NETWORK_BAND_ERROR) if loose else tolerance
+        band_error = SIGNATURE_BAND_ERROR if self._signature else NETWORK_BAND_ERROR
+        return replace(tolerance, band_error=band_error) if loose else tolerance
 
     def of_layers(self, *layers: str) -> "ModelChoice":
         """The same network, with other layers."""

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping
-from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +14,8 @@ from metamerlab.stimuli.windows import WholeImage, Windows
 
 POWERS = (0, 8, 2)
 """A maximum passes its gradient to one pixel, so synthesis starts with power means, last first."""
+CELLS = " cells"
+"""Ends the name of a block that only the solver uses, and that is no statistic."""
 START_CONTRAST = 0.05
 WEIGHT = 3.0
 """Of a maximum's error, against one of luminance in a single pixel."""
@@ -45,9 +46,11 @@ class C1Model(PoolingModel):
         self.means: Pooling | None = None
         if isinstance(field, Windows):
             self.means = Pooling(field, Grid.of_pixels(shape))
-            self.maxima = nn.ModuleList([Maxima.under(field)] * scales)
+            bands = [Maxima.under(field)] * scales
         else:
-            self.maxima = nn.ModuleList(Maxima.on_grid(shape, band) for band in range(scales))
+            bands = [Maxima.on_grid(shape, band) for band in range(scales)]
+        self._bands = {f"scale{k}": maxima for k, maxima in enumerate(bands)}
+        self.maxima = nn.ModuleList(bands)
         self.eval()
 
     @property
@@ -61,16 +64,23 @@ class C1Model(PoolingModel):
     def statistics(self, image: Tensor) -> Statistics:
         self._check(image)
         blocks = {} if self.means is None else {"luminance": self.means(image)}
-        for band, maps in enumerate(self.s1(gray(image))):
-            maxima, power = cast("Maxima", self.maxima[band]), POWERS[self._stage]
-            blocks[f"scale{band}"] = maxima.softened(maps, power) if power else maxima(maps)
+        for (name, maxima), maps in zip(self._bands.items(), self.s1(gray(image)), strict=True):
+            if power := POWERS[self._stage]:
+                blocks[name] = maxima.softened(maps, power)
+            else:
+                cells = blocks[name + CELLS] = maxima.of_cells(maps)
+                blocks[name] = cells[..., maxima.members].amax(2)
         return blocks
 
     def criterion(self, want: Statistics) -> Criterion:
-        weights = dict[str, Tensor | float].fromkeys(want, WEIGHT)
-        if self.means is not None:
-            weights["luminance"] = self.means.area.sqrt()
-        return _C1Criterion(want, weights)
+        area = None if self.means is None else self.means.area
+        return _C1Criterion(_kept(want), {} if self._stage else self._bands, area)
+
+    def count(self, statistics: Statistics) -> int:
+        return super().count(_kept(statistics))
+
+    def forward(self, image: Tensor) -> Tensor:
+        return torch.cat([x.flatten(1) for x in _kept(self.statistics(image)).values()], 1)[:, None]
 
     def noise(self, target: Tensor, generator: torch.Generator) -> Tensor:
         """Faint Gaussian noise about the target's mean, since C1 leaves much of its start."""
@@ -78,18 +88,39 @@ class C1Model(PoolingModel):
         return target.mean((1, 2), keepdim=True) * (1 + START_CONTRAST * white)
 
 
-class _C1Criterion(Criterion):
-    """The band error is the RMS, over blocks, of each one's L2 error relative to its size."""
+def _kept(statistics: Statistics) -> Statistics:
+    return {name: block for name, block in statistics.items() if not name.endswith(CELLS)}
 
-    def __init__(self, want: Statistics, weights: Mapping[str, Tensor | float]) -> None:
-        self.want, self.groups, self._weights = want, tuple(want), weights
+
+class _C1Criterion(Criterion):
+    """The band error is the RMS, over blocks, of each one's L2 error relative to its size.
+
+    A peak that two regions share cannot suit both, and would stall halfway. So each maximum is
+    sought only in the cells where no other region forbids it, and the rest are just held down.
+    """
+
+    def __init__(self, want: Statistics, bands: Mapping[str, Maxima], area: Tensor | None) -> None:
+        self.want, self.groups, self._area, self._bands = want, tuple(want), area, bands
+        self._ceilings = {name: maxima.ceilings(want[name]) for name, maxima in bands.items()}
+        self._allowed = {
+            name: self._ceilings[name][..., maxima.members] >= want[name][:, :, None]
+            for name, maxima in bands.items()
+        }
         self._norms = {
             name: block.flatten(1).norm(dim=1, keepdim=True) + 1e-4 * block[0].numel() ** 0.5
             for name, block in want.items()
         }
 
     def residuals(self, got: Statistics) -> Statistics:
-        return {k: (got[k] - self.want[k]) * weight for k, weight in self._weights.items()}
+        residuals = {name: (got[name] - want) * WEIGHT for name, want in self.want.items()}
+        for name, maxima in self._bands.items():
+            cells = got[name + CELLS]
+            peaks = (cells[..., maxima.members] * self._allowed[name]).amax(2)
+            residuals[name] = (peaks - self.want[name]) * WEIGHT
+            residuals[name + CELLS] = (cells - self._ceilings[name]).relu() * WEIGHT
+        if self._area is not None:
+            residuals["luminance"] = residuals["luminance"] * (self._area.sqrt() / WEIGHT)
+        return residuals
 
     def errors(self, got: Statistics) -> Errors:
         misses = [(got[k] - self.want[k]).flatten(1) / norm for k, norm in self._norms.items()]

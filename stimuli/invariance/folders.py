@@ -40,10 +40,8 @@ class Listed:
 
 def _numbered(name: str) -> re.Match[str] | None:
     """The number that follows a word such as yaw, or else is marked as degrees, or else is last."""
-    if marked := re.search(rf"(?<![a-z]){_MARK}[ _=]?{_NUMBER}", name):
-        return marked
-    numbers = list(re.finditer(_NUMBER, name))
-    return next((x for x in numbers if x["unit"] or x.end() == len(name)), None)
+    forms = rf"(?<![a-z]){_MARK}[ _=]?{_NUMBER}", f"{_NUMBER}(?(unit)|$)"
+    return re.search(forms[0], name) or re.search(forms[1], name)
 
 
 def read_names(names: Sequence[str]) -> tuple[list[str], list[float] | None]:
@@ -90,9 +88,10 @@ def _from_folder(folder: Path) -> tuple[list[Path], list[str], list[float] | Non
     if not loose:
         folders = [each[0] for each in parts]
         prefixes, turns = read_names(folders)
-        if turns and min(turns) <= 0 and len(set(prefixes)) == 1:
+        same = angles == turns and all(owners)
+        signed = turns and min(turns) < 0
+        if turns and min(turns) <= 0 and len(set(prefixes)) == 1 and (same or signed or not angles):
             # A folder for each angle, where the names may repeat it.
-            same = angles == turns and all(owners)
             return files, owners if same else [file.stem for file in files], turns
         return files, folders, angles
     if len(loose) < len(files):

@@ -139,11 +139,20 @@ class Maxima(nn.Module):
         )
         return cls(first.clip(-1), second, 2 * windows.counts[1] * windows.circular)
 
-    def forward(self, maps: Tensor) -> Tensor:
-        """From (batch, maps, pixels), none negative, to (batch, maps, blocks)."""
+    def of_cells(self, maps: Tensor) -> Tensor:
+        """From (batch, maps, pixels), none negative, to each cell's maximum."""
         cells = maps.new_zeros(*maps.shape[:2], self.cells)
-        cells = cells.scatter_reduce(2, self.cell.expand_as(maps), maps, "amax")
-        return cells[..., self.members].amax(2)
+        return cells.scatter_reduce(2, self.cell.expand_as(maps), maps, "amax")
+
+    def forward(self, maps: Tensor) -> Tensor:
+        """Each block's maximum, of shape (batch, maps, blocks)."""
+        return self.of_cells(maps)[..., self.members].amax(2)
+
+    def ceilings(self, maxima: Tensor) -> Tensor:
+        """The most that each cell may hold, where the blocks have these maxima."""
+        each = maxima.repeat(1, 1, len(self.members))
+        cells = maxima.new_full((*maxima.shape[:2], self.cells), torch.inf)
+        return cells.scatter_reduce(2, self.members.flatten().expand_as(each), each, "amin")
 
     def softened(self, maps: Tensor, power: int) -> Tensor:
         """Power means in place of the maxima. They pass a gradient to every pixel."""

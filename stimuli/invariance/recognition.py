@@ -41,12 +41,16 @@ def shuffled_by_angle(orbits: Sequence[Rows], rng: np.random.Generator) -> list[
 
 
 def _pairs(identity: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.intp]:
-    """Of shape (same or different, 2, `PAIRS`), from sorted labels. No image meets itself."""
+    """Of shape (same or different, 2, `PAIRS`), from sorted labels. No image meets itself.
+
+    The stranger has the mate's place among its views, so that the angles give nothing away.
+    """
     start, stop = (np.searchsorted(identity, identity, side) for side in ("left", "right"))
     count = stop - start
     first = rng.integers(len(identity), size=PAIRS)
     mate = start[first] + (first - start[first] + rng.integers(1, count[first])) % count[first]
     stranger = (stop[first] + rng.integers(len(identity) - count[first])) % len(identity)
+    stranger = start[stranger] + (mate - start[mate]) * count[stranger] // count[mate]
     return np.array([[first, mate], [first, stranger]])
 
 

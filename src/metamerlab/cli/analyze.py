@@ -7,21 +7,19 @@ from typing import Annotated
 
 import typer
 
+from metamerlab.cli.analyze_models import commands, within
 from metamerlab.cli.common import JsonOption, print_json, progress_bar
 from metamerlab.errors import InputError
 
 command = typer.Typer(
-    help="Analyze neurons, voxels and crowding.\n\n"
+    help="Analyze neurons, voxels and crowding, and rank models against data.\n\n"
     "Example: metamerlab analyze modulation responses.csv --figure modulation.png",
     no_args_is_help=True,
 )
+command.registered_commands += commands.registered_commands
 TableArgument = Annotated[Path, typer.Argument(metavar="TABLE", help="A .csv, .tsv or .xlsx.")]
 FigureOption = Annotated[Path | None, typer.Option(help="A .png, .pdf or .svg to draw.")]
 SeedOption = Annotated[int, typer.Option(min=0, help="Of the random draws.")]
-
-
-def _within(interval: tuple[float, float] | None) -> str:
-    return f" (95%: {interval[0]:.3f} to {interval[1]:.3f})" if interval else ""
 
 
 def _print(lines: Iterable[str], simulated: bool) -> None:
@@ -87,7 +85,7 @@ def modulation(
     if json:
         return print_json({"areas": list(map(asdict, found))})
     lines = (
-        f"{m.area}: modulation index {m.index:.3f}{_within(m.index_interval)}"
+        f"{m.area}: modulation index {m.index:.3f}{within(m.index_interval)}"
         + f", {len(m.by_unit)} units"
         + f", without {m.silent} silent pairs of unit and family" * bool(m.silent)
         for m in found
@@ -161,11 +159,11 @@ def crowding(
     for line in found:
         lines += [title(line.labels)] * (len(found) > 1)
         lines.append(
-            f"Slope {line.slope:.3f}{_within(line.slope_interval)}, against Bouma's {BOUMA}. "
+            f"Slope {line.slope:.3f}{within(line.slope_interval)}, against Bouma's {BOUMA}. "
             f"Intercept {line.intercept_deg:.2f}°. Spacing at {line.criterion:.0%} correct:"
         )
         lines += [
-            f"  {s.eccentricity_deg:g}°: {s.spacing_deg:.3f}°{_within(s.interval_deg)}"
+            f"  {s.eccentricity_deg:g}°: {s.spacing_deg:.3f}°{within(s.interval_deg)}"
             for s in line.spacings
         ]
         lines += [f"  {e:g}°: not bracketed by the spacings tested" for e in line.unmeasured_deg]
@@ -207,7 +205,7 @@ def frequency(
     lines = [
         f"{found.model}: {found.n_voxels:,} voxels of {len(found.by_subject)} subjects"
         + f", without {found.n_negative:,} that respond negatively" * bool(found.n_negative),
-        *(f"  {k:<6}{x.value:7.3f}{_within(x.interval)}" for k, x in found.parameters.items()),
+        *(f"  {k:<6}{x.value:7.3f}{within(x.interval)}" for k, x in found.parameters.items()),
     ]
     if found.validation:
         lines.append(f"Cross-validation prefers {found.preferred}. Held-out loss, and its excess:")

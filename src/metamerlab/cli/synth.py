@@ -48,7 +48,8 @@ WindowOption = Annotated[
     typer.Option(help="Default: cosine for texture, else gaussian."),
 ]
 BandErrorOption = Annotated[
-    float | None, typer.Option(help="Default: 0.01; texture and pooled c1 0.05; c1, a network 0.1.")
+    float | None,
+    typer.Option(help="Default: 0.01; texture, pooled c1, signatures 0.05; c1, a network 0.1."),
 ]
 EvaluationsOption = Annotated[int | None, typer.Option(help="Default: 3000.")]
 

@@ -1,0 +1,1 @@
+"""Ranking models against responses to images: by similarity structure, and by prediction."""

@@ -1,0 +1,34 @@
+"""A ranking as bars under its noise ceiling."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from metamerlab.analysis.pages.figures import COLORS, GRAY, style
+from metamerlab.analysis.similarity.ranking import Ranking
+from metamerlab.formats.figures import save_figure
+
+COLUMNS = 3
+
+
+def plot_rankings(rankings: Sequence[Ranking], path: Path | str, simulated: bool) -> None:
+    """A panel for each area. Lines are 95% intervals, and the gray band is the noise ceiling."""
+    rows, columns = -(-len(rankings) // COLUMNS), min(len(rankings), COLUMNS)
+    height = rows * (1.1 + 0.28 * len(rankings[0].models))
+    with style():
+        figure = Figure((1 + 3.4 * columns, height), layout="constrained")
+        for number, ranking in enumerate(rankings):
+            axes, models = figure.add_subplot(rows, columns, number + 1), ranking.models
+            axes.barh(range(len(models)), [x.score for x in models], color=COLORS[0])
+            for place, score in enumerate(models):
+                axes.plot(score.interval or [], [place] * len(score.interval or []), color="black")
+            if ceiling := ranking.ceiling:
+                axes.axvspan(ceiling.lower, ceiling.upper, color=GRAY, alpha=0.4, linewidth=1.5)
+            axes.set_yticks(range(len(models)), [x.model[-40:] for x in models])
+            label = ranking.measure[0].upper() + ranking.measure[1:]
+            axes.set(xlabel=label + ", and its noise ceiling" * bool(ceiling))
+            axes.set(title=ranking.area[:40], ylim=(len(models) - 0.4, -0.6))
+        if simulated:
+            figure.suptitle("Simulated data", x=0.99, ha="right", color=GRAY, fontsize=8)
+        save_figure(figure, path)

@@ -1,0 +1,216 @@
+"""The layouts in which labs save responses, ratings and confusions, each read as long rows."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from metamerlab.analysis.neural.common import names, simulated
+from metamerlab.errors import InputError
+from metamerlab.formats.cells import share_of_numbers
+from metamerlab.formats.image_folders import Labels, label_key
+from metamerlab.formats.tables import Table, column_key, read_table
+
+Values = Literal["dissimilarity", "similarity", "confusion"]
+IMAGE = ("image", "stimulus", "stim", "file", "filename", "presented", "target", "shown")
+FIRST = ("image_a", "image_1", "stimulus_a", "stimulus_1", "stim_a", "stim_1", "first")
+SECOND = ("image_b", "image_2", "stimulus_b", "stimulus_2", "stim_b", "stim_2", "second")
+UNIT = ("unit", "neuron", "cell", "voxel", "channel", "electrode", "site")
+RESPONSE = ("response", "rate", "firing_rate", "spikes", "beta", "amplitude", "choice", "answer")
+COUNT = ("count", "n", "n_trials", "frequency", "proportion")
+SUBJECT = ("subject", "observer", "participant", "animal", "monkey")
+AREA = ("area", "roi", "region")
+APART, ALIKE = ("dissimilarity", "distance", "different"), ("similarity", "same")
+RATING = ("rating", "value")
+ORDER = ("trial", "repeat", "repetition", "run", "block", "session", "simulated")
+_KNOWN = IMAGE + FIRST + SECOND + UNIT + RESPONSE + COUNT + SUBJECT + AREA + APART + ALIKE + RATING
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One table."""
+
+    kind: Values | Literal["responses"]
+    frame: pd.DataFrame
+    """Columns: area, subject, image (a number), other (an image's number or a unit), value."""
+    simulated: bool
+
+
+def _column(table: Table, position: int) -> Table:
+    """One column by itself, since face_30 and face_-30 count as one name."""
+    name = table.columns[position] or "first"
+    return replace(table, columns=(name,), cells=table.cells[[position]].set_axis([0], axis=1))
+
+
+def _numbers(table: Table, position: int) -> NDArray[np.float64]:
+    alone = _column(table, position)
+    return alone.numbers(alone.columns[0], missing=True)
+
+
+class Reader:
+    """Reads tables, and numbers the stimuli that they name. Each is one image or a folder's."""
+
+    def __init__(self, labels: Labels, values: Values | None, choices: bool) -> None:
+        self._labels, self._values, self._choices = labels, values, choices
+        self.stimuli: dict[tuple[str, ...], int] = {}
+
+    def _number(self, images: tuple[str, ...]) -> int:
+        return self.stimuli.setdefault(images, len(self.stimuli))
+
+    def _found(self, table: Table, column: str) -> tuple[list[tuple[str, ...]], NDArray[np.intp]]:
+        text = table.text(column)
+        found = [self._labels.find(label) for label in text.categories]
+        cause = f"names no image in {self._labels.place}, which has '{self._labels.example}'"
+        table.refuse(column, np.array([not x for x in found])[text.codes], cause + ". Correct it")
+        return found, text.codes.astype(np.intp)
+
+    def _images(self, table: Table, column: str) -> NDArray[np.intp]:
+        found, codes = self._found(table, column)
+        return np.array([self._number(images) for images in found])[codes]
+
+    def _square(self, path: Path) -> Table | None:
+        """The table, if images' names make a header."""
+        for expect in (list(self._labels), ()):
+            with suppress(InputError):
+                table = read_table(path, expect)
+                named = sum(bool(self._labels.find(name)) for name in table.columns)
+                if named > max(2, len(table.columns) / 2):
+                    return table
+        return None
+
+    def read(self, path: Path) -> Rows:
+        """Tell the layout by the header."""
+        try:
+            table = read_table(path, _KNOWN)
+            first = table.text(table.require(*FIRST, *IMAGE))[0]
+        except InputError as error:
+            if square := self._square(path):
+                return self._matrix(square, 0)
+            if "no column named" not in str(error):
+                raise
+            raise InputError(
+                f"{path}: no column is named image or stimulus, nor image_a and image_b. A matrix "
+                "needs the images' names above its columns and before its rows, such as "
+                f"'{self._labels.example}'."
+            ) from None
+        # What looked like a header may be a matrix's title.
+        if not self._labels.find(first) and (square := self._square(path)):
+            return self._matrix(square, 0)
+        if table.find(*FIRST) and table.find(*SECOND):
+            return self._pairs(table)
+        image = table.require(*IMAGE)
+        if table.find(*UNIT) or table.find(*RESPONSE):
+            if self._choices and not table.find(*UNIT):
+                return self._confusions(table, image)
+            value = table.numbers(table.require(*RESPONSE, *RATING, *COUNT), missing=True)
+            units = names(table, *UNIT, default="response")
+            return self._rows("responses", table, self._images(table, image), units, value)
+        if {*map(label_key, table.text(image).categories)} <= {*map(label_key, table.columns)}:
+            return self._matrix(table, table.columns.index(image))
+        return self._wide(table, image)
+
+    def _rows(
+        self, kind: Values | Literal["responses"], table: Table, *columns: object, times: int = 1
+    ) -> Rows:
+        rows = np.tile(np.arange(len(table)), times)
+        frame = pd.DataFrame(dict(zip(("image", "other", "value"), columns, strict=True)))
+        frame["area"] = names(table, *AREA, default="").take(rows)
+        frame["subject"] = names(table, *SUBJECT, default=str(table.path)).take(rows)
+        return Rows(kind, frame.dropna(subset="value"), simulated(table))
+
+    def _pairs(self, table: Table) -> Rows:
+        column = table.require(*APART, *ALIKE, *RATING, *RESPONSE)
+        named: Values | None = None
+        if column in (table.find(*APART), table.find(*ALIKE)):
+            named = "dissimilarity" if table.find(*APART) else "similarity"
+        if not (kind := self._values or named):
+            raise InputError(
+                f"{table.path}: is a high '{column}' alike or unlike? Name the column similarity "
+                "or dissimilarity, or give --values."
+            )
+        read = table.booleans if table.holds_booleans(column) else table.numbers
+        value = read(column, missing=True)
+        first, second = (self._images(table, table.require(*each)) for each in (FIRST, SECOND))
+        return self._rows(kind, table, first, second, value)
+
+    def _confusions(self, table: Table, image: str) -> Rows:
+        answer, count = table.require(*RESPONSE), table.find(*COUNT)
+        missed = table.text(answer).isin(["", "NA", "NaN", "nan", "None"])
+        table = replace(table, cells=table.cells[~missed])
+        if not len(table):
+            raise InputError(f"{table.path}: the column '{answer}' is empty. Fill it in.")
+        # Where an answer is an identity's folder, so is each of its images.
+        whole = {name: found for found in self._found(table, answer)[0] for name in found}
+        shown, codes = self._found(table, image)
+        rows = np.array([self._number(whole.get(images[0], images)) for images in shown])[codes]
+        value = table.numbers(count) if count else np.ones(len(table))
+        return self._rows("confusion", table, rows, self._images(table, answer), value)
+
+    def _wide(self, table: Table, image: str) -> Rows:
+        others = {column_key(name) for name in ("", image, *SUBJECT, *AREA, *ORDER)}
+        units = [
+            k
+            for k in table.cells.columns.astype(int)
+            if column_key(table.columns[k]) not in others
+            and share_of_numbers(islice(filter(None, table.cells[k]), 50)) > 0
+        ]
+        if not units:
+            table.require(*RESPONSE)
+        labels = [table.columns[k] for k in units]
+        if len(set(labels)) < len(labels):
+            raise InputError(f"{table.path}: two columns have one name. Rename one.")
+        other = pd.Categorical(labels).repeat(len(table))
+        value = np.concatenate([_numbers(table, k) for k in units])
+        images = np.tile(self._images(table, image), len(units))
+        return self._rows("responses", table, images, other, value, times=len(units))
+
+    def _matrix(self, table: Table, corner: int) -> Rows:
+        others = {column_key(name) for name in ("", *SUBJECT, *AREA, *ORDER, "total", "sum")}
+        if column_key(table.columns[corner]) in others - {""}:
+            corner += 1
+        across = [
+            k for k, x in enumerate(table.columns) if k != corner and column_key(x) not in others
+        ]
+        for name in (table.columns[k] for k in across if not self._labels.find(table.columns[k])):
+            raise InputError(
+                f"{table.path}: column '{name}' names no image in {self._labels.place}, which has "
+                f"'{self._labels.example}'. Correct it."
+            )
+        down = _column(table, corner)
+        image = np.tile(self._images(down, down.columns[0]), len(across))
+        other = np.repeat(
+            [self._number(self._labels.find(table.columns[k])) for k in across], len(table)
+        )
+        value = np.concatenate([_numbers(table, k) for k in across])
+        kind = self._values or _meaning(table.path, image, other, value)
+        return self._rows(kind, table, image, other, value, times=len(across))
+
+
+def _meaning(
+    path: Path, row: NDArray[np.intp], column: NDArray[np.intp], value: NDArray[np.float64]
+) -> Values:
+    """What a matrix holds, where its diagonal and its symmetry leave no doubt."""
+    cells = pd.Series(value).groupby([row, column]).mean().dropna().unstack()
+    cells = cells.reindex(
+        index=cells.index.union(cells.columns), columns=cells.index.union(cells.columns)
+    )
+    matrix = cells.to_numpy()
+    diagonal, rest = matrix.diagonal(), matrix[~np.eye(len(matrix), dtype=bool)]
+    rest = rest[np.isfinite(rest)]
+    symmetric = not (abs(matrix - matrix.T) > 1e-6 * abs(rest).max(initial=0)).any()
+    if len(rest) and np.isfinite(diagonal).all():
+        if symmetric and abs(diagonal).max() <= 1e-6 * rest.max() and rest.mean() > 0:
+            return "dissimilarity"
+        if symmetric and np.ptp(diagonal) <= 1e-6 * diagonal.max() and diagonal.min() >= rest.max():
+            return "similarity"
+        if not symmetric and diagonal.mean() > rest.mean() and rest.min() >= 0:
+            return "confusion"
+    raise InputError(
+        f"{path}: the diagonal does not show what this matrix holds. Give --values confusion, "
+        "similarity or dissimilarity."
+    )

@@ -1,0 +1,111 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import pdist, squareform
+
+from metamerlab.analysis.similarity.data import from_confusions, read_measured
+from metamerlab.errors import InputError
+from metamerlab.formats.image_folders import Labels
+
+NAMES = ["ann_-30", "ann_30", "Zoë_0", "007", "bo_0"]
+RNG = np.random.default_rng(0)
+COUNTS = RNG.integers(0, 6, (5, 5)) + 20 * np.eye(5, dtype=int)
+APART = squareform(pdist(RNG.random((5, 2)))).round(4)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def run(frame, values=None, images=None, title="", name="data.csv", **options):
+        path = tmp_path / name
+        if name.endswith("xlsx"):
+            frame.to_excel(path, **options)
+        else:
+            path.write_text(title + frame.to_csv(**options), encoding="utf-8-sig", newline="")
+        labels = Labels(images or [f"faces/{name}.PNG" for name in NAMES], tmp_path)
+        found = read_measured([path], labels, values)
+        order = [found.stimuli.index(labels.find(name)) for name in NAMES]
+        (data,) = found.areas[""].values()
+        return found.kind, data.means[order] if found.kind == "responses" else data[order][:, order]
+
+    return run
+
+
+def square(values):
+    return pd.DataFrame(values, NAMES, NAMES)
+
+
+def trials():
+    shown, said = (np.repeat(x.ravel(), COUNTS.ravel()) for x in np.indices(COUNTS.shape))
+    return pd.DataFrame({"Stimulus": np.take(NAMES, shown), "Response": np.take(NAMES, said)})
+
+
+def test_confusions_are_the_same_however_they_are_saved(read):
+    matrix, timed_out = square(COUNTS), pd.DataFrame({"Stimulus": ["007"], "Response": [""]})
+    for kind, found in [
+        read(matrix),
+        read(matrix, name="data.xlsx"),
+        read(matrix.iloc[::-1], sep=";", title="Confusions by stimulus\n\n"),
+        read(matrix.assign(Total=1).rename(index={"007": 7}), index_label="stimulus", sep="\t"),
+        read(matrix.rename(columns=lambda x: f"C:\\lab\\{x.upper()}.png"), index_label="true/said"),
+        read(pd.concat([trials(), timed_out])),
+        read(trials().value_counts().reset_index(), index=False),
+    ]:
+        assert kind == "confusion"
+        np.testing.assert_allclose(found, from_confusions(COUNTS))
+
+
+def test_an_answer_may_name_the_folder_of_the_image_shown(read):
+    rows = trials()
+    rows["Stimulus"] += np.where(np.arange(len(rows)) % 2, "/left.png", "/right.png")
+    images = [f"{name}/{view}.png" for name in NAMES for view in ("left", "right")]
+    np.testing.assert_allclose(read(rows, images=images)[1], from_confusions(COUNTS))
+
+
+def test_ratings_are_the_same_however_they_are_saved(read):
+    first, second = np.triu_indices(5, 1)
+    pairs = pd.DataFrame({"stim1": np.take(NAMES, first), "stim2": np.take(NAMES, second)})
+    for offset, (_, found) in [
+        (0, read(square(APART), sep=";", decimal=",")),
+        (0, read(square(np.where(np.tri(5), APART, np.nan)))),
+        (0, read(pairs.assign(distance=squareform(APART)))),
+        (0, read(pairs.assign(rating=squareform(APART)), "dissimilarity")),
+        (1, read(square(1 - APART))),
+        (7, read(pairs.assign(Similarity=7 - squareform(APART)))),
+    ]:
+        np.testing.assert_allclose(found[first, second] + offset, squareform(APART), atol=1e-12)
+
+
+def test_responses_are_the_same_long_and_wide(read):
+    wide = pd.DataFrame(APART[:, :3], pd.Index(NAMES, name="Image"), ["n-1", "n1", "n2"])
+    long = wide.reset_index().melt("Image", var_name="Neuron", value_name="Firing rate")
+    repeated = pd.concat([(wide + k).assign(trial=k, kind="face") for k in (-1, 1)])
+    for kind, found in (read(wide), read(long), read(repeated)):
+        assert kind == "responses"
+        np.testing.assert_allclose(found, APART[:, :3], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "message"),
+    [
+        (square(COUNTS * (1 - np.eye(5))), {}, "Give --values"),
+        (square(APART), {"index": False, "header": False}, "needs the images' names"),
+        (square(APART), {"index": False}, "names no image"),
+        (square(APART).rename(columns={"bo_0": "cy"}), {}, "column 'cy' names no image"),
+        (square(APART).rename(index={"bo_0": "cy"}), {}, "row 6.*'cy' names no image"),
+        (trials().set_axis(["image_a", "image_b"], axis=1).assign(rating=1), {}, "alike or unlike"),
+        (trials().assign(count=-1), {}, "below zero"),
+        (trials().assign(unit=1), {}, "is not a number"),
+        (trials()[:3], {}, "limits are 4"),
+    ],
+)
+def test_bad_tables_are_refused_with_the_cause(read, frame, options, message):
+    with pytest.raises(InputError, match=message):
+        read(frame, **options)
+
+
+def test_a_label_that_fits_two_images_is_refused(tmp_path):
+    labels = Labels(["a/x.png", "b/x.png", "y.png", "y.jpg"], tmp_path)
+    assert labels.find("B/x") == ("b/x.png",) and labels.find("y.jpg") == ("y.jpg",)
+    for label in ("x.png", "y"):
+        with pytest.raises(InputError, match="could be"):
+            labels.find(label)

@@ -1,0 +1,87 @@
+import math
+
+import pytest
+
+from metamerlab.errors import InputError
+from metamerlab.stimuli.invariance.folders import list_views
+
+ANGLES = (-60, -30, 0, 30, 60)
+
+
+def sided(angle, left, right, front=None):
+    return front if front and not angle else (left if angle < 0 else right).format(abs(angle))
+
+
+def listed(folder, name, people=("tom", "Zoë", "s01", "007")):
+    for path in (folder / name(who, angle) for who in people for angle in ANGLES):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    for junk in ("Thumbs.db", "._tom_0.png", "notes.txt"):
+        (folder / junk).touch()
+    return list_views(folder)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        lambda who, a: f"{who}/{a}.png",
+        lambda who, a: f"{who}_{a:+04}.JPG",
+        lambda who, a: f"{who}-{a}.png",
+        lambda who, a: f"{who} {a}°.tif",
+        lambda who, a: f"{who}__{a % 360}.png",
+        lambda who, a: f"{who}_{a}.0_neutral_512px.png",
+        lambda who, a: f"export/{who}/{who}_yaw{a}_pitch10.png",
+        lambda who, a: f"{who}/view_{sided(a, 'm{}', 'p{}')}.png",
+        lambda who, a: f"{who}_{sided(a, 'L{}', 'R{}', 'frontal')}.png",
+        lambda who, a: f"{who}-{sided(a, 'left-{}', 'right-{}')}.png",
+        lambda who, a: f"{who}_{sided(a, '{}deg_left', '{}deg_right', '0deg')}.png",
+        lambda who, a: f"{a}/{who}.png",
+        lambda who, a: f"angle_{a}/{who}_{a}.png",
+    ],
+)
+def test_names_as_labs_give_them(tmp_path, name):
+    found = listed(tmp_path, name)
+    assert len(found.identities) == 4 and not found.notes
+    expected = {tuple((tmp_path / name(who, a), a) for a in ANGLES) for who in ("tom", "007")}
+    assert expected <= {tuple(views) for views in found.identities.values()}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        lambda who, a: f"{who}/IMG_{4712 + a // 30}.JPG",
+        lambda who, a: f"{who}_{a // 30 + 3:04}.jpg",
+        lambda who, a: f"{who}_{a // 30}.jpg",
+        lambda who, a: f"{who}/{a + 120}.png",
+        lambda who, a: f"{who}/{'abcde'[a // 30]}.png",
+    ],
+)
+def test_numbers_that_may_not_be_degrees_from_the_front_are_not_taken_for_them(tmp_path, name):
+    found = listed(tmp_path, name)
+    assert [len(views) for views in found.identities.values()] == [5] * 4 and found.notes
+    assert all(math.isnan(x.angle_deg) for views in found.identities.values() for x in views)
+
+
+def test_numbered_identities_are_not_angles(tmp_path):
+    found = listed(tmp_path, lambda who, a: f"{who}/{a}.png", ("0", "5", "10", "15"))
+    assert set(found.identities) == {"0", "5", "10", "15"}
+
+
+def test_a_table_lists_any_names(tmp_path):
+    rows = [f"x\\{who}{k}q.png;{who};{a},5" for who in "abcd" for k, a in enumerate(ANGLES)]
+    with pytest.raises(InputError, match="a table with columns"):
+        listed(tmp_path, lambda who, a: f"x/{who}{ANGLES.index(a)}q.png", "abcd")
+    (tmp_path / "views.csv").write_text("\n".join(["Views", "File;Person;Yaw", *rows]))
+    views = list_views(tmp_path / "views.csv").identities["d"]
+    assert views[0] == (tmp_path / "x" / "d0q.png", -60.5)
+    (tmp_path / "x" / "b1q.png").unlink()
+    with pytest.raises(InputError, match=r"row 9.*is no file"):
+        list_views(tmp_path / "views.csv")
+
+
+def test_too_few_identities_and_stray_images_are_refused(tmp_path):
+    with pytest.raises(InputError, match="4 are needed"):
+        listed(tmp_path, lambda who, a: f"{who}/{a}.png", "abc")
+    (tmp_path / "stray.png").touch()
+    with pytest.raises(InputError, match=r"stray\.png: is in no identity's folder"):
+        list_views(tmp_path)
