@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from metamerlab.analysis.trials import NEVER_POOLED, Group, Labels, Trials
+from metamerlab.analysis.trials import NEVER_POOLED, Group, Labels, Trials, ranks
 
 _Columns = dict[str, NDArray[Any]]
 ALPHA = 0.01
@@ -43,7 +43,7 @@ def check_observers(trials: Trials, by: Sequence[str] = ()) -> tuple[ObserverChe
     order = [name for name in ("session", "block") if name in rows and _ordered(rows[name])]
     # Plain numbers, made once: pandas takes longer to set up than one observer's tests take.
     coded = {n: pd.factorize(rows[n], sort=True)[0] for n in ("answer", "response") if n in rows}
-    coded |= {"stratum": _ranks(rows, sorted(strata)), "step": _ranks(rows, order)}
+    coded |= {"stratum": ranks(rows, sorted(strata)), "step": ranks(rows, order)}
     coded |= {name: rows[name].to_numpy() for name in ("n_correct", "n_trials")}
     for group in Group({}, rows[columns].reset_index(drop=True)).split(columns):
         own = {name: values[group.rows.index.to_numpy()] for name, values in coded.items()}
@@ -64,15 +64,6 @@ def check_observers(trials: Trials, by: Sequence[str] = ()) -> tuple[ObserverChe
             shares = tuple((chosen / chosen.sum()).tolist())
         checks.append(ObserverCheck(group.labels, shares, bias_p, learning, learning_p, (*notes,)))
     return tuple(checks)
-
-
-def _ranks(rows: pd.DataFrame, columns: list[str]) -> NDArray[np.intp]:
-    """Number the combinations of values from 0, in order."""
-    ranks = np.zeros(len(rows), np.intp)
-    for name in columns:
-        codes, values = pd.factorize(rows[name], sort=True)
-        ranks = pd.factorize(ranks * (len(values) + 1) + codes + 1, sort=True)[0]
-    return ranks
 
 
 def _sums(rows: _Columns, by: str, name: str) -> NDArray[np.float64]:

@@ -18,7 +18,7 @@ from metamerlab.analysis.likelihood import (
     stack,
 )
 from metamerlab.analysis.physiology import consistent_areas
-from metamerlab.analysis.trials import Data, Group, Labels, groups, read_trials
+from metamerlab.analysis.trials import Data, Group, Labels, groups, ranks, read_trials
 from metamerlab.psychometric import Link
 
 Progress = Callable[[int, int], None]
@@ -204,17 +204,22 @@ def dispersion(group: Group) -> tuple[float | None, float | None]:
 
     A cell is one observer, condition and image. No curve enters, so misfit is not counted twice.
     """
-    if not (columns := list(group.varying(*POOLED))):
-        return None, None
-    by_cell = group.rows.groupby(["scaling", *columns], observed=True)
-    cells = by_cell[["n_correct", "n_trials"]].sum()
-    totals = cells.groupby(level="scaling").transform("sum")
-    p, n = totals["n_correct"] / totals["n_trials"], cells["n_trials"]
-    mixed = (p > 0) & (p < 1) & (totals["n_trials"] > n)
+    rows = group.rows
+    scaling, cell = (
+        ranks(rows, ["scaling"]),
+        ranks(rows, ["scaling", *(c for c in POOLED if c in rows)]),
+    )
+    counts = [rows[name].to_numpy() for name in ("n_correct", "n_trials")]
+    k, n = (np.bincount(cell, values) for values in counts)
+    of_cell = np.empty(len(n), np.intp)
+    of_cell[cell] = scaling
+    correct, total = (np.bincount(scaling, values)[of_cell] for values in counts)
+    mixed = (correct > 0) & (correct < total) & (total > n)
+    p, total = (correct / total)[mixed], total[mixed]
     # Given its total, a cell's count is hypergeometric, which matters when cells are small.
-    variance = n * p * (1 - p) * totals["n_trials"] / (totals["n_trials"] - 1)
-    statistic = float(((cells["n_correct"] - n * p) ** 2 / variance)[mixed].sum())
-    freedom = int(mixed.sum()) - cells[mixed].index.get_level_values("scaling").nunique()
+    variance = n[mixed] * p * (1 - p) * total / (total - 1)
+    statistic = float(((k[mixed] - n[mixed] * p) ** 2 / variance).sum())
+    freedom = int(mixed.sum()) - len(np.unique(of_cell[mixed]))
     if freedom < 1 or n.max() < 2:
         return None, None
     return statistic / freedom, float(chdtrc(freedom, statistic))

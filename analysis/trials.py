@@ -7,6 +7,7 @@ from typing import Any, cast, get_args
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from metamerlab.analysis.exclusions import Criteria, Exclusion, exclude
 from metamerlab.analysis.joining import join_rows, read_files
@@ -254,6 +255,20 @@ class Group:
 
 def _plain(value: Any) -> Any:
     return "" if pd.isna(value) else value.item() if isinstance(value, np.generic) else value
+
+
+def ranks(rows: pd.DataFrame, columns: Sequence[str]) -> NDArray[np.intp]:
+    """Number the combinations of values from 0, in order. `groupby` is far slower to set up."""
+    found = np.zeros(len(rows), np.intp)
+    for name in columns:
+        column = rows[name].array
+        codes = (
+            column.codes
+            if isinstance(column, pd.Categorical)
+            else pd.factorize(rows[name].to_numpy(), sort=True)[0]
+        )
+        found = pd.factorize(found * (int(codes.max()) + 2) + codes + 1, sort=True)[0]
+    return found
 
 
 def groups(trials: Trials, by: Sequence[str] | str = ()) -> list[Group]:

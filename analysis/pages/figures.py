@@ -2,7 +2,7 @@
 
 import io
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
@@ -41,6 +41,9 @@ def style() -> AbstractContextManager[None]:
             "axes.spines.top": False,
             "axes.titlelocation": "left",
             "axes.titlesize": 10,
+            "axes.titley": 1.0,  # Placing a title takes another measurement of the axes.
+            "figure.autolayout": False,
+            "figure.constrained_layout.use": False,
             "font.size": 9,
             "legend.frameon": False,
             "pdf.fonttype": 42,
@@ -51,12 +54,15 @@ def style() -> AbstractContextManager[None]:
     )
 
 
-def save(figure: Figure, kind: str) -> bytes:
-    """A figure as ``"svg"`` or ``"pdf"``."""
-    file = io.BytesIO()
-    figure.savefig(file, format=kind, metadata={"Date" if kind == "svg" else "CreationDate": None})
-    figure.set_layout_engine("none")  # The layout is settled, and is the slower half of saving.
-    return file.getvalue()
+def save(figure: Figure, kinds: Sequence[str]) -> Iterator[bytes]:
+    """A figure as each of ``"svg"`` and ``"pdf"`` that is asked for."""
+    # Left to `savefig`, a layout would measure every label three times over for each file.
+    figure.tight_layout(pad=0.5, w_pad=1, h_pad=1)
+    figure.set_layout_engine(None)
+    for kind in kinds:
+        undated = {"Date" if kind == "svg" else "CreationDate": None}
+        figure.savefig(file := io.BytesIO(), format=kind, metadata=undated)
+        yield file.getvalue()
 
 
 def log_axis(axes: Axes, low: float, high: float) -> None:
@@ -88,7 +94,7 @@ def curves(panels: Mapping[str, Mapping[str, Fit]]) -> Figure:
     """Proportion correct against scaling: a panel for each title, a curve for each label."""
     columns = min(len(panels), 2 if len(panels) in (2, 4) else 3)
     rows = -(-len(panels) // columns)
-    figure = Figure((WIDTH_IN, rows * (4.2 if columns == 1 else 3.1)), layout="constrained")
+    figure = Figure((WIDTH_IN, rows * (4.2 if columns == 1 else 3.1)))
     names = list(dict.fromkeys(label for fits in panels.values() for label in fits))
     for position, (heading, fits) in enumerate(panels.items()):
         axes = figure.add_subplot(rows, columns, position + 1)
@@ -129,15 +135,22 @@ def _intervals(axes: Axes, marks: Sequence[Mark], also: Sequence[float] = ()) ->
         if value:
             axes.plot(value, row, "o", color=color, markersize=6, markeredgecolor="white")
     log_axis(axes, low, high)
-    axes.set_yticks(range(len(marks)), [short(mark.label) for mark in marks])
+    axes.set_yticks([])
     axes.set_ylim(len(marks) - 0.4, -0.6)
-    axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
+
+
+def _name_rows(figure: Figure, marks: Sequence[Mark]) -> None:
+    """As plain texts, which are drawn far sooner than ticks."""
+    axes = figure.axes[0]
+    place = axes.get_yaxis_transform()
+    for row, mark in enumerate(marks):
+        axes.text(-0.01, row, short(mark.label), transform=place, ha="right", va="center")
 
 
 def physiology(marks: Sequence[Mark], truth: float | None = None) -> Figure:
     """Critical scalings over the ranges of receptive-field scaling."""
-    figure = Figure((WIDTH_IN, 1.0 + 0.38 * len(marks)), layout="constrained")
+    figure = Figure((WIDTH_IN, 1.0 + 0.38 * len(marks)))
     axes = figure.add_subplot()
     least = min((x for mark in marks for x in mark.interval if x), default=1)
     shown = {name: ends for name, ends in RANGES.items() if name[0] == "V" or least < 0.08}
@@ -148,18 +161,20 @@ def physiology(marks: Sequence[Mark], truth: float | None = None) -> Figure:
     if truth:
         axes.axvline(truth, color=COLORS[1], linestyle="--", linewidth=1)
     _intervals(axes, marks, [x for ends in shown.values() for x in ends])
+    _name_rows(figure, marks)
     axes.set_xlabel("Critical scaling, with its 95% interval")
     return figure
 
 
 def effects(scalings: Sequence[Mark], gains: Sequence[Mark]) -> Figure:
     """The two parameters of each observer or image, side by side."""
-    figure = Figure((WIDTH_IN, 0.8 + 0.3 * len(scalings)), layout="constrained")
+    figure = Figure((WIDTH_IN, 0.8 + 0.3 * len(scalings)))
     for position, (name, marks) in enumerate({"Critical scaling": scalings, "Gain": gains}.items()):
         axes = figure.add_subplot(1, 2, position + 1, xlabel=name)
         _intervals(axes, marks)
-        axes.tick_params(labelleft=position == 0)
-        axes.grid(axis="y", color="#eef0f3")
+        across = axes.get_yaxis_transform()
+        axes.hlines(range(len(marks)), 0, 1, "#eef0f3", lw=0.8, transform=across, zorder=0)
+    _name_rows(figure, scalings)
     return figure
 
 
@@ -173,7 +188,7 @@ def quality(rows: pd.DataFrame, windows_deg: Sequence[float]) -> Figure | None:
     measured = [name for name in titles if name in rows and rows[name].notna().any()]
     if not measured:
         return None
-    figure = Figure((WIDTH_IN, 2.3), layout="constrained")
+    figure = Figure((WIDTH_IN, 2.3))
     for position, name in enumerate(measured):
         axes = figure.add_subplot(1, len(measured), position + 1, xlabel=titles[name])
         values = rows[name].dropna().to_numpy()

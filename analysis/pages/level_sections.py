@@ -50,7 +50,7 @@ def _listing(names: Sequence[str], fits: Sequence[CurveFit]) -> Listing:
 def _curves(names: Sequence[str], fits: Sequence[CurveFit]) -> Figure:
     columns = min(len(fits), COLUMNS)
     rows, color = -(-len(fits) // columns), figures.COLORS[0]
-    figure = Figure((figures.WIDTH_IN, rows * 3.1), layout="constrained")
+    figure = Figure((figures.WIDTH_IN, rows * 3.1))
     for position, (name, fit) in enumerate(zip(names, fits, strict=True)):
         axes = figure.add_subplot(rows, columns, position + 1)
         figures.proportions(axes, fit.levels, fit.n_correct_by_level, fit.n_trials_by_level, color)

@@ -142,12 +142,13 @@ def write_report(
 
 
 def _files(parts: Sequence[Section], *, with_pdf: bool) -> dict[str, bytes]:
-    files = {}
+    files: dict[str, bytes] = {}
+    kinds = ("svg", "pdf")[: 1 + with_pdf]
     with tempfile.TemporaryDirectory() as folder:
         for item in (item for part in parts for item in part.items):
             if isinstance(item, Plot):
-                for kind in ("svg", "pdf")[: 1 + with_pdf]:
-                    files[f"{item.name}.{kind}"] = figures.save(item.figure, kind)
+                names = [f"{item.name}.{kind}" for kind in kinds]
+                files.update(zip(names, figures.save(item.figure, kinds), strict=True))
             elif isinstance(item, Listing):
                 write_table(path := Path(folder, f"{item.name}.csv"), item.data)
                 files[path.name] = path.read_bytes()

@@ -1,7 +1,7 @@
 """The report's sections, and the content of those that give estimates."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 
 import pandas as pd
 
@@ -30,6 +30,7 @@ class Analysis:
     column: str
     """The one along which conditions are compared."""
     reference: object
+    _fitted: dict[tuple[str, ...], tuple[Fit, ...]] = field(default_factory=dict)
 
     def divides(self, column: str) -> bool:
         """Whether some group has several values in this column."""
@@ -37,7 +38,10 @@ class Analysis:
 
     def fits(self, *columns: str) -> tuple[Fit, ...]:
         """The fits when groups are divided by these columns too."""
-        return fit(self.trials, by=[*self.by, *columns], lapse=self.lapse, link=self.link)
+        if columns not in self._fitted:
+            by = [*self.by, *columns]
+            self._fitted[columns] = fit(self.trials, by=by, lapse=self.lapse, link=self.link)
+        return self._fitted[columns]
 
 
 def sections(

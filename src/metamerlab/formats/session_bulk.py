@@ -44,7 +44,7 @@ def read_in_bulk(path: Path, *, all_flips: bool = False, unread: tuple[str, ...]
     decode, whole = _decoder(unread).decode, all_flips or "flips_s" in unread
     header, lines = open_log(path)
     attempts: list[Any] = []
-    events = []
+    events: list[Any] = []
     for number, line in lines:
         try:
             attempts.append(decode(line if whole else keep_outer_flips(line)))
