@@ -11,6 +11,7 @@ from metamerlab.errors import InputError
 
 Floats = NDArray[np.float64]
 Arrays = Mapping[str, NDArray[Any]]
+Progress = Callable[[int, int], None]
 Criterion = Literal["infomax", "errormin"]
 GAMMA: dict[Criterion, float] = {"infomax": 1, "errormin": 1 / 3}
 """The power of the density to which each criterion makes resolution proportional."""
@@ -29,8 +30,13 @@ class Code(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, samples: ArrayLike, rng: np.random.Generator) -> Self:
-        """Learn from samples. Tied values are first spread over the step between them."""
+    def fit(
+        cls, samples: ArrayLike, rng: np.random.Generator, progress: Progress | None = None
+    ) -> Self:
+        """Learn from samples. Tied values are first spread over the step between them.
+
+        Only RBIG can take long enough to call `progress`.
+        """
 
     def transform(self, points: ArrayLike) -> Floats:
         """The responses."""

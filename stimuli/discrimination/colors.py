@@ -39,7 +39,8 @@ def uv_by_xy(xy: Floats) -> Floats:
     """The Jacobian of u′v′ at each row of `xy`."""
     matrix = _TO_UV["xy"]
     below = xy @ matrix[2, :2] + matrix[2, 2]
-    return (matrix[:2, :2] - to_uv(xy, "xy")[:, :, None] * matrix[2, :2]) / below[:, None, None]
+    above = matrix[:2, :2] - to_uv(xy, "xy")[:, :, None] * matrix[2, :2]
+    return np.asarray(above / below[:, None, None])
 
 
 def _project(colors: ArrayLike, matrix: ArrayLike) -> Floats:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, JsonValue
@@ -25,6 +25,8 @@ MAX_ERROR = 0.05
 MAX_LUMINANCE_CONTRAST = 0.001
 SOFT = 0.2
 """The share of the spot's radius, on each side of it, over which its edge fades."""
+RIM = 0.03
+"""The share of the disc's radius that is black, so that even a gray disc marks its interval."""
 
 
 class ColorThresholds(Maker):
@@ -59,7 +61,7 @@ class ColorThresholds(Maker):
             raise InputError(f"{self.model}: not a model of colors. Train on images, or --color.")
         screen = _Screen.of(request, self.luminance)
         digest, pairs, predicted = display_digest(request.profile), [], {}
-        facts: dict[str, JsonValue] = {"model_sha256": model.sha256, "display": digest}
+        facts: dict[str, Any] = {"model_sha256": model.sha256, "display": digest}
         facts["gray"] = screen.gray.ravel().tolist()
         for xy in self.centers_xy:
             center, place = to_uv(xy, "xy"), "x {:g} y {:g}".format(*xy)
@@ -133,6 +135,7 @@ class _Screen:
             edge = ((2 * self.radius - 1) / SOFT).clip(-1, 1)
             light += (1 - np.sin(edge * np.pi / 2))[..., None] / 2 * change_rgb
         shown = self.table.decode(self.table.encode(light))
+        shown[self.radius > 1 - RIM] = 0
         return np.where(self.radius[..., None] <= 1, shown, self.gray)
 
     def spot(

@@ -68,21 +68,22 @@ def compare(model: DensityModel, criterion: Criterion | None) -> Comparison:
         raise InputError(f"{model.examples.label}: these are not colors. Give --color.")
     measured = macadam()
     centers_uv = to_uv(measured.centers, "xy")
-    shapes, inside = np.linalg.inv(uv_by_xy(measured.centers)), model.inside(centers_uv)
+    shapes = np.asarray(np.linalg.inv(uv_by_xy(measured.centers)), float)
+    inside = model.inside(centers_uv)
     if criterion:
         found = model.thresholds(centers_uv, criterion)
         shapes = shapes @ found.directions.swapaxes(1, 2) * found.radii[:, None]
     predicted = Ellipses(measured.centers, shapes)
-    scale, everywhere = _agreement(predicted, measured, np.ones_like(inside))
+    scale, everywhere = agreement(predicted, np.ones_like(inside))
     within = None
     if inside.sum() >= MIN_CENTERS:
-        scale, within = _agreement(predicted, measured, inside)
+        scale, within = agreement(predicted, inside)
     return Comparison(Ellipses(measured.centers, shapes * scale), inside, everywhere, within)
 
 
-def _agreement(
-    predicted: Ellipses, measured: Ellipses, used: NDArray[np.bool_]
-) -> tuple[float, Agreement]:
+def agreement(predicted: Ellipses, used: NDArray[np.bool_]) -> tuple[float, Agreement]:
+    """At the centers that are `used`: the factor that matches the sizes, and the scores."""
+    measured = macadam()
     (ours, our_deg), (theirs, their_deg) = predicted.axes, measured.axes
     ratios = np.linalg.svd(np.linalg.solve(measured.shapes, predicted.shapes)[used])[1]
     return float(np.exp(-np.log(ratios).mean())), Agreement(

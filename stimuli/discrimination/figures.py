@@ -82,7 +82,7 @@ def _unfolding(found: Predictions) -> Figure:
     x, spca, rbig = found.parabola, found.codes["spca"], found.codes["rbig"]
     assert isinstance(spca, SPCA) and isinstance(rbig, RBIG)
     views = {"Samples": x}
-    for name, gamma in {"Euclidean": 0, **GAMMA}.items():
+    for name, gamma in [("Euclidean", 0), *GAMMA.items()]:
         responses = spca.tuned(gamma).transform(x)
         bits, error = quantized(x, responses, 200)
         views[f"SPCA, {name}\n200 cells: {bits:.2f} bits, error {error:.3f}"] = responses
@@ -102,7 +102,7 @@ def _metrics(found: Predictions) -> Figure:
     for row, criterion in zip(panels, GAMMA, strict=True):
         for axes, (name, code) in zip(row, found.codes.items(), strict=True):
             shapes = np.linalg.inv(code.sensitivity(centers, criterion))
-            shapes *= 0.13 / np.sqrt(np.median(abs(np.linalg.det(shapes))))
+            shapes *= 0.2 / np.median(np.linalg.norm(shapes, 2, axis=(1, 2)))
             _dots(axes, found.parabola)
             for center, shape in zip(centers, shapes, strict=True):
                 axes.plot(*(center[:, None] + shape @ CIRCLE), color=BLUE, linewidth=1)
@@ -145,12 +145,12 @@ def _masking(found: Predictions) -> Figure:
             axes.plot(result.contrasts, responses, color=color, label=label)
         axes.set(title=f"{result.mask.capitalize()} mask, {result.criterion}")
         axes.set(xlabel="Test contrast", ylabel="Response")
-        axes.legend(fontsize=7, loc="lower right")
+        axes.legend(fontsize=7)
     return figure
 
 
 def _opponents(found: Predictions) -> Figure:
-    figure, axes = _panels(1, 1, f"PPA's color sensors, learned from {found.colors.label}", 5)
+    figure, axes = _panels(1, 1, f"PPA's color sensors, learned from\n{found.colors.label}", 5)
     _diagram(axes, found.colors.values)
     rows = found.opponents.curves, (BLUE, RED), ("First", "Second")
     for curve, color, name in zip(*rows, strict=True):
@@ -174,7 +174,7 @@ def _aftereffect(found: Predictions) -> Figure:
         axes.axhline(0, color="black", linewidth=0.5)
         axes.axvline(0, color="black", linewidth=0.5)
         axes.set(title=f"{name} sensor", xlabel="u′v′ from the old neutral", ylabel="Response")
-    panels[0].legend()
+    panels[0].legend(fontsize=7)
     return figure
 
 

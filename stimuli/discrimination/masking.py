@@ -42,7 +42,7 @@ def patch_contrasts(sources: Sequence[str], rng: np.random.Generator, reading: R
     for (name, _), image, _, quota in images(sources, reading):
         if min(image.shape[:2]) < 2 * PATCH_PX:
             raise InputError(f"{name}: is under {2 * PATCH_PX} pixels across. Leave it out.")
-        gray = np.asarray(image @ np.float32(weights) if image.ndim == 3 else image)
+        gray = np.asarray(image @ np.array(weights, "f4") if image.ndim == 3 else image)
         windows = sliding_window_view(gray, (PATCH_PX, PATCH_PX))
         patches = windows[tuple(rng.integers(size, size=quota) for size in windows.shape[:2])]
         patches = patches.reshape(quota, -1)
@@ -57,23 +57,15 @@ def predict_masking(contrasts: Floats, rng: np.random.Generator) -> list[Masking
     # Signs are drawn at random, so that what remains is the dependence between magnitudes.
     test, similar, distant = (contrasts * rng.choice([-1, 1], contrasts.shape)).T
     masks = {"similar": similar, "distant": distant, "shuffled": rng.permutation(similar)}
-    levels, found = np.linspace(0, np.quantile(abs(test), 0.98), 80), []
+    levels, found = np.linspace(0, 1, 80) ** 3 * np.quantile(abs(test), 0.98), []
     for name, mask in masks.items():
         # By that symmetry the principal curves are the axes themselves.
         code = SPCA.fit(np.column_stack([mask, test]), rng, along_columns=True, bandwidths=())
         strengths = np.percentile(abs(mask), PERCENTILES)
+        grid = np.stack(np.meshgrid([strengths, -strengths], [levels, -levels], indexing="ij"), -1)
         for criterion, gamma in GAMMA.items():
-            tuned, curves = code.tuned(gamma), []
-            for strength in strengths:
-                # The mean over both signs of the mask and of the test.
-                signed = [
-                    tuned.transform(np.column_stack([np.full(80, a * strength), b * levels]))[:, 1]
-                    * b
-                    for a in (-1, 1)
-                    for b in (-1, 1)
-                ]
-                curves.append(np.mean(signed, axis=0))
-            responses = np.array(curves)
+            signed = code.tuned(gamma).transform(grid.reshape(-1, 2))[:, 1]
+            responses = abs(signed).reshape(2, len(strengths), 2, -1).mean(axis=(0, 2))
             # The criterion response is that to the median contrast, unmasked.
             needed = np.interp(np.median(abs(test)), levels, responses[0])
             thresholds = np.array([np.interp(needed, curve, levels) for curve in responses])

@@ -3,14 +3,21 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from metamerlab.errors import InputError
 from metamerlab.formats.learned import cached, read_learned, write_learned
-from metamerlab.stimuli.discrimination.base import GAMMA, Code, Criterion, Floats, checked_rows
+from metamerlab.stimuli.discrimination.base import (
+    GAMMA,
+    Code,
+    Criterion,
+    Floats,
+    Progress,
+    checked_rows,
+)
 from metamerlab.stimuli.discrimination.ppa import PPA
 from metamerlab.stimuli.discrimination.rbig import RBIG
 from metamerlab.stimuli.discrimination.samples import Samples, about, chromaticities, read_samples
@@ -20,7 +27,7 @@ from metamerlab.stimuli.discrimination.unfolding import spread
 Method = Literal["rbig", "ppa", "spca"]
 METHODS: dict[Method, type[Code]] = {"rbig": RBIG, "ppa": PPA, "spca": SPCA}
 KIND, LAYOUT = "density", 1
-EXAMPLES, NEIGHBORS = 2000, 5
+EXAMPLES, NEIGHBORS = 2000, 10
 
 
 @dataclass(frozen=True)
@@ -57,14 +64,19 @@ class DensityModel:
         return chromaticities(rows, "xy") if self.examples.color else rows
 
     def inside(self, points: ArrayLike) -> NDArray[np.bool_]:
-        """Whether training samples lie as close to each point as they do to 99% of themselves."""
+        """Whether each point has training samples about as close as they have each other.
+
+        It is held to 99% of them, and to three times the spacing of those that are nearest to it.
+        """
         from scipy.spatial import KDTree
 
         examples = self.examples.values
         scale = spread(examples) + 1e-3 * examples.std(axis=0) + 1e-60
         tree = KDTree(examples / scale)
-        reach = np.quantile(tree.query(examples / scale, [NEIGHBORS + 1])[0], 0.99)
-        return np.asarray(tree.query(checked_rows(points) / scale, [NEIGHBORS])[0][:, 0] <= reach)
+        spacing = np.ravel(tree.query(examples / scale, [NEIGHBORS + 1])[0])
+        away, nearest = map(np.asarray, tree.query(checked_rows(points) / scale, NEIGHBORS))
+        reach = np.minimum(np.quantile(spacing, 0.99), 3 * spacing[nearest].mean(axis=1))
+        return np.asarray(away[:, -1] <= reach)
 
     def thresholds(self, points: ArrayLike, criterion: Criterion = "errormin") -> Thresholds:
         """The axes of JᵀJ. A model predicts their ratios, and not their absolute size."""
@@ -81,20 +93,26 @@ class DensityModel:
     def save(self, path: Path | str) -> None:
         """Write it as HDF5."""
         examples = self.examples
-        settings = {"method": self.code.name, "layout": LAYOUT, "color": examples.color}
+        settings: dict[str, Any] = {"method": self.code.name, "layout": LAYOUT}
         write_learned(
             path,
             KIND,
-            settings | {"columns": list(examples.columns)},  # type: ignore[arg-type]
+            settings | {"color": examples.color, "columns": list(examples.columns)},
             {"rows": self.rows, "sources": [list(source) for source in examples.sources]},
             {**self.code.arrays(), "examples": examples.values},
         )
 
 
-def train(samples: Samples, method: Method, rng: np.random.Generator) -> DensityModel:
-    """Fit one of `METHODS`."""
-    with about(samples.label):
-        code = METHODS[method].fit(samples.values, rng)
+def train(
+    samples: Samples,
+    method: Method | None,
+    rng: np.random.Generator,
+    progress: Progress | None = None,
+) -> DensityModel:
+    """Fit one of `METHODS`: by default RBIG, or for colors SPCA, whose ellipses are steadier."""
+    method = method or ("spca" if samples.color else "rbig")
+    with about(samples.label + f" ({', '.join(samples.columns)})" * bool(samples.columns)):
+        code = METHODS[method].fit(samples.values, rng, progress)
     # The same ones for every method, so that all agree on where the data lie.
     kept = samples.values[np.random.default_rng(0).permutation(len(samples.values))[:EXAMPLES]]
     examples = Samples(kept, samples.columns, samples.color, samples.sources)
@@ -102,11 +120,11 @@ def train(samples: Samples, method: Method, rng: np.random.Generator) -> Density
 
 
 def load(path: Path | str | None = None) -> DensityModel:
-    """A stored model, or by default RBIG for the colors of the embedded photographs."""
+    """A stored model, or by default that of the colors of the embedded photographs."""
 
     def train_default(destination: Path) -> None:
         rng = np.random.default_rng(0)
-        train(read_samples((), rng), "rbig", rng).save(destination)
+        train(read_samples((), rng), None, rng).save(destination)
 
     stored = read_learned(path or cached("density-colors-1", train_default), KIND)
     about_it, arrays = stored.header.model_dump(), stored.arrays

@@ -43,7 +43,7 @@ def opponent_sensors(uv: Floats, rng: np.random.Generator) -> Opponents:
     """Fit PPA to four fifths of the colors, and test it on the rest."""
     held, training = np.split(rng.permutation(uv), [len(uv) // 5])
     code = PPA.fit(training, rng)
-    spans = np.linspace(*np.quantile(code.transform(training), [0.005, 0.995], axis=0), 60)
+    spans = _spans(code.transform(training))
     curves = np.array([code.inverse(spans * axis) for axis in np.eye(2)])
     first, last = (complex(*step) for step in np.diff(curves[0], axis=0)[[0, -1]])
     straight = np.square((held - training.mean(axis=0)) @ principal_axes(training)[:, 1]).sum()
@@ -58,7 +58,7 @@ def aftereffect(
     adapting = uv[uv[:, 0] > np.median(uv[:, 0])] if adapting is None else adapting
     plain, adapted = (SPCA.fit(x, rng, along_columns=True).tuned(0) for x in (uv, adapting))
     old, new = plain.tuned(GAMMA["errormin"]), adapted.tuned(GAMMA["errormin"])
-    lengths = np.linspace(*np.quantile(plain.transform(uv), [0.005, 0.995], axis=0), 200)
+    lengths = _spans(plain.transform(uv))
     probes = np.array([plain.inverse(lengths * axis) for axis in np.eye(2)])
     before, after = (
         np.array([code.transform(curve)[:, k] for k, curve in enumerate(probes)])
@@ -69,3 +69,9 @@ def aftereffect(
     white = old.inverse([[0, 0]])
     seen = old.inverse(new.transform(white))
     return Aftereffect(adapting, white[0], seen[0], lengths.T, before, after, (was, now))
+
+
+def _spans(responses: Floats) -> Floats:
+    """200 even steps over the middle 99% of each column."""
+    low, high = np.quantile(responses, [0.005, 0.995], axis=0)
+    return np.asarray(np.linspace(low, high, 200))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from numpy.typing import ArrayLike
 
-from metamerlab.stimuli.discrimination.base import Floats, principal_axes
+from metamerlab.stimuli.discrimination.base import Floats, Progress, principal_axes
 from metamerlab.stimuli.discrimination.sensors import Sensors
 from metamerlab.stimuli.discrimination.unfolding import Stage, Unfolding, spread
 
@@ -66,7 +66,9 @@ class PPA(Unfolding):
     stage: ClassVar = Polynomial
 
     @classmethod
-    def fit(cls, samples: ArrayLike, rng: np.random.Generator) -> Self:
+    def fit(
+        cls, samples: ArrayLike, rng: np.random.Generator, progress: Progress | None = None
+    ) -> Self:
         samples = cls._prepared(samples, rng)
         scales = spread(samples)
         stages: list[Stage] = []

@@ -9,12 +9,11 @@ import numpy as np
 
 from metamerlab.errors import InputError
 from metamerlab.stimuli.discrimination import ellipses, masking, opponent
-from metamerlab.stimuli.discrimination.base import GAMMA, Code, Floats
+from metamerlab.stimuli.discrimination.base import GAMMA, Code, Floats, Progress
 from metamerlab.stimuli.discrimination.colors import to_xy
 from metamerlab.stimuli.discrimination.models import METHODS, Method, train
 from metamerlab.stimuli.discrimination.samples import (
     EMBEDDED,
-    Progress,
     Reading,
     Samples,
     about,
@@ -109,7 +108,7 @@ def predict(
     ellipses.macadam()  # A missing extra should not cost the training.
     colors = _colors(entries, rng, reading)
     biased = _colors(adapting, rng, reading).values if adapting else None
-    compared = {}
+    compared: dict[str, ellipses.Comparison] = {}
     for done, method in enumerate(METHODS):
         step(done, 6)
         model = train(colors, method, rng)

@@ -1,14 +1,14 @@
 """Rotation-based iterative Gaussianization (Laparra, Camps-Valls & Malo, 2011)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from metamerlab.stimuli.discrimination.base import Arrays, Code, Floats, principal_axes
+from metamerlab.stimuli.discrimination.base import Arrays, Code, Floats, Progress, principal_axes
 from metamerlab.stimuli.discrimination.splines import (
     Spline,
     by_column,
@@ -23,6 +23,7 @@ HELD_OUT = 0.15
 """The share of the samples that decides how many layers are kept."""
 MIN_GAIN = 0.001
 """In nats for each dimension. Training stops when `PATIENCE` layers have gained less."""
+SAME = Spline(np.array([[-4.0, 4], [-4, 4], [1, 1]]))
 
 
 class Layer(NamedTuple):
@@ -62,11 +63,19 @@ class RBIG(Code):
         )
 
     @classmethod
-    def fit(cls, samples: ArrayLike, rng: np.random.Generator) -> Self:
+    def fit(
+        cls, samples: ArrayLike, rng: np.random.Generator, progress: Progress | None = None
+    ) -> Self:
         samples = cls._prepared(samples, rng)
         center = np.median(samples, axis=0)
         held, training = np.split(samples - center, [int(HELD_OUT * len(samples))])
-        grown = [_grow(training, held, first, rng) for first in _starts(training, rng)]
+        starts, grown = list(_starts(training, rng)), list[tuple[float, list[Layer]]]()
+        for first in starts:
+            if progress:
+                progress(len(grown), len(starts))
+            grown.append(_grow(training, held, first, rng))
+        if progress:
+            progress(len(grown), len(starts))
         return cls(center, max(grown, key=lambda found: found[0])[1])
 
     def _forward(self, points: Floats) -> tuple[Floats, Floats]:
@@ -97,62 +106,62 @@ class RBIG(Code):
         return jacobian
 
     def _sensitivity(self, points: Floats, gamma: float) -> Floats:
-        """The shape of JᵀJ, averaged nearby because each layer roughens it, sized by density."""
-        z, log_density = self._forward(points)
-        width = self.dimensions
-        root = np.zeros((len(z), 0, width))
-        for step in _neighborhood(width):
-            jacobian = self._jacobian(self._inverse(z + step))
-            jacobian /= np.exp(np.linalg.slogdet(jacobian)[1] / width)[:, None, None]
-            root = np.linalg.qr(np.concatenate([root, jacobian], axis=1), mode="r")
-        _, gains, axes = np.linalg.svd(root)
-        logs = np.log(np.maximum(gains, 1e-100))
-        logs += log_density[:, None] / width - logs.mean(axis=1, keepdims=True)
-        return np.asarray(np.exp(gamma * logs)[:, :, None] * axes)
+        # Uniform responses would be denser than Gaussian ones by the Gaussian's density.
+        _, gains, axes = np.linalg.svd(self._jacobian(points))
+        gains *= np.exp(normal_log_density(self._transform(points)) / self.dimensions)[:, None]
+        return np.asarray(gains[:, :, None] ** gamma * axes)
 
 
-def _neighborhood(width: int) -> Floats:
-    """Fixed steps in opposite pairs, evenly spread, of 0.3 standard deviations in each response."""
-    steps = 0.3 * ndtri((0.5 + np.outer(np.arange(1, 17), np.log(np.arange(width) + 2.5))) % 1)
-    return np.vstack([steps, -steps]) * min(1, np.sqrt(2 / width))
+def _starts(samples: Floats, rng: np.random.Generator) -> Iterator[Layer]:
+    """First layers, each the best for some data. Only they have heavy tails, which would compound.
 
+    The columns are Gaussianized as they are, or once unmixed, or are only unmixed.
+    """
 
-def _starts(samples: Floats, rng: np.random.Generator) -> Iterator[Floats]:
-    """The columns as they are, and unmixed: bending a linear mixture takes many layers to undo."""
-    yield np.eye(samples.shape[1])
-    if samples.shape[1] > 1:
+    def whole(matrix: Floats) -> Layer:
+        return Layer(matrix, [gaussianizer(x, heavy=True)[0] for x in (samples @ matrix).T])
+
+    yield whole(np.eye(width := samples.shape[1]))
+    if width > 1:
         scale = 1 / samples.std(axis=0)
         matrix = scale[:, None] * principal_axes(samples * scale)
         matrix /= (samples @ matrix).std(axis=0)
-        yield matrix @ _rotation(samples @ matrix, rng, steps=40)
+        matrix = matrix @ _rotation(samples @ matrix, rng, steps=40)
+        yield whole(matrix)
+        yield Layer(matrix, [replace(SAME, heavy=True)] * width)
 
 
 def _grow(
-    training: Floats, held: Floats, matrix: Floats, rng: np.random.Generator
+    training: Floats, held: Floats, layer: Layer, rng: np.random.Generator
 ) -> tuple[float, list[Layer]]:
     """The best held-out log-likelihood, and the layers that reach it."""
     layers: list[Layer] = []
     scores: list[float] = []
     growth, width = 0.0, training.shape[1]
     while len(layers) < MAX_LAYERS:
-        layers.append(_layer(training, matrix, first=not layers))
-        training = by_column(layers[-1].splines, training @ matrix)[0]
-        held, more = layers[-1].apply(held)
+        layers.append(layer)
+        training = by_column(layer.splines, training @ layer.matrix)[0]
+        held, more = layer.apply(held)
         growth += more.mean()
         scores.append(growth + normal_log_density(held).mean())
         if width == 1 or max(scores) < max(scores[:-PATIENCE], default=-np.inf) + MIN_GAIN * width:
             break
-        matrix = _rotation(training, rng)
+        rotation = _rotation(training, rng)
+        layer = Layer(rotation, [_halfway(column) for column in (training @ rotation).T])
     # Layers that gain next to nothing would only roughen the Jacobian.
     kept = int(np.argmax(np.array(scores) > max(scores) - MIN_GAIN * width))
     return scores[kept], layers[: kept + 1]
 
 
-def _layer(points: Floats, matrix: Floats, *, first: bool) -> Layer:
-    """Only the first has heavy tails, because those of further layers would compound."""
-    same = Spline.through(np.array([-1.0, 1]), np.array([-1.0, 1]))
-    fits = [gaussianizer(column, heavy=first) for column in (points @ matrix).T]
-    return Layer(matrix, [spline if first or gain > 0 else same for spline, gain in fits])
+def _halfway(samples: Floats) -> Spline:
+    """Half of a Gaussianization, which learns less noise than all of it. Its tails have slope 1."""
+    spline, gain = gaussianizer(samples, heavy=False)
+    if gain <= 0:
+        return SAME
+    x, y, slope = spline.knots
+    points = np.array([x, (x + y) / 2])
+    points = np.hstack([points[:, :1] - 0.5, points, points[:, -1:] + 0.5])
+    return Spline(np.vstack([points, [1, *(1 + slope) / 2, 1]]))
 
 
 def _rotation(points: Floats, rng: np.random.Generator, steps: int = 20) -> Floats:

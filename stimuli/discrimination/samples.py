@@ -1,7 +1,7 @@
 """Training samples, from arrays, tables and photographs."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +13,13 @@ from numpy.typing import NDArray
 from metamerlab.errors import InputError
 from metamerlab.formats.photographs import SUFFIXES, UNREADABLE, find
 from metamerlab.formats.protocol_stimuli import Encoding
-from metamerlab.stimuli.discrimination.base import MIN_ROWS, Floats, check_size, checked_rows
+from metamerlab.stimuli.discrimination.base import (
+    MIN_ROWS,
+    Floats,
+    Progress,
+    check_size,
+    checked_rows,
+)
 from metamerlab.stimuli.discrimination.colors import ColorSpace, to_uv
 
 EMBEDDED = tuple(f"skimage:{name}" for name in ("astronaut", "chelsea", "coffee", "rocket"))
@@ -26,7 +32,6 @@ COLOR_COLUMNS: dict[ColorSpace, tuple[tuple[str, ...], ...]] = {
     "xyz": (("X",), ("Y",), ("Z",)),
     "rgb": (("r", "red"), ("g", "green"), ("b", "blue")),
 }
-Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)
@@ -108,6 +113,8 @@ def read_samples(
     if len(entries) > 1:
         raise InputError(f"{', '.join(entries[:4])}: give one table or array, or only images.")
     path, names = Path(entries[0]), tuple[str, ...]()
+    if path.suffix.lower() in (".npz", ".mat", ".h5", ".hdf5"):
+        raise InputError(f"{path}: samples are not read from this format. Save .npy or a table.")
     if path.suffix.lower() != ".npy":
         array, names = _table(path, reading)
     elif reading.columns:
@@ -177,6 +184,7 @@ def _image_colors(
         usable = brightness > max(DARK * np.quantile(brightness, 0.99), 0)
         # A channel at either end of its range was probably clipped.
         usable &= ((pixels != 0) & (pixels != 1)).all(axis=1)
+        usable &= _possible(pixels, space := reading.color or "rgb")
         if usable.sum() < MIN_ROWS:
             raise InputError(
                 f"{source[0]}: nearly all its pixels are dark or clipped. Leave it out."
@@ -184,8 +192,7 @@ def _image_colors(
         pixels = np.resize(pixels[usable], (quota, 3))
         if encoded:  # Half a level of noise keeps the model from learning the 8-bit lattice.
             pixels += rng.uniform(-0.5, 0.5, pixels.shape) * 2.3 / 255 * pixels**0.56
-        with about(source[0]):
-            parts.append(chromaticities(pixels, reading.color or "rgb"))
+        parts.append(to_uv(pixels, space))
         sources.append(source)
     return Samples(np.concatenate(parts), ("u'", "v'"), True, tuple(sources))
 
@@ -194,16 +201,19 @@ def chromaticities(colors: Floats, space: ColorSpace) -> Floats:
     """Rows of colors as u′v′. It is an error if one is impossible."""
     if colors.shape[1] != (width := len(COLOR_COLUMNS[space])):
         raise InputError(f"{space} takes {width} columns, and there are {colors.shape[1]}.")
-    with np.errstate(divide="ignore", invalid="ignore"):
-        uv = to_uv(colors, space)
-    # No light lies outside this box, and the margin is for the noise of measurement.
-    for row in np.flatnonzero(~(abs(uv - 0.31) < 0.41).all(axis=1))[:1]:
+    for row in np.flatnonzero(~_possible(colors, space))[:1]:
         given = ", ".join(f"{value:g}" for value in colors[row])
         raise InputError(
             f"Sample {row + 1} ({given}) is not the {space} of any light. Check the color space "
             "and the units, and leave out black."
         )
-    return uv
+    return to_uv(colors, space)
+
+
+def _possible(colors: Floats, space: ColorSpace) -> NDArray[np.bool_]:
+    """Whether each lies in a box around all lights, with a margin for the noise of measurement."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray((abs(to_uv(colors, space) - 0.31) < 0.41).all(axis=1))
 
 
 def _array(path: Path) -> NDArray[Any]:

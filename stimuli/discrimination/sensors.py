@@ -34,15 +34,18 @@ class Sensors:
         """With `independent`, each sensor ignores the other coordinates."""
         splines = [gaussianizer(column, heavy=True)[0] for column in samples.T]
         z = by_column(splines, samples[:MIXTURE_ROWS])[0]
-        fits = [(np.ones(1), np.zeros_like(z[:1]), np.ones_like(z[:1]))]
-        sizes = [size for size in (3, 8, 20, 48) if 30 * size <= len(z) and not independent]
-        fits += [_mixture(z, size, rng) for size in sizes]
 
         def evidence(fit: tuple[Floats, Floats, Floats]) -> float:
             cost = np.log(len(z)) / 2 * sum(part.size for part in fit)
             return float(logsumexp(_log_joint(z, *fit), axis=1).sum() - cost)
 
-        return cls(splines, *max(fits, key=evidence))
+        best = np.ones(1), np.zeros_like(z[:1]), np.ones_like(z[:1])
+        for size in () if independent else (size for size in (3, 8, 20, 48) if 30 * size <= len(z)):
+            if evidence(fit := _mixture(z, size, rng)) > evidence(best):
+                best = fit
+            elif size >= 20:
+                break
+        return cls(splines, *best)
 
     def arrays(self) -> Arrays:
         """To store."""

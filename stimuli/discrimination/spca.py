@@ -5,7 +5,7 @@ stage is built from steps that cannot fold, so the code always inverts and has a
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import CubicSpline
 
-from metamerlab.stimuli.discrimination.base import Floats, principal_axes
+from metamerlab.stimuli.discrimination.base import Floats, Progress, principal_axes
 from metamerlab.stimuli.discrimination.sensors import Sensors
 from metamerlab.stimuli.discrimination.splines import Spline
 from metamerlab.stimuli.discrimination.unfolding import Stage, Unfolding, spread
@@ -119,6 +119,7 @@ class SPCA(Unfolding):
         cls,
         samples: ArrayLike,
         rng: np.random.Generator,
+        progress: Progress | None = None,
         *,
         along_columns: bool = False,
         bandwidths: Sequence[float] = BANDWIDTHS,
@@ -149,8 +150,8 @@ def _principal_curve(samples: Floats, axes: Floats, bandwidths: Sequence[float])
         for _ in range(10):
             start, heading, _ = _settle(samples, start, heading, width)
         back, forth = (_trace(samples, start, sign * heading, width) for sign in (-1, 1))
-        if back and forth:
-            curves += _through(np.array([*back[::-1], start, *forth]), len(back), axes)
+        if curve := _through(np.array([*back[::-1], start, *forth]), len(back), axes):
+            curves.append(_centered(curve, samples))
     feet = (curve.bend(curve.flatten(samples)[0] * np.eye(len(axes))[0]) for curve in curves)
     errors = [np.linalg.norm(samples - foot, axis=1).mean() for foot in feet]
     return curves[int(np.argmax(np.array(errors) <= 1.05 * min(errors)))]
@@ -183,7 +184,7 @@ def _trace(samples: Floats, point: Floats, heading: Floats, width: float) -> lis
     return points
 
 
-def _through(points: Floats, start: int, axes: Floats) -> list[Curve]:
+def _through(points: Floats, start: int, axes: Floats) -> Curve | None:
     """The curve through as many points about the one at `start` as advance along their chord."""
     first, last = 0, len(points) - 1
     while first < start < last:
@@ -192,7 +193,19 @@ def _through(points: Floats, start: int, axes: Floats) -> list[Curve]:
         frame *= np.where(np.diag(signs) < 0, -1, 1)
         cosines = steps @ frame[:, 0] / np.linalg.norm(steps, axis=1)
         if cosines.min() >= MIN_COSINE:
-            return [Curve(points[start], frame, (points[first : last + 1] - points[start]) @ frame)]
+            return Curve(points[start], frame, (points[first : last + 1] - points[start]) @ frame)
         early = first + cosines.argmin() < start
         first, last = first + early, last - (not early)
-    return []
+    return None
+
+
+def _centered(curve: Curve, samples: Floats) -> Curve:
+    """Local means lie inside a bend, so move each node by the offsets of the samples around it."""
+    lead, rest = np.hsplit((samples - curve.origin) @ curve.axes, [1])
+    along = curve.nodes[:, :1]
+    weights = np.exp(-np.square((lead.T - along) / np.gradient(along, axis=0)) / 2)
+    weights /= weights.sum(axis=1, keepdims=True) + 10
+    for _ in range(3):
+        shift = weights @ (rest - curve._at(lead[:, 0])[0])
+        curve = replace(curve, nodes=np.hstack([along, curve.nodes[:, 1:] + shift]))
+    return curve

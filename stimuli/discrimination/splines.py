@@ -9,8 +9,9 @@ from scipy.special import ndtr, ndtri
 
 from metamerlab.stimuli.discrimination.base import Arrays, Floats
 
-SPLIT = 1.9
+SPLIT = 2.1
 """The Kolmogorov-Smirnov statistic at which an interval gets another knot."""
+REFINEMENTS = 2
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Spline:
 
     @classmethod
     def through(cls, x: Floats, y: Floats, *, heavy: bool = False) -> Self:
-        """Through rising points, with slopes that neither overshoot nor steepen a straight tail."""
+        """Through rising points, with slopes that do not overshoot."""
         rise, secant = np.diff(y), np.diff(y) / np.diff(x)
         inner = (rise[1:] + rise[:-1]) / (rise[1:] / secant[:-1] + rise[:-1] / secant[1:])
         inner = np.minimum(inner, 3 * np.minimum(secant[1:], secant[:-1]))
@@ -80,12 +81,8 @@ def gaussianizer(samples: Floats, *, heavy: bool) -> tuple[Spline, float]:
     x, first = np.unique(ordered[ranks], return_index=True)
     share = (ranks[first] + 1) / (count + 1)
     z, weight = ndtri(share), np.gradient(np.concatenate([[0], share, [1]]))[1:-1]
-
-    def gain(spline: Spline) -> float:
-        y, slope = spline(x)
-        return float(np.average(np.log(slope) - y * y / 2, weights=weight))
-
-    chosen = np.unique(np.searchsorted(z, [-reach, -1, 1, reach]).clip(0, len(x) - 1))
+    weight /= weight.sum()
+    chosen = np.unique(np.searchsorted(z, [-np.inf, -1, 1, np.inf]).clip(0, len(x) - 1))
     for _ in range(12):
         spline = Spline.through(x[chosen], z[chosen], heavy=heavy)
         piece = np.searchsorted(x[chosen[1:-1]], x)
@@ -96,9 +93,44 @@ def gaussianizer(samples: Floats, *, heavy: bool) -> tuple[Spline, float]:
         chosen = np.union1d(chosen, worst)
     ends = np.array([-1, 1]) * max(reach, 3)
     line = Spline.through(ordered.mean() + ordered.std() * ends, ends, heavy=heavy)
-    scores = {0: gain(line) - 2 / count, 1: gain(spline) - 2 * len(chosen) / count}
-    best = max(scores, key=scores.__getitem__)
-    return (line, spline)[best], scores[best] + float(np.average(x * x / 2, weights=weight))
+    fits = line, _refined(spline, x, weight, count)
+    scores = [weight @ _log_likelihood(fit, x) - fit.knots.size / count for fit in fits]
+    return fits[int(np.argmax(scores))], float(max(scores) + weight @ x**2 / 2)
+
+
+def _log_likelihood(spline: Spline, x: Floats) -> Floats:
+    y, slope = spline(x)
+    return np.log(slope) - y * y / 2
+
+
+def _refined(spline: Spline, x: Floats, weight: Floats, count: int) -> Spline:
+    """The knots' heights and slopes moved toward the greatest likelihood, by Fisher scoring."""
+    size, piece = spline.knots.shape[1], np.searchsorted(spline.knots[0, 1:-1], x)
+    rise = np.diff(spline.knots[1])
+    room = 0.1 * np.minimum(np.append(rise, np.inf), np.append(np.inf, rise))
+
+    def moved(start: Spline, step: Floats) -> Spline:
+        at, y, slope = start.knots
+        return Spline(
+            np.array([at, y + room * step[:size], slope * np.exp(step[size:])]), start.heavy
+        )
+
+    now = _log_likelihood(spline, x)
+    for _ in range(REFINEMENTS):
+        # A sample depends on two knots alone, so all the even ones are tried at once, then the odd.
+        scores = np.zeros((2 * size, len(x)))
+        for kind, parity in np.ndindex(2, 2):
+            step = np.zeros((2, size))
+            step[kind, parity::2] = 1e-5
+            change = _log_likelihood(moved(spline, step.ravel()), x) - now
+            scores[kind * size + piece + (piece + parity) % 2, np.arange(len(x))] = change / 1e-5
+        information = scores * weight @ scores.T + np.eye(2 * size) / count
+        step = np.linalg.solve(information, scores @ weight).clip(-1, 1)
+        for tried in (moved(spline, step * share) for share in (1, 0.3)):
+            if weight @ (then := _log_likelihood(tried, x)) > weight @ now:
+                spline, now = tried, then
+                break
+    return spline
 
 
 def normal_log_density(z: Floats) -> Floats:

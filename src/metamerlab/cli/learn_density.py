@@ -33,7 +33,10 @@ Seed = Annotated[int, typer.Option(min=0)]
 @commands.command()
 def density(
     train: Training = None,
-    method: Annotated[Literal["rbig", "ppa", "spca"], typer.Option(case_sensitive=False)] = "rbig",
+    method: Annotated[
+        Literal["rbig", "ppa", "spca"] | None,
+        typer.Option(case_sensitive=False, help="Default: spca for colors, and else rbig."),
+    ] = None,
     test: Annotated[
         list[str] | None, typer.Option(help="Held-out samples or images, to score the model on.")
     ] = None,
@@ -62,12 +65,14 @@ def density(
     with progress_bar("Images") as progress:
         samples = read_samples(train or (), rng, reading, progress)
     # A generator of its own, so that naming a test does not change the model.
-    held = test and read_samples(test, np.random.default_rng([seed, 1]), reading).like(samples)
-    model = models.train(samples, method, rng)
+    apart = np.random.default_rng([seed, 1])
+    held = read_samples(test, apart, reading).like(samples) if test else None
+    with progress_bar("Fits") as progress:
+        model = models.train(samples, method, rng, progress if samples.values.size > 1e5 else None)
     if out:
         model.save(out)
     result: dict[str, Any] = {
-        "method": method,
+        "method": model.code.name,
         "rows": model.rows,
         "dimensions": model.code.dimensions,
         "columns": samples.columns,
@@ -78,7 +83,8 @@ def density(
     if json:
         return print_json(result)
     columns = ", ".join(samples.columns) or f"{model.code.dimensions} columns"
-    typer.echo(f"{method.upper()} on {model.rows:,} samples of {columns} from {samples.label}.")
+    name = model.code.name.upper()
+    typer.echo(f"{name} on {model.rows:,} samples of {columns} from {samples.label}.")
     if held:
         typer.echo(
             "Held-out negative log-likelihood: {nll_nats:.3f} nats a row. One Gaussian gives "
@@ -156,7 +162,7 @@ def discrimination(
     reading, rng = Reading(column or (), color, encoding, pixels), np.random.default_rng(seed)
     with progress_bar("Models") as progress:
         found = predict(train or (), rng, reading, adapt or (), progress)
-    result = found.summary() | {"figures": save_figures(found, out)}
+    result: dict[str, Any] = found.summary() | {"figures": save_figures(found, out)}
     if json:
         return print_json(result)
     typer.echo(f"Trained on {found.colors.label}.\nAgreement with MacAdam's ellipses:")
