@@ -60,7 +60,7 @@ def _responses(rows: pd.DataFrame, stimuli: int) -> Responses:
     odd = pd.Series(cell).groupby(cell).cumcount().to_numpy() % 2 == 1
 
     def total(weights: object) -> Array:
-        return np.bincount(cell, np.asarray(weights, float), size).reshape(stimuli, -1)
+        return np.asarray(np.bincount(cell, np.asarray(weights), size), float).reshape(stimuli, -1)
 
     counts, sums, odds = total(np.ones(len(cell))), total(value), total(value * odd)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -78,7 +78,7 @@ def _matrix(rows: pd.DataFrame, stimuli: int, kind: str) -> Array:
         np.bincount(cell, x, stimuli**2).reshape(stimuli, -1) for x in (rows["value"], None)
     )
     if kind == "confusion":
-        return from_confusions(sums)
+        return from_confusions(np.asarray(sums, float))
     with np.errstate(invalid="ignore"):
         return np.asarray(
             (sums + sums.T) / (counts + counts.T) * (-1 if kind == "similarity" else 1)

@@ -87,7 +87,7 @@ class Reader:
         """Tell the layout by the header."""
         try:
             table = read_table(path, _KNOWN)
-            first = table.text(table.require(*FIRST, *IMAGE))[0]
+            first = str(table.text(table.require(*FIRST, *IMAGE))[0])
         except InputError as error:
             if square := self._square(path):
                 return self._matrix(square, 0)

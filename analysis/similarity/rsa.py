@@ -149,5 +149,5 @@ def rsa(
     if len(pairs) == 1 and isinstance(found, Responses):
         ceiling = _ceiling_of_repeats(found, distance, method)
     order = ranked(dict(zip(models, means, strict=True)), each)
-    shown = squareform(np.isfinite(list(pairs.values())).any(0)).any(0).sum()
+    shown = np.count_nonzero(squareform(np.isfinite(list(pairs.values())).sum(0)).sum(0))
     return Ranking(area, method, order, ceiling, int(shown), len(pairs), sum(units) or None)

@@ -41,5 +41,7 @@ class Encoder(nn.Module):
     @torch.no_grad()
     def encode(self, images: NDArray[np.float32]) -> NDArray[np.float32]:
         """The same for an array of shape (images, height, width)."""
-        batches = torch.tensor(images)[:, None].split(max(PIXELS_AT_ONCE // images[0].size, 1))
+        batches = torch.split(
+            torch.tensor(images)[:, None], max(PIXELS_AT_ONCE // images[0].size, 1)
+        )
         return torch.cat([self(batch) for batch in batches]).numpy()

@@ -40,7 +40,7 @@ def _curve(axes: Axes, x: ArrayLike, splits: Array, label: str, color: str, styl
 
 
 def _recognition(figure: Figure, study: Study) -> None:
-    left, right = figure.subfigures(1, 2, width_ratios=(1, 3))
+    left, right = figure.subfigures(1, 2, width_ratios=(1, 3), squeeze=False)[0]
     first, second = (views ** (1 / 2.2) for views in study.training.pictures[:2])
     shown = first[len(first) // 3], first[-1], first[len(first) // 3], second[-1]
     titles = "Same", "identity", "Different", "identities"
@@ -60,7 +60,9 @@ def _recognition(figure: Figure, study: Study) -> None:
 
 
 def _mirror(figure: Figure, study: Study) -> None:
-    for half, (name, found) in zip(figure.subfigures(1, 2), study.tunings.items(), strict=True):
+    for half, (name, found) in zip(
+        figure.subfigures(1, 2, squeeze=False)[0], study.tunings.items(), strict=True
+    ):
         for tuning in found[:1]:
             count = len(tuning.components)
             grid = half.add_gridspec(2, count, height_ratios=(2, 1))
@@ -93,7 +95,7 @@ def _stages(figure: Figure, study: Study) -> None:
 
 
 def _samples(figure: Figure, samples: SampleComplexity) -> None:
-    left, right = figure.subfigures(1, 2)
+    left, right = figure.subfigures(1, 2, squeeze=False)[0]
     axes = left.subplots()
     for name, style in {
         "aligned": ("Aligned pixels", "#000000", "-"),

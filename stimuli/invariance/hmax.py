@@ -21,7 +21,7 @@ def gray(image: Tensor) -> Tensor:
     """The luminance of a batch of gray or linear RGB images."""
     if image.shape[1] == 1:
         return image
-    red, green, blue = image.split(1, 1)
+    red, green, blue = image.chunk(3, 1)
     return 0.2126 * red + 0.7152 * green + 0.0722 * blue
 
 
@@ -128,7 +128,8 @@ class Maxima(nn.Module):
         """Squares of 8 + 2·band pixels, on a grid that is symmetric about the image's center."""
         step = 4 + band
         rows, columns = ((np.arange(side) - side // 2) // step for side in shape)
-        return cls(*np.broadcast_arrays(rows[:, None], columns))
+        down, across = np.meshgrid(rows, columns, indexing="ij")
+        return cls(down, across)
 
     @classmethod
     def under(cls, windows: Windows) -> "Maxima":

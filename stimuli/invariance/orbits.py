@@ -17,8 +17,8 @@ KIND = "invariance"
 COMPONENTS = {"pca": 39, "oja": 15}
 """At most, for each identity."""
 OJA_STEPS = 3000
-OJA_MEMORY = 0.998
-"""Each step's share of the running sum of y², whose inverse is the learning rate."""
+OJA_FORGETTING = 0.02
+"""The learning rate is one over a running sum of y², which at first loses this share a step."""
 Rows = NDArray[np.float32]
 
 
@@ -54,12 +54,13 @@ def _oja(inputs: NDArray[np.float64], units: int, rng: np.random.Generator) -> N
     weights /= np.linalg.norm(weights, axis=2, keepdims=True)
     energies, passed = np.full((units, inputs.shape[1], 1), 1e-12), np.zeros_like(weights)
     epochs = -(-OJA_STEPS // len(inputs))
-    for view in np.concatenate([rng.permutation(len(inputs)) for _ in range(epochs)]):
+    order = np.concatenate([rng.permutation(len(inputs)) for _ in range(epochs)])
+    for step, view in enumerate(order):
         # Each unit sees what the one before it left a step earlier, so all can learn at once.
         passed = np.concatenate([inputs[view, None], passed[:-1]])
         outputs = np.einsum("uod,uod->uo", weights, passed)[..., None]
         passed -= outputs * weights
-        energies = OJA_MEMORY * energies + outputs**2
+        energies = (1 - OJA_FORGETTING * (1 - step / len(order)) ** 4) * energies + outputs**2
         weights += outputs / energies * passed
         weights /= np.sqrt(np.einsum("uod,uod->uo", weights, weights))[..., None]
     return weights

@@ -48,7 +48,7 @@ class Signature(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """From (batch, channels, height, width) of any size to (batch, 1, identities)."""
-        codes = self.encoder(images)
+        codes: Tensor = self.encoder(images)
         squares = (codes @ self.templates.to(codes.dtype).T).square()
         sums = squares.new_zeros(len(images), self.identities)
         return sums.index_add(1, self.owner, squares)[:, None]

@@ -11,6 +11,7 @@ import typer
 from metamerlab.cli.common import DeviceOption, JsonOption, print_json, progress_bar
 from metamerlab.cli.synth import EncodingOption
 from metamerlab.errors import InputError
+from metamerlab.formats.figures import check_figure_name
 
 if TYPE_CHECKING:
     from metamerlab.workflows.rank_models import Contest, Ranked
@@ -49,13 +50,10 @@ def within(interval: tuple[float, float] | None) -> str:
 def _contest(context: typer.Context) -> Iterator["Contest"]:
     """From the options that both verbs share."""
     given = context.params
-    if given["figure"] and Path(given["figure"]).suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise InputError(f"{given['figure']}: a plot's name must end in .png, .pdf or .svg.")
-    if (
-        given["figure"]
-        and Path(given["images"]).resolve() in Path(given["figure"]).resolve().parents
-    ):
-        raise InputError(f"{given['figure']}: this would be among the images. Draw it elsewhere.")
+    if figure := given["figure"]:
+        check_figure_name(figure)
+        if Path(given["images"]).resolve() in Path(figure).resolve().parents:
+            raise InputError(f"{figure}: this would be among the images. Draw it elsewhere.")
     from metamerlab.stimuli.invariance.features import Shown
     from metamerlab.workflows.rank_models import MODELS, Contest
 

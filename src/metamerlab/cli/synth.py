@@ -134,7 +134,7 @@ def command(
             device=device,
             progress=progress,
         )
-    print_verdict(result, out, json)
+    print_verdict(result, out, json, choice.settings.max_evaluations)
 
 
 @contextmanager
@@ -146,8 +146,8 @@ def solver_status() -> Iterator[Callable[[int, float], None]]:
         yield lambda count, error: status.update(f"{count} evaluations, band error {error:.1%}")
 
 
-def print_verdict(result: "Metamer", out: Path, json: bool) -> None:
-    """Say how well a synthesis went."""
+def print_verdict(result: "Metamer", out: Path, json: bool, limit: int | None = None) -> None:
+    """Say how well a synthesis went, which was allowed `limit` evaluations."""
     if json:
         print_json(result.summary() | {"out": out})
     else:
@@ -159,10 +159,12 @@ def print_verdict(result: "Metamer", out: Path, json: bool) -> None:
             f"{result.statistics_per_pixel:.2g} statistics per pixel."
         )
     if not result.converged:
-        cure = (
-            "Write .npy, in case 8 bits are too few, or raise" if out.suffix != ".npy" else "Raise"
-        )
-        typer.echo(f"Warning: {out} is not a metamer. {cure} --max-evaluations.", err=True)
+        cure = "Raise --max-evaluations."
+        if out.suffix.lower() != ".npy":
+            cure = "Write .npy, in case 8 bits are too few, or else raise --max-evaluations."
+            if limit and result.evaluations < limit:
+                cure = "It was one until it was rounded to 8 bits. Write .npy."
+        typer.echo(f"Warning: {out} is not a metamer. {cure}", err=True)
     if result.near_copy:
         typer.echo(
             f"Warning: {out} is a near-copy of its target. Use a larger image or scaling, or a "

@@ -67,7 +67,7 @@ class Labels:
         """The images that a label stands for, if any. It may have further folders before it."""
         parts = label_key(label).split("/")
         for key in (label_key("/".join(parts[first:])) for first in range(len(parts))):
-            if len(files := self._files.get(key, ())) > 1:
+            if len(files := self._files.get(key, [])) > 1:
                 written = label.casefold().replace("\\", "/")
                 if len(exact := [x for x in files if written.endswith(x.casefold())]) == 1:
                     return tuple(exact)
