@@ -21,7 +21,7 @@ def blocks_of(plane: Symbols, step: int = SIDE) -> Symbols:
         return np.empty((0, SIDE**2), np.int16)
     windows = np.lib.stride_tricks.sliding_window_view(plane, (SIDE, SIDE))
     blocks = windows[::step, ::step].reshape(-1, SIDE**2)
-    return blocks[(blocks != BLANK).all(1)]
+    return np.asarray(blocks[(blocks != BLANK).all(1)])
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,7 @@ class Field:
         ]
 
         def total(values: NDArray[np.floating]) -> NDArray[np.floating]:
-            return np.bincount(votes.site, values, len(sites))
+            return np.asarray(np.bincount(votes.site, values, len(sites)), float)
 
         support, their_gain = strength**2, self.gains[votes.neighbor].astype(float)
         own = support * votes.own_scale

@@ -12,7 +12,7 @@ from metamerlab.formats.pairs import Design, Pair, Picture
 from metamerlab.geometry import offset_deg
 from metamerlab.stimuli.images import Image
 from metamerlab.stimuli.makers import Maker, Request
-from metamerlab.stimuli.symbols.fill import METHODS, Method, check_hidden, fill
+from metamerlab.stimuli.symbols.fill import METHODS, Method, fill, separate_holes
 from metamerlab.stimuli.symbols.holes import Hole, hole_mask
 from metamerlab.stimuli.symbols.training import load_model
 
@@ -67,7 +67,7 @@ class Replacement(Maker):
             projection=geometry.projection,
         )
         for level in request.levels[0], request.levels[-1]:
-            check_hidden(mask(self._holes(request, self.direction_deg or 0, level)))
+            separate_holes(mask(self._holes(request, self.direction_deg or 0, level)))
         if self.direction_deg is not None and request.seeds > 1:
             raise InputError("stimuli.seeds: with direction_deg, all would be alike. Set it to 1.")
         if "confabulation" in self.methods:

@@ -67,8 +67,9 @@ def draw(image: Floats, hole: Mask, model: SymbolModel) -> Drawing:
     sketched = slopes(sketch)
     rough = along_contours(_roughness(sketched, depth_px < -1.5))[cells].clip(0)
     del along_contours
-    texture = (rough**2).mean(1) + 1e-12
-    contour = blurred((sketched[:, :, :2] ** 2).sum(2), 2)[cells].mean(1)
+    contour = blurred((sketched[:, :, :2] ** 2).sum(2), 1.2)[cells].mean(1)
+    # The floor keeps a contour's errors from streaking a flat region beside it.
+    texture = (rough**2).mean(1) + 0.03 * contour.max() + 1e-12
     leak = np.maximum(leak, (texture / (texture + contour)) ** 2)
     wanted = turned(contours.normal) @ pieces[cells]
     most = 3 * rough + np.abs(wanted[:, 0]) * (0.03 + np.sqrt(leak))[:, None]

@@ -59,7 +59,7 @@ def _gabor_level(truth: Floats) -> Figure:
         point[32 - y, 32 - x] = 1
         filters[y::stride, x::stride] = gabor.jet_planes(point)[DRAWN_SCALE]
     tiles = filters[8:-8, 8:-8].reshape(48, 48, 2, ORIENTATIONS // 2, 2).transpose(2, 4, 0, 3, 1)
-    whole, without = gabor.invert(jets), jets.residual * np.float32([[[1]], [[0]]])
+    whole, without = gabor.invert(jets), jets.residual * np.array([[[1]], [[0]]], "f")
     blurred = gabor.invert(replace(jets, residual=without))
     panels = {
         "One scale's filters, even over odd": 0.5 + 0.5 * tiles.reshape(192, 192) / tiles.max(),

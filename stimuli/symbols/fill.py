@@ -21,8 +21,8 @@ SURROUND_PX = 128
 """How far from a hole the image is read."""
 
 
-def check_hidden(hidden: Mask) -> list[tuple[slice, slice]]:
-    """The box around each separate hole, or an error if they cannot be filled."""
+def separate_holes(hidden: Mask) -> list[NDArray[np.intp]]:
+    """The rows and columns, (2, n), of each hole. It is an error if they cannot be filled."""
     if not hidden.any():
         raise InputError("The hole covers no pixel of the image. Move it, or enlarge it.")
     if hidden.all():
@@ -34,16 +34,12 @@ def check_hidden(hidden: Mask) -> list[tuple[slice, slice]]:
     )
     if count > MAX_HOLES:
         raise InputError(f"{count:,} holes are over the limit of {MAX_HOLES:,}. Use fewer.")
-    boxes = ndimage.find_objects(labels)
-    if (largest := max(np.count_nonzero(labels[box]) for box in boxes)) > MAX_HOLE_PIXELS:
+    if (largest := np.bincount(labels[labels > 0]).max()) > MAX_HOLE_PIXELS:
         raise InputError(
             f"A hole of {largest:,} pixels is over the limit of {MAX_HOLE_PIXELS:,}. Reduce it."
         )
-    return [(_shifted(down, top), _shifted(right, left)) for down, right in boxes]
-
-
-def _shifted(span: slice, by: int) -> slice:
-    return slice(span.start + by, span.stop + by)
+    places = ndimage.value_indices(labels, ignore_value=0).values()
+    return [np.add(pixels, [[top], [left]]) for pixels in places]
 
 
 def fill(
@@ -72,30 +68,29 @@ def fill(
     name
         What errors call the image.
     """
-    given, hidden = np.asarray(image), np.array(hidden, bool)
+    given, hidden = np.asarray(image), np.asarray(hidden, bool)
     if method not in METHODS:
         raise InputError(f"There is no method '{method}'. Use {', '.join(METHODS)}.")
     if hidden.ndim != 2 or hidden.shape != given.shape[:2]:
         raise InputError(f"The mask has shape {hidden.shape}, and the image {given.shape}.")
-    boxes, known = check_hidden(hidden), given.copy()
+    holes, known = separate_holes(hidden), given.copy()
     known[hidden] = 0
     single = checked_image(known, name)
-    result = known if known.dtype == np.float64 else single
+    result = known if known.dtype.kind == "f" and known.itemsize > 4 else single
     model = (model or load_model()) if method == "confabulation" else None
-    for box in boxes:
-        if not hidden[box].any():
-            continue
-        around = tuple(slice(max(s.start - SURROUND_PX, 0), s.stop + SURROUND_PX) for s in box)
-        hole = hidden[around]
-        window = np.atleast_3d(result[around])
-        values = _fill_window(window.astype(np.float32), hole, method, model, seed, device)
-        # Other holes nearby were filled too, but each gets a window of its own.
-        own = np.zeros_like(hole)
-        own[tuple(_shifted(s, -a.start) for s, a in zip(box, around, strict=True))] = True
-        own &= hole
-        visible = window[~hole]
-        window[own] = values[own].astype(result.dtype).clip(visible.min(0), visible.max(0))
-        hole[own] = False
+    # A hole's neighbors must hold something while it is filled, so all are first made smooth.
+    stages: list[Method] = ["smooth", method] if len(holes) > 1 else [method]
+    for stage in dict.fromkeys(stages):
+        for pixels in holes:
+            reach = 1 if stage == "smooth" else SURROUND_PX
+            first, last = (pixels.min(1) - reach).clip(0), pixels.max(1) + reach + 1
+            around = tuple(map(slice, first, last))
+            window = np.atleast_3d(result[around])
+            hole = np.zeros(window.shape[:2], bool)
+            hole[tuple(pixels - first[:, None])] = True
+            made = _fill_window(window.astype(np.float32), hole, stage, model, seed, device)
+            visible = window[~hidden[around]]
+            window[hole] = made[hole].astype(result.dtype).clip(visible.min(0), visible.max(0))
     return result
 
 
@@ -109,7 +104,7 @@ def _fill_window(
 ) -> Image:
     if min(hole.shape) == 1:
         # A surface needs cells of two pixels by two.
-        wide, mask = (a.repeat(2, hole.shape.index(1)) for a in (image, hole))
+        wide, mask = image.repeat(2, axis := hole.shape.index(1)), hole.repeat(2, axis)
         return _fill_window(wide, mask, method, model, seed, device)[: len(hole), : hole.shape[1]]
     if method == "smooth":
         return Surface(hole)(image)

@@ -15,7 +15,7 @@ from metamerlab.formats.photographs import locate
 from metamerlab.formats.protocol_stimuli import Encoding
 from metamerlab.geometry import MAX_PIXELS, Geometry, Projection, offset_px, separation_deg
 from metamerlab.stimuli.image_files import check_output, read_image, rounding_of, write_image
-from metamerlab.stimuli.symbols.fill import MAX_HOLES, Method, check_hidden, fill
+from metamerlab.stimuli.symbols.fill import MAX_HOLES, Method, fill, separate_holes
 from metamerlab.stimuli.symbols.surfaces import Mask
 from metamerlab.stimuli.symbols.training import Progress, load_model
 
@@ -92,7 +92,8 @@ def _read(path: Path, encoding: Encoding) -> NDArray[Any]:
     if path.suffix.lower() == ".npy":
         with suppress(OSError, ValueError, EOFError, AttributeError):
             array = np.load(path, mmap_mode="r", allow_pickle=False)
-            if array.ndim in (2, 3) and math.prod(array.shape[:2]) <= MAX_PIXELS:
+            shaped = array.ndim > 1 and array.shape[2:] in ((), (3,))
+            if shaped and 0 < math.prod(array.shape[:2]) <= MAX_PIXELS:
                 return np.asarray(array)
     return read_image(path, encoding).image
 
@@ -118,11 +119,11 @@ def fill_file(
     check_output(out, source)
     image = _read(source, encoding)
     hidden = hole_mask(image.shape[:2], holes, pixels_per_degree, projection)
-    check_hidden(hidden)
+    separate_holes(hidden)
     trained = load_model(model, progress) if method == "confabulation" else None
     filled = fill(image, hidden, method, model=trained, seed=seed, device=device, name=source)
     write_image(out, filled)
     # Every 16th row is enough to tell a photograph that had 8 bits from one that had more.
     rounding, some = rounding_of(out), filled[::16][~hidden[::16]]
     rounded = bool(rounding and np.abs(rounding(some) - some).max(initial=0) > 1e-6)
-    return Filled(out, method, int(hidden.sum()), trained and trained.sha256, rounded)
+    return Filled(out, method, int(hidden.sum()), trained.sha256 if trained else None, rounded)

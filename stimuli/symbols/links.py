@@ -101,7 +101,7 @@ class Tally:
                 start, end = end, end + first.size
                 there = second[y::step, x::step][: first.shape[0], : first.shape[1]]
                 np.add(first, there, out=keys[start:end].reshape(first.shape))
-            self._tables[index] += _counted(keys, size + 1)[1:, 1:]
+            self._tables[index] = self._tables[index] + _counted(keys, size + 1)[1:, 1:]
         self._waiting, self._pairs = [], 0
 
     def links(self, kept_first: NDArray[np.bool_], kept_second: NDArray[np.bool_]) -> Links:

@@ -55,8 +55,8 @@ class SymbolModel:
         coarser = [*(links.strengths() for links in self.across), none]
         finer = [none, *(links.backward() for links in self.across)]
         return tuple(
-            sparse.csr_array(sparse.vstack([own.strengths(), *others], format="csr"))
-            for own, *others in zip(self.within, coarser, finer, strict=True)
+            sparse.csr_array(sparse.vstack([own.strengths(), above, below], format="csr"))
+            for own, above, below in zip(self.within, coarser, finer, strict=True)
         )
 
     def with_shuffled_links(self, rng: np.random.Generator) -> "SymbolModel":

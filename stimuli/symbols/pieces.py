@@ -22,6 +22,8 @@ MAX_SIDE_PX = 64
 CONTRAST_WEIGHT = 3.0
 SHORTLIST, FINALISTS, TOLERANCE = 200, 30, 1.5
 """How many pass the coarse match and the fine one, and by what factor they may trail the best."""
+_NUDGES = np.argwhere(np.ones((GRID_PX + 1,) * 2)) - GRID_PX // 2
+"""The winner may then move by part of a site, so that thin lines meet."""
 
 
 def blurred(image: Floats, sd_px: float, seen: Mask | None = None) -> Floats:
@@ -29,12 +31,12 @@ def blurred(image: Floats, sd_px: float, seen: Mask | None = None) -> Floats:
     if seen is None:
         return ndimage.gaussian_filter(image, (sd_px, sd_px, 0), truncate=3)
     weights = seen[..., None].astype(np.float32)
-    return blurred(image * weights, sd_px) / blurred(weights, sd_px).clip(1e-6)
+    return np.asarray(blurred(image * weights, sd_px) / blurred(weights, sd_px).clip(1e-6))
 
 
 def _guide(sketch: Floats, gray: Floats, hole: Mask, surface: Surface, side: int) -> Floats:
     """What a piece should match: the sketch, and the rim's contrast carried along its contours."""
-    maps, finer = [blurred(sketch, 1) / np.float32(np.sqrt(sketch.shape[2]))], gray
+    maps, finer = [blurred(sketch, 0.5) / np.float32(np.sqrt(sketch.shape[2]))], gray
     for sd_px in (1, 2.5, 6)[: 3 if side > 24 else 2]:
         coarser = blurred(gray, sd_px, ~hole)
         contrast = np.sqrt(blurred((finer - coarser) ** 2, 1.5 * sd_px, ~hole))
@@ -50,7 +52,7 @@ class _Matcher:
     def __init__(self, blocks: Floats, colors: int) -> None:
         flat = blocks.reshape(len(blocks), blocks.shape[1], -1)
         self._blocks, self._colors = flat, colors
-        self._squares = np.einsum("ncp,ncp->np", flat, flat)
+        self._squares = np.square(flat).sum(1)
 
     def __call__(self, target: Floats, weights: Floats) -> Floats:
         weights, target = weights.ravel() / weights.sum(), target.reshape(len(target), -1)
@@ -68,7 +70,7 @@ def _sources(depth_px: Floats) -> tuple[int, NDArray[np.intp]]:
     for side in range(int(np.clip(round(0.9 * radius / step) * step, step, MAX_SIDE_PX)), 0, -step):
         deepest = ndimage.maximum_filter(depth_px, side, origin=-side // 2, mode="constant", cval=1)
         deepest = deepest[::GRID_PX, ::GRID_PX]
-        corners = np.argwhere((deepest <= -2) & (deepest > -max(64, 1.5 * side))) * GRID_PX
+        corners = np.argwhere((deepest <= -4) & (deepest > -max(64, 1.5 * side))) * GRID_PX
         if len(corners) >= SHORTLIST or side == step:
             break
     return side, corners
@@ -113,7 +115,10 @@ def lay_pieces(
         )
         order = np.argsort(costs, kind="stable")[:FINALISTS]
         finalists = corners[few[order[costs[order] <= TOLERANCE * costs.min()]]]
-        top, left = winner = _choose(field, place, finalists, taper)
+        winner = _choose(field, place, finalists, taper)
+        nudged = (winner + _NUDGES).clip(0, np.subtract(hole.shape, side))
+        costs = _Matcher(fine[tuple(nudged.T + side)], colors)(fine[y, x], taper)
+        top, left = nudged[costs.argmin()]
         # A piece that has been used is handicapped, or the hole would fill with copies of it.
         uses += 0.5 * (np.abs(corners - winner).max(1) < 0.6 * half)
         share, piece = taper**6, visible[top : top + side, left : left + side]
@@ -130,7 +135,7 @@ def _choose(
     for scale, stride in enumerate(STRIDES_PX[:SCALES]):
         block = np.argwhere(taper[::stride, ::stride] > 0.4)
         sites = block + place // stride
-        open_ = ((sites >= 0) & (sites < field.depths[scale].shape)).all(1)
+        open_ = np.asarray(((sites >= 0) & (sites < field.depths[scale].shape)).all(1))
         open_[open_] = field.symbols[field.index(scale, sites[open_])] == BLANK
         sites, sources = sites[open_], field.index(scale, block[open_] + corners[:, None] // stride)
         copies.append((field.index(scale, sites), sources))

@@ -51,7 +51,8 @@ class Surface:
         self._hole, (rows, columns) = hole, cells_of(hole)
         normal, leak, weight, _ = np.broadcast_arrays(normal, leak, weight, rows)
         # Slopes alone cannot see a checkerboard, so the twist always costs a little.
-        costs = np.stack([leak, np.ones(len(rows)), 0.3 * leak + 0.003], 1) * weight[:, None]
+        # A quarter gives the five-point Laplacian.
+        costs = np.stack([leak, np.ones(len(rows)), 0.247 * leak + 0.003], 1) * weight[:, None]
         self._roots = np.sqrt(costs)[..., None]
         entries = self._roots * (turned(normal) @ _STENCILS)
         width = hole.shape[1]
@@ -59,8 +60,11 @@ class Surface:
         layout = entries.ravel(), pixels.repeat(3, 0).ravel(), np.arange(0, entries.size + 1, 4)
         terms = sparse.csr_array(layout, (3 * len(rows), hole.size))
         self._free, self._fixed = terms[:, hole.ravel()], terms[:, ~hole.ravel()]
+        system = (self._free.T @ self._free).tocsc()
+        system.data[np.abs(system.data) < 1e-12] = 0
+        system.eliminate_zeros()
         self._solver = splu(
-            (self._free.T @ self._free).tocsc(),
+            system,
             permc_spec="MMD_AT_PLUS_A",
             diag_pivot_thresh=0,
             options={"SymmetricMode": True},

@@ -102,7 +102,8 @@ def train(
             yield index, read()
 
     # The first pass reads every image, so that a bad file stops it before the long second one.
-    jets = [_Sample(JETS_PER_SYMBOL * symbols, np.empty((0, 16), "f"), rng) for _ in range(SCALES)]
+    most = min(JETS_PER_SYMBOL * symbols, 2**16)
+    jets = [_Sample(most, np.empty((0, 16), "f"), rng) for _ in range(SCALES)]
     sampled, pixels = rng.permutation(len(images))[:SAMPLED_PHOTOGRAPHS].tolist(), 0
     for index, image in stream():
         pixels += image.shape[0] * image.shape[1]

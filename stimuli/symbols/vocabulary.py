@@ -67,7 +67,7 @@ def gains(jets: Floats) -> Floats:
 
 def unit(vectors: Floats) -> Floats:
     """Each at length 1, or 0 if it has none."""
-    return vectors / gains(vectors)[..., None].clip(1e-20)
+    return np.asarray(vectors / gains(vectors)[..., None].clip(1e-20))
 
 
 def nearest(vectors: Floats, among: Floats) -> Symbols:
