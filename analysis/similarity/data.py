@@ -40,6 +40,7 @@ class Measured:
     areas: dict[str, dict[str, Responses | Array]]
     """For each area and subject, the responses, or else a square matrix of dissimilarities."""
     simulated: bool
+    notes: tuple[str, ...]
 
 
 def from_confusions(counts: Array) -> Array:
@@ -117,4 +118,5 @@ def read_measured(
     for (area, subject), rows in groups:
         found = _responses(rows, count) if kind == "responses" else _matrix(rows, count, kind)
         areas.setdefault(str(area), {})[str(subject)] = found
-    return Measured(kind, tuple(reader.stimuli), areas, any(part.simulated for part in parts))
+    notes = tuple(dict.fromkeys(part.note for part in parts if part.note))
+    return Measured(kind, tuple(reader.stimuli), areas, any(x.simulated for x in parts), notes)

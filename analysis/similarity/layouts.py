@@ -17,17 +17,24 @@ from metamerlab.formats.image_folders import Labels, label_key
 from metamerlab.formats.tables import Table, column_key, read_table
 
 Values = Literal["dissimilarity", "similarity", "confusion"]
-IMAGE = ("image", "stimulus", "stim", "file", "filename", "presented", "target", "shown")
+
+
+def _named(words: str) -> tuple[str, ...]:
+    return tuple(word + end for end in ("", "_id", "_name") for word in words.split())
+
+
+IMAGE = _named("image stimulus stim file presented target shown")
 FIRST = ("image_a", "image_1", "stimulus_a", "stimulus_1", "stim_a", "stim_1", "first")
 SECOND = ("image_b", "image_2", "stimulus_b", "stimulus_2", "stim_b", "stim_2", "second")
-UNIT = ("unit", "neuron", "cell", "voxel", "channel", "electrode", "site")
+UNIT = _named("unit neuron cell cluster voxel vertex channel electrode sensor site")
 RESPONSE = ("response", "rate", "firing_rate", "spikes", "beta", "amplitude", "choice", "answer")
 COUNT = ("count", "n", "n_trials", "frequency", "proportion")
-SUBJECT = ("subject", "observer", "participant", "animal", "monkey")
-AREA = ("area", "roi", "region")
+SUBJECT = _named("subject subj sub observer participant animal monkey mouse")
+AREA = _named("area roi region")
 APART, ALIKE = ("dissimilarity", "distance", "different"), ("similarity", "same")
 RATING = ("rating", "value")
 ORDER = ("trial", "repeat", "repetition", "run", "block", "session", "simulated")
+MARGINS = ("total", "sum", "all")
 _KNOWN = IMAGE + FIRST + SECOND + UNIT + RESPONSE + COUNT + SUBJECT + AREA + APART + ALIKE + RATING
 
 
@@ -39,6 +46,7 @@ class Rows:
     frame: pd.DataFrame
     """Columns: area, subject, image (a number), other (an image's number or a unit), value."""
     simulated: bool
+    note: str = ""
 
 
 def _column(table: Table, position: int) -> Table:
@@ -90,7 +98,7 @@ class Reader:
             first = str(table.text(table.require(*FIRST, *IMAGE))[0])
         except InputError as error:
             if square := self._square(path):
-                return self._matrix(square, 0)
+                return self._matrix(square)
             if "no column named" not in str(error):
                 raise
             raise InputError(
@@ -100,7 +108,7 @@ class Reader:
             ) from None
         # What looked like a header may be a matrix's title.
         if not self._labels.find(first) and (square := self._square(path)):
-            return self._matrix(square, 0)
+            return self._matrix(square)
         if table.find(*FIRST) and table.find(*SECOND):
             return self._pairs(table)
         image = table.require(*IMAGE)
@@ -109,10 +117,12 @@ class Reader:
                 return self._confusions(table, image)
             value = table.numbers(table.require(*RESPONSE, *RATING, *COUNT), missing=True)
             units = names(table, *UNIT, default="response")
-            return self._rows("responses", table, self._images(table, image), units, value)
-        if {*map(label_key, table.text(image).categories)} <= {*map(label_key, table.columns)}:
-            return self._matrix(table, table.columns.index(image))
-        return self._wide(table, image)
+            rows = self._rows("responses", table, self._images(table, image), units, value)
+            used = {*map(column_key, ("", *_KNOWN, *ORDER))}
+            unused = ", ".join(name for name in table.columns if column_key(name) not in used)
+            note = f"Rows count as repeats whatever they hold in {unused[:200]}."
+            return replace(rows, note=note * bool(unused))
+        return self._matrix(table) if self._heads_images(table, image) else self._wide(table, image)
 
     def _rows(
         self, kind: Values | Literal["responses"], table: Table, *columns: object, times: int = 1
@@ -167,20 +177,36 @@ class Reader:
         other = pd.Categorical(labels).repeat(len(table))
         value = np.concatenate([_numbers(table, k) for k in units])
         images = np.tile(self._images(table, image), len(units))
-        return self._rows("responses", table, images, other, value, times=len(units))
+        rows = self._rows("responses", table, images, other, value, times=len(units))
+        listed = labels if len(labels) < 9 else [*labels[:4], "...", *labels[-4:]]
+        return replace(rows, note=f"Each of these columns counts as a unit: {', '.join(listed)}.")
 
-    def _matrix(self, table: Table, corner: int) -> Rows:
-        others = {column_key(name) for name in ("", *SUBJECT, *AREA, *ORDER, "total", "sum")}
-        if column_key(table.columns[corner]) in others - {""}:
-            corner += 1
-        across = [
-            k for k, x in enumerate(table.columns) if k != corner and column_key(x) not in others
+    def _heads_images(self, table: Table, image: str) -> bool:
+        """Whether the columns are images. Numbers may be units, unless the rows have the same."""
+        across = {label_key(name) for name in table.columns if self._labels.find(name)}
+        if all(map(str.isdecimal, across)):
+            return across == {*map(label_key, table.text(image).categories)} - {*MARGINS}
+        return len(across) > len(table.columns) / 2
+
+    def _matrix(self, table: Table) -> Rows:
+        across = [k for k, name in enumerate(table.columns) if self._labels.find(name)]
+        skipped = {column_key(name) for name in (*SUBJECT, *AREA, *ORDER, *MARGINS)}
+        others = [
+            k
+            for k in table.cells.columns.astype(int)
+            if k not in across and column_key(table.columns[k]) not in skipped
         ]
-        for name in (table.columns[k] for k in across if not self._labels.find(table.columns[k])):
+        # The rows' names come just before the first column, or else after the last.
+        before = [k for k in others if k < across[0]]
+        if not others:
+            raise InputError(f"{table.path}: the rows have no names. Put them in the first column.")
+        corner = before[-1] if before else others[-1]
+        for name in (table.columns[k] for k in others if k != corner and table.columns[k]):
             raise InputError(
                 f"{table.path}: column '{name}' names no image in {self._labels.place}, which has "
                 f"'{self._labels.example}'. Correct it."
             )
+        table = replace(table, cells=table.cells[~table.cells[corner].str.lower().isin(MARGINS)])
         down = _column(table, corner)
         image = np.tile(self._images(down, down.columns[0]), len(across))
         other = np.repeat(

@@ -1,6 +1,7 @@
 """From images of identities to a trained model, and the embedded default."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,8 +52,10 @@ def _photographs(listed: Listed, size_px: int, encoding: Encoding) -> Iterator[R
             raise InputError(f"{path}: this image is blank. Remove it.")
         return small
 
-    for views in listed.identities.values():
-        yield np.stack([square(view.path) for view in views])
+    # Decoding a camera's photograph takes far longer than its C1.
+    with ThreadPoolExecutor(min(torch.get_num_threads(), 4)) as pool:
+        for views in listed.identities.values():
+            yield np.stack(list(pool.map(square, [view.path for view in views])))
 
 
 def train(
@@ -72,7 +75,8 @@ def train(
         names, images = list(source.identities), _photographs(source, size_px, encoding)
         angles = [np.array([x.angle_deg for x in views]) for views in source.identities.values()]
     else:
-        if not MIN_IDENTITIES <= source <= (most := MAX_IMAGES // len(ANGLES_DEG)):
+        most = MAX_IMAGES // len(ANGLES_DEG)
+        if not MIN_IDENTITIES <= source <= most:
             raise InputError(f"--heads must be from {MIN_IDENTITIES} to {most:,}, not {source}.")
         names = [f"head {k + 1}" for k in range(source)]
         images = (Head.random(rng).views(size_px=size_px) for _ in names)

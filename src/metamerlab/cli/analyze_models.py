@@ -70,6 +70,7 @@ def _report(found: "Ranked", figure: Path | None, json: bool) -> None:
     if json:
         return print_json(asdict(found))
     lines = ["Simulated data."] * found.simulated + [f"Read as {READ_AS[found.read_as]}."]
+    lines += found.notes
     for ranking in found.areas:
         counts = {"stimuli": ranking.n_stimuli, "subjects": ranking.n_subjects}
         counts |= {"units": ranking.n_units} if ranking.n_units else {}

@@ -38,6 +38,8 @@ def invariance(
     """
     if figures and figures.is_file():
         raise InputError(f"{figures}: this is a file. Give --figures a folder.")
+    if figures and source and figures.resolve().is_relative_to(source.resolve()):
+        raise InputError(f"{figures}: the figures would be among the images. Draw them elsewhere.")
     from metamerlab.stimuli.invariance.study import learn_invariance
 
     with progress_bar("Identities") as progress:

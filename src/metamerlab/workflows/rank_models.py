@@ -31,6 +31,8 @@ class Ranked:
     labels: dict[str, str]
     """Each model in full. That of a trained one has the start of its hash."""
     simulated: bool
+    notes: tuple[str, ...]
+    """How the tables' columns were taken."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class Contest:
             rsa(subjects, matrices, distance=distance, method=method, area=area, rng=rng)
             for area, subjects in measured.areas.items()
         )
-        return Ranked(measured.kind, areas, labels, measured.simulated)
+        return Ranked(measured.kind, areas, labels, measured.simulated, measured.notes)
 
     def by_prediction(self, *tables: Path | str, folds: int = FOLDS, seed: int = 0) -> Ranked:
         """Cross-validated ridge regression, on tables of responses."""
@@ -112,4 +114,4 @@ class Contest:
         for area, subjects in measured.areas.items():
             responses = {who: x for who, x in subjects.items() if isinstance(x, Responses)}
             areas.append(predict(responses, products, folds=folds, area=area, rng=rng))
-        return Ranked(measured.kind, tuple(areas), labels, measured.simulated)
+        return Ranked(measured.kind, tuple(areas), labels, measured.simulated, measured.notes)

@@ -47,11 +47,19 @@ def test_confusions_are_the_same_however_they_are_saved(read):
         read(matrix.iloc[::-1], sep=";", title="Confusions by stimulus\n\n"),
         read(matrix.assign(Total=1).rename(index={"007": 7}), index_label="stimulus", sep="\t"),
         read(matrix.rename(columns=lambda x: f"C:\\lab\\{x.upper()}.png"), index_label="true/said"),
+        read(pd.crosstab(*(column for _, column in trials().items()), margins=True)),
+        read(matrix.reset_index(names="shown as")),
         read(pd.concat([trials(), timed_out])),
         read(trials().value_counts().reset_index(), index=False),
     ]:
         assert kind == "confusion"
         np.testing.assert_allclose(found, from_confusions(COUNTS))
+
+
+def test_an_answer_that_was_never_given_may_lack_its_column(read):
+    counts = COUNTS * [1, 1, 1, 1, 0]
+    found = read(square(counts).iloc[:, :4], "confusion", index_label="stimulus")[1]
+    np.testing.assert_allclose(found, from_confusions(counts))
 
 
 def test_an_answer_may_name_the_folder_of_the_image_shown(read):
@@ -89,7 +97,7 @@ def test_responses_are_the_same_long_and_wide(read):
     [
         (square(COUNTS * (1 - np.eye(5))), {}, "Give --values"),
         (square(APART), {"index": False, "header": False}, "needs the images' names"),
-        (square(APART), {"index": False}, "names no image"),
+        (square(APART), {"index": False}, "rows have no names"),
         (square(APART).rename(columns={"bo_0": "cy"}), {}, "column 'cy' names no image"),
         (square(APART).rename(index={"bo_0": "cy"}), {}, "row 6.*'cy' names no image"),
         (trials().set_axis(["image_a", "image_b"], axis=1).assign(rating=1), {}, "alike or unlike"),

@@ -71,7 +71,7 @@ def test_the_manuals_page(page, monkeypatch):
 
     for name, options in {
         "c1": "--observer-scaling 0.25 --noise 0.02",
-        "views:faces.h5": "",
+        "views:faces.h5": "--noise 0.01",
     }.items():
         line = f"simulate study/protocol.toml --observer model --observer-model {name} {options}"
         (log,) = command(f"{line} --out seen --json")["logs"]
@@ -150,6 +150,9 @@ def test_bad_training_input_is_refused_and_nothing_is_lost(faces):
     with pytest.raises(InputError, match="not a trained model"):
         command("learn invariance faces --out data.h5")
     assert Path("data.h5").read_text() == "precious"
+    for options, message in {"--heads 0": "from 4 to", "faces --figures faces/x": "among"}.items():
+        with pytest.raises(InputError, match=message):
+            command(f"learn invariance {options}")
     Image.new("L", (40, 40)).save("faces/p1/+0.PNG", "PNG")
     with pytest.raises(InputError, match="blank"):
         command("learn invariance faces")
