@@ -139,8 +139,16 @@ class SteerablePyramid(nn.Module):
             return size
         block = 2**self.scales
         padded = block * scipy.fft.next_fast_len(math.ceil((size + 2 * self.margin) / block), True)
-        index = np.pad(np.arange(size), (self.margin, padded - size - self.margin), "symmetric")
-        self.register_buffer(f"mirror{axis}", torch.from_numpy(index), persistent=False)
+        # The gap between the image's end and its next start holds a reflection of each. One fades
+        # into the other, since the solver would draw a step between them into the image as a line.
+        gap = np.arange(padded - size)
+        reflected = np.pad(np.arange(size), len(gap), "symmetric")
+        before, after = reflected[: len(gap)], reflected[-len(gap) :]
+        share = np.sin(np.pi / 2 * ((gap + 0.5 - len(gap)) / self.margin + 1.5).clip(0, 1)) ** 2
+        mixture = np.zeros((len(gap), size), np.float32)
+        mixture[gap, after] += 1 - share
+        mixture[gap, before] += share
+        self.register_buffer(f"mirror{axis}", torch.from_numpy(mixture), persistent=False)
         return int(padded)
 
     def _filters(self, kind: Kind, level: int) -> Tensor:
@@ -212,8 +220,10 @@ class SteerablePyramid(nn.Module):
         """The image on the finest grid: as it is, or with its mirrored margins."""
         if not self.margin:
             return image
-        rows, columns = self.get_buffer("mirror0"), self.get_buffer("mirror1")
-        return image.index_select(-2, rows).index_select(-1, columns)
+        gap = self.get_buffer("mirror0").to(image.dtype) @ image
+        image = torch.cat([gap[..., -self.margin :, :], image, gap[..., : -self.margin, :]], -2)
+        gap = image @ self.get_buffer("mirror1").to(image.dtype).T
+        return torch.cat([gap[..., -self.margin :], image, gap[..., : -self.margin]], -1)
 
     def forward(self, image: Tensor) -> dict[tuple[Kind, int], Tensor]:
         """Decompose images."""

@@ -22,9 +22,10 @@ from metamerlab.stimuli.tensors import to_tensor
 from metamerlab.stimuli.windows import FoveatedWindows, WholeImage
 
 
-def models(color):
+def models(color, shape=(48, 53), scaling=1.4):
     gaussian, cosine = (
-        FoveatedWindows(Geometry(48, 53, 8.0), 1.4, profile) for profile in ("gaussian", "cosine")
+        FoveatedWindows(Geometry(*shape, 8.0), scaling, profile)
+        for profile in ("gaussian", "cosine")
     )
     return [
         LuminanceModel(gaussian, color=color),
@@ -79,8 +80,8 @@ def slopes(model, image):
     return {k: x.detach() for k, x in blocks.items()} | {"gradient": gradient}
 
 
-def photograph():
-    noise = np.random.default_rng(0).random((48, 53, 3), dtype=np.float32)
+def photograph(shape=(48, 53)):
+    noise = np.random.default_rng(0).random((*shape, 3), dtype=np.float32)
     return scipy.ndimage.gaussian_filter(noise, 0.8)
 
 
@@ -106,8 +107,10 @@ class Cuda(unittest.TestCase):
                     self.assertLess(distance(got, want[name]), 1e-4)
 
     def test_metamers_made_on_a_gpu_hold_on_a_cpu(self):
-        for target in (photograph(), photograph()[..., 0]):
-            for model in models(target.ndim == 3):
+        # With more statistics than pixels, whether color texture converges would hang on the seed.
+        colored = photograph((96, 101))
+        for target in (colored, colored[..., 0]):
+            for model in models(target.ndim == 3, (96, 101), 2.5):
                 made = synthesize(target, model, device="cuda")
                 self.assertTrue(made.converged)
                 want, got = (

@@ -73,6 +73,17 @@ def test_mirroring_keeps_the_sky_from_the_ground():
     assert at_the_top("mirror") < 0.02 * at_the_top("wrap")
 
 
+def test_the_reflections_are_exact_at_the_edges_and_end_without_a_step():
+    """A step in how much a pixel counts would be drawn into metamers as a straight line."""
+    image = torch.rand(100, 150, generator=torch.Generator().manual_seed(0)).requires_grad_()
+    extended = SteerablePyramid((100, 150), 4, "mirror").extend(image)
+    near = np.pad(image.detach().numpy(), 16, "symmetric")
+    assert np.array_equal(extended[16:148, 16:198].detach().numpy(), near)
+    extended.sum().backward()
+    assert image.grad.log().diff(dim=0).abs().max() < 0.05
+    assert image.grad.log().diff(dim=1).abs().max() < 0.05
+
+
 def test_too_many_scales_are_refused():
     with pytest.raises(InputError, match="too small for 4 scales"):
         SteerablePyramid((63, 200), 4)
