@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
+from scipy.stats import sem
 
 from metamerlab.formats.photographs import find, locate
 from metamerlab.stimuli.image_files import read_image, to_gray
@@ -142,15 +143,13 @@ def photographs(folder, count=8, radius=20, reach=148):
                 fills = [fill(truth, hole, "smooth")]
                 fills += [fill(truth, hole, model=model) for model in models.values()]
                 found[kind].append([scores(made, truth, hole) for made in fills])
-    print(
-        "\nHoles        Links     dB better than smooth  Detail  Rim   (medians, over the truth's)"
-    )
+    print("\nHoles        Links     dB better than smooth  Detail  Rim")
     for kind, rows in found.items():
         errors, detail, rim = np.transpose(rows)
         for k, name in enumerate(models, 1):
             gain = 10 * np.log10(errors[0] / errors[k])
             print(
-                f"{kind:12} {name:9} {gain.mean():14.1f} ± {gain.std(ddof=1) / len(gain) ** 0.5:.1f}"
+                f"{kind:12} {name:9} {gain.mean():14.1f} ± {sem(gain):.1f}"
                 f" {np.nanmedian(detail[k]):8.2f} {np.nanmedian(rim[k]):5.2f}"
             )
 

@@ -1,1 +1,1 @@
-"""Gabor symbols, and filling-in by confabulation (Smith & Hecht-Nielsen 2009)."""
+"""Gabor symbols and confabulation, after Smith's talk "Building a Visual Hierarchy" (2009)."""

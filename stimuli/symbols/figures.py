@@ -1,4 +1,4 @@
-"""The main figures of Smith and Hecht-Nielsen's talk, from any model and photograph."""
+"""The main figures of Smith's talk, from any model and photograph."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

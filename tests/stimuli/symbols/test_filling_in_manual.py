@@ -1,0 +1,87 @@
+"""The page's commands, on less data, and the findings that it reports."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import pytest
+from skimage import data
+from support import manual
+from support.manual import command
+
+from metamerlab.errors import InputError
+from metamerlab.formats.stimulus_set import StimulusSet
+from metamerlab.stimuli.symbols.model import read_model
+
+TINY = Path(__file__).parents[2] / "formats" / "released" / "0.2.0" / "symbols.h5"
+
+
+def edit(**values):
+    text = (path := Path("study/protocol.toml")).read_text(encoding="utf-8")
+    for key, value in values.items():
+        text = re.sub(rf"^(# )?{key} = .*", f"{key} = {value}", text, flags=re.MULTILINE)
+    path.write_text(text, encoding="utf-8")
+
+
+def shrink():
+    edit(photographs='["skimage:gravel"]', seeds=1, width_deg=2, height_deg=2, replacements=1)
+    edit(levels=[0.12, 0.25, 0.5], eccentricity_deg=0.4, stimulus_ms=50, repeats=50)
+
+
+def test_the_page(tmp_path, monkeypatch):
+    results = {}
+
+    def as_the_reader(line):
+        less = " --symbols 32 --turns 1" if "symbols photographs" in line else ""
+        quiet = " --json" if line.startswith(("learn", "fit")) else ""
+        results[" ".join(line.split()[:3])] = command(line + less + quiet)
+        if line.startswith("init"):
+            shrink()
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(manual, "command", as_the_reader)
+    Path("photographs").mkdir()
+    PIL.Image.fromarray(data.coffee()[:200, :300]).save("photographs/IMG 1.JPG")
+    shutil.copy("photographs/IMG 1.JPG", "photographs/IMG 1 copy.jpg")
+    manual.run_page("filling-in.md")
+
+    assert results["learn symbols photographs"]["images"] == 1
+    found = results["learn symbols --figures"]
+    assert found["held_out"] and len(found["figures"]) == 7 and found["inverse_error"] < 2e-6
+    assert found["rebuilt_db"] > max(29, found["rebuilt_random_db"] + 3)
+    assert found["line"]["learned"] > 0.95 and found["line"]["shuffled"] < 0.7
+    for scale in found["scales"]:
+        assert scale["predicted"] > 10 * scale["commonest"]
+        assert scale["level2_saving"] > 0.1 and scale["level2_saving_shuffled"] < 0
+    fits = results["fit study/simulated"]["fits"]
+    for fit, truth in zip(fits, (0.4, 0.2), strict=True):
+        assert fit["threshold_interval"][0] < truth < fit["threshold_interval"][1]
+
+
+def test_a_set_names_its_model_and_is_rebuilt_when_that_changes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command("init study --from spot-the-replacement")
+    shrink()
+    edit(model='"own.h5"')
+    model = read_model(TINY)
+    for version, new in (model, 7), (model, 0), (model.without_links(), 3):
+        version.save("study/own.h5")
+        assert f"{new} new" in command("build study/protocol.toml").stdout
+    with StimulusSet("study/stimuli.h5") as stored:
+        stimuli = list(stored.stimuli.values())
+        assert read_model("study/own.h5").sha256 in {
+            s.settings.get("model_sha256") for s in stimuli
+        }
+        original, test = (next(s for s in stimuli if s.level == level) for level in (None, 0.5))
+        changed = np.argwhere(stored.image(test.id) != stored.image(original.id))
+        geometry = stored.header.geometry
+    right, up, radius = np.multiply(test.settings["holes_deg"][0], geometry.pixels_per_degree)
+    assert np.allclose(changed.mean(0) - geometry.center, (-up, right), atol=0.3)
+    assert len(changed) == pytest.approx(np.pi * radius**2, rel=0.02)
+
+    for change, cause in ({"replacements": 4}, "overlap"), ({"eccentricity_deg": 0.8}, "edge"):
+        edit(**change)
+        with pytest.raises(InputError, match=cause):
+            command("build study/protocol.toml")
