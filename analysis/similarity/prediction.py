@@ -35,11 +35,13 @@ def ridge(
     spreads, axes = np.linalg.eigh(inner / scale + 2)
     spreads, axes = spreads[:-1].clip(0), axes[:, :-1]
     rotated, squares = axes.T @ (responses[known] - offset), axes**2
-    errors = []
+    # Single precision is enough to choose, which is most of the work.
+    errors, single = [], axes.astype(np.float32)
+    unit = (rotated / (np.linalg.norm(rotated, axis=0) + 1e-300)).astype(np.float32)
     for penalty in penalties:
         shrink = 1 / (spreads + penalty)
-        left_out = (axes @ (rotated * shrink[:, None])) / (squares @ shrink)[:, None]
-        errors.append(np.square(left_out).sum(0))
+        residuals = single @ (unit * shrink.astype(np.float32)[:, None])
+        errors.append((squares @ shrink).astype(np.float32) ** -2 @ np.square(residuals))
     chosen = penalties[np.argmin(errors, 0)]
     return np.asarray(across / scale @ axes @ (rotated / (spreads[:, None] + chosen)) + offset)
 

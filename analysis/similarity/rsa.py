@@ -64,7 +64,7 @@ def _compare(a: Array, b: Array, method: Method) -> float:
 
 
 def noise_ceiling(subjects: Sequence[Array], method: Method) -> Ceiling | None:
-    """Each subject's pairs against the mean of the others', and of all (Nili et al. 2014)."""
+    """Each subject's pairs against the mean of the others', and against that of all."""
     present = np.isfinite(subjects)
     scaled = np.zeros(present.shape)
     for row, pairs, there in zip(scaled, subjects, present, strict=True):

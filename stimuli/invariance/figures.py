@@ -91,7 +91,7 @@ def _stages(figure: Figure, study: Study) -> None:
         for codes, angles in zip(unseen, study.training.angles_deg[1:], strict=False):
             axes.plot(angles, signatures(codes, [rows]))
         axes.set(xlabel=ANGLE, title=title, ylim=(0, 1.1 * axes.get_ylim()[1]))
-    figure.axes[0].set_ylabel("Response to three unseen identities")
+    figure.axes[0].set_ylabel("Response (3 unseen identities)")
 
 
 def _samples(figure: Figure, samples: SampleComplexity) -> None:
