@@ -58,7 +58,8 @@ def join_rows(frames: list[pd.DataFrame], source: str) -> pd.DataFrame:
     """All the rows, with text as categories."""
     if not any(map(len, frames)):
         raise InputError(f"{source}: there are no trials here yet.")
-    rows = pd.concat([frame for frame in frames if len(frame)], ignore_index=True)
+    first, *others = (frame for frame in frames if len(frame))
+    rows = pd.concat([first, *others], ignore_index=True) if others else first
     if "task" not in rows:
         rows["task"] = ""
     for name in rows.columns:

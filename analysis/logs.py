@@ -1,7 +1,7 @@
 """Finding session logs, and their attempts as rows of the shape that `sources` gives tables."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter
@@ -85,8 +85,9 @@ def log_rows(paths: Iterable[Path]) -> tuple[list[Log], pd.DataFrame]:
             parts[name].append(values)
     if not any(sizes):
         return logs, pd.DataFrame()
-    rows = _categories({name: np.concatenate(parts.pop(name)) for name in list(parts)})
-    shared = _categories(pd.DataFrame([_shared(log.header) for log in logs]))
+    rows = _frame({name: np.concatenate(parts.pop(name)) for name in list(parts)})
+    each = pd.DataFrame([_shared(log.header) for log in logs])
+    shared = _frame({name: each[name].to_numpy() for name in each.columns})
     shared = shared.take(np.arange(len(logs)).repeat(sizes)).reset_index(drop=True)
     leveled = {bool(log.header.level) for log, size in zip(logs, sizes, strict=True) if size}
     unused = ["level", "level_name"] * (True not in leveled) + ["scaling"] * (False not in leveled)
@@ -116,12 +117,10 @@ def _shared(header: Header) -> dict[str, Any]:
     }
 
 
-def _categories(columns: Any) -> pd.DataFrame:
-    """The columns as a frame, with text as categories."""
-    return pd.DataFrame(
-        {
-            name: values if pd.api.types.is_numeric_dtype(values) else pd.Categorical(values)
-            for name, values in columns.items()
-        },
-        copy=False,
-    )
+def _frame(columns: Mapping[str, NDArray[Any]]) -> pd.DataFrame:
+    """The columns, with text as categories. Left to pandas, every cell would be copied first."""
+    found: dict[str, Any] = dict(columns)
+    for name in (name for name, values in columns.items() if values.dtype == object):
+        codes, texts = pd.factorize(columns[name], sort=True)
+        found[name] = pd.Categorical.from_codes(codes, pd.Index(texts))
+    return pd.DataFrame(found, copy=False)

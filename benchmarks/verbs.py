@@ -13,6 +13,7 @@ Usage: python benchmarks/verbs.py [WORD...]    (the jobs whose command starts so
 import json
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -20,8 +21,8 @@ import time
 from pathlib import Path
 
 SIZES = {
-    "small": {"side": 96, "probe": 32, "ppd": 9.0, "width": 5, "repeats": 4, "logs": 1, "n": 1},
-    "large": {"side": 288, "probe": 80, "ppd": 27.0, "width": 24, "repeats": 160, "logs": 100, "n": 100},
+    "small": {"side": 96, "probe": 32, "ppd": 9.0, "chart": 800, "chart_ppd": 36, "width": 5, "repeats": 4, "logs": 1, "n": 1},
+    "large": {"side": 288, "probe": 80, "ppd": 27.0, "chart": 1400, "chart_ppd": 63, "width": 24, "repeats": 160, "logs": 100, "n": 100},
 }  # fmt: skip
 """`n` multiplies 10,000 trials in a table, 256 readings, 10 s of gaze and the neural tables."""
 
@@ -52,19 +53,19 @@ CLASSIC = {
     "julesz": (), "logpolar": (), "anstis": (), "crowding": (), "reading": (),
     "foveated-blur": ("a.npy",), "camouflage": ("a.npy",),
 }  # fmt: skip
-SIDES = {"anstis": 4, "crowding": 3, "reading": 3, "camouflage": 2}
-"""Of the image, in multiples of `side`, where that would not do."""
 
 
 def classic(maker, photographs):
     options = ", {{'patterns': ['b.npy']}}" * (maker == "camouflage")
     more = " --pattern b.npy" * (maker == "camouflage")
-    size = f"{{sides[{maker}]}}"
+    letters = maker in ("anstis", "crowding", "reading")
+    size, ppd = ("{chart}", "{chart_ppd}") if letters else ("{side}", "{ppd}")
     return (
-        f"stim {maker} {' '.join(photographs)}{more} --ppd {{ppd}} --size {size} --out {{out}}.h5",
+        f"stim {maker} {' '.join(photographs)}{more} --ppd {ppd} --size {size} --out {{out}}.h5"
+        + " --seeds 1" * letters,
         "stimuli.classic.files",
-        f"write_stimuli('{maker}', '{{out}}.h5', Geometry({size}, {size}, {{ppd}}, None, 'linear')"
-        f"{options}, photographs={photographs})",
+        f"write_stimuli('{maker}', '{{out}}.h5', Geometry({size}, {size}, {ppd}, None, 'linear')"
+        f"{options}, photographs={photographs}{', seeds=1' * letters})",
     )
 
 
@@ -87,7 +88,7 @@ JOBS = [
     *(classic(*pair) for pair in CLASSIC.items()),
     ("stim color-match --rig color.toml --lights lights.csv --out {out}.h5", "calibration.color_match", "write_color_set(match_colors(profile(), read_lights('lights.csv'), rng), profile(), Path('{out}.h5'), 2)"),
     (f"probe eigen a.npy --model on-off {PROBE}", "stimuli.probes.files", f"probe_eigen({ONE}, ModelChoice('on-off'))"),
-    (f"probe mad a.npy --model mse --against ssim {PROBE}", "stimuli.probes.files", f"probe_mad({ONE}, (ModelChoice('mse'), ModelChoice('ssim')))"),
+    (f"probe mad a.npy --model mse --against ssim --noise 0.05 {PROBE}", "stimuli.probes.files", f"probe_mad({ONE}, (ModelChoice('mse'), ModelChoice('ssim')), levels=[0.05])"),
     (f"probe geodesic a.npy b.npy --model lg {PROBE}", "stimuli.probes.files", f"probe_geodesic({TWO}, ModelChoice('lg'))"),
     (f"probe metamers a.npy --model lg {PROBE}", "stimuli.probes.files", f"probe_metamers({ONE}, ModelChoice('lg'))"),
     ("calibrate measure --rig color.toml --photometer simulated --levels {probe} --out {out}.csv", "calibration.measure", "measure(bench(), Path('{out}.csv'), rng, levels={probe})"),
@@ -197,8 +198,10 @@ def cost(arguments, folder, environment, until=None):
             time.sleep(0.02)
         _, child.returncode, usage = os.wait4(child.pid, 0)
         out.seek(0), err.seek(0)
-        if child.returncode and not (until and any(until.glob("*.jsonl"))):
-            print(err.read()[-400:], file=sys.stderr)
+        # A verification that finds the display off its table ends with 1, and has done its work.
+        said, started = err.read(), until and any(until.glob("*.jsonl"))
+        if (child.returncode not in (0, 1) or "Traceback" in said) and not started:
+            print(said[-400:], file=sys.stderr)
             return float("nan"), float("nan")
         imports = float(out.readline()) if arguments[0] == "-c" else 0
     return usage.ru_utime + usage.ru_stime - imports, usage.ru_maxrss / 1024
@@ -208,16 +211,15 @@ def row(number, job, root, environment):
     command, module, call = job
     cells = []
     for name, size in SIZES.items():
-        sides = {maker: int(size["side"] * SIDES.get(maker, 1)) for maker in CLASSIC}
         for way in ("command", "python")[: 1 + bool(module)]:
-            values = size | {"sides": sides, "way": way, "out": f"{way}{number}"}
+            values = size | {"way": way, "out": f"{way}{number}"}
             arguments = ["-m", "metamerlab", *command.format(**values).split()]
             if way == "python":
                 arguments = ["-c", PRELUDE.format(module=module, call=call.format(**values))]
             until = root / name / values["out"] if command.startswith("run") else None
             cells.append(cost(arguments, root / name, environment, until))
     text = "".join(f"{seconds:8.2f}{peak:6.0f}" for seconds, peak in cells)
-    return f"{command.split(' --out')[0][:38]:40}{text}"
+    return f"{re.split(' --(?:out|ppd)', command)[0].strip()[:38]:40}{text}"
 
 
 def main(*words):

@@ -120,8 +120,6 @@ QUICK = {
     "levels": ("200", lambda: "check " + protocol(PAIRS | {"levels": MANY})),
     "seeds": ("100", lambda: "check " + protocol({"seeds": 101})),
     "windows": ("16,777,216", lambda: f"synth skimage:camera {SYNTH} 0.0035"),
-    "steps": ("100", lambda: "probe geodesic skimage:camera skimage:brick --model lg --steps 101 --size 32 --ppd 9 --out g.h5"),
-    "lights": ("1,000", lambda: f"stim color-match {lights(1001)} --out c.h5"),
     "trials": ("200,000", lambda: "check " + protocol(blocks={"repeats": 200_001})),
     "sessions": ("99", lambda: "check " + protocol(blocks={"sessions": 100})),
     "duration": ("60000", lambda: "check " + protocol(timing={"gaps_ms": [500, 60_001]})),
@@ -138,9 +136,11 @@ QUICK = {
     "cells": ("200,000", lambda: f"fit {cells(200_001)} --hierarchical"),
     "staircase cells": ("200,000", lambda: "fit --hierarchical " + table(2000, observer=np.arange(2000).clip(1000), scaling=np.linspace(0.1, 1, 2000))),
     "conditions": ("20", lambda: f"fit {table(21, condition=range(21))} --hierarchical"),
-    "gratings": ("1,000", lambda: f"analyze frequency {gratings(1001)}"),
+    "gratings": ("1000", lambda: f"analyze frequency {gratings(1001)}"),
 }  # fmt: skip
 SLOW = {
+    "lights": ("1000", lambda: f"stim color-match {lights(1001)} --out c.h5"),
+    "steps": ("100", lambda: "probe geodesic skimage:camera skimage:brick --model lg --steps 101 --size 32 --ppd 9 --out g.h5"),
     "workbook": ("512 MiB", lambda: "fit " + workbook(b" " * 2**20, 513)),
     "rows": ("10,000,000", lambda: "fit " + repeated("t.csv", b"scaling,correct,observer,image\n", b"0.5,1,ab,cat.png\n", 10**7 + 1)),
     "readings": ("1,048,576", lambda: "calibrate fit " + repeated("t.csv", b"level,luminance\n", b"0,1\n255,90\n", 2**19 + 1)),
