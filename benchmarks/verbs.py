@@ -196,7 +196,8 @@ def cost(arguments, folder, environment, until=None):
             if any(until.glob("*.jsonl")):
                 os.kill(child.pid, 9)
             time.sleep(0.02)
-        _, child.returncode, usage = os.wait4(child.pid, 0)
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
         out.seek(0), err.seek(0)
         # A verification that finds the display off its table ends with 1, and has done its work.
         said, started = err.read(), until and any(until.glob("*.jsonl"))
