@@ -64,7 +64,7 @@ def load_model(
             if short in SIGNATURES:
                 from metamerlab.stimuli.invariance.signature import Named
 
-                made: object = Named.parse(name, folder).load()
+                made: object = Named.parse(name, folder).load(shape, color)
             else:
                 made = _attribute(path, folder, short in NAMED)
             # A model with random weights is then the same one in every run and on every worker.

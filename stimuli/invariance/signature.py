@@ -1,5 +1,6 @@
 """Signatures as torch modules, and the names that stand for them."""
 
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,12 @@ from metamerlab.formats.learned import read_learned
 from metamerlab.stimuli.invariance.encoder import Encoder
 from metamerlab.stimuli.invariance.orbits import KIND, Trained
 from metamerlab.stimuli.invariance.training import default_file
+from metamerlab.stimuli.models.base import Criterion, Statistics
+from metamerlab.stimuli.models.module import ModuleModel, RelativeCriterion
+
+START_CONTRAST = 0.1
+STEEPNESS = 3000
+"""About how much more sharply a signature's loss curves than that of the pixels themselves."""
 
 
 class Signature(nn.Module):
@@ -54,6 +61,26 @@ class Signature(nn.Module):
         return sums.index_add(1, self.owner, squares)[:, None]
 
 
+class SignatureModel(ModuleModel):
+    """A signature for the solver, the probes and the model observer."""
+
+    def __init__(self, signature: Signature, shape: tuple[int, int], *, color: bool = False):
+        super().__init__(signature, shape, color=color)
+        self._size_px = signature.encoder.size_px
+
+    def criterion(self, want: Statistics) -> Criterion:
+        # At a module's usual scale the first step saturates every pixel, and may never recover.
+        return RelativeCriterion(want, self.channels * math.prod(self.windows.shape) / STEEPNESS)
+
+    def noise(self, target: Tensor, generator: torch.Generator) -> Tensor:
+        """Gaussian noise about the target's mean, with the grain of the training images' pixels."""
+        shape = self.windows.shape
+        coarse = [math.ceil(side * min(self._size_px / max(shape), 1)) for side in shape]
+        white = torch.randn(1, 1, *coarse, generator=generator)
+        grain: Tensor = nn.functional.interpolate(white, shape, mode="bilinear")[0]
+        return target.mean((1, 2), keepdim=True) * (1 + START_CONTRAST * grain)
+
+
 @dataclass(frozen=True)
 class Named:
     """``VARIANT``, then perhaps ``:FILE``, then perhaps ``:COMPONENTS``."""
@@ -78,6 +105,7 @@ class Named:
         """The trained model's."""
         return read_learned(self.file or default_file(), KIND).header.sha256
 
-    def load(self) -> Signature:
-        """The module."""
-        return Signature(Trained.read(self.file or default_file()), self.variant, self.components)
+    def load(self, shape: tuple[int, int], color: bool = False) -> SignatureModel:
+        """The model, for images of this shape."""
+        trained = Trained.read(self.file or default_file())
+        return SignatureModel(Signature(trained, self.variant, self.components), shape, color=color)

@@ -34,7 +34,7 @@ class RelativeCriterion(Criterion):
         How many numbers an image has, which sets the loss's scale.
     """
 
-    def __init__(self, want: Statistics, pixels: int) -> None:
+    def __init__(self, want: Statistics, pixels: float) -> None:
         self.want, self.groups, self._pixels = want, tuple(want), pixels
         self._norms = {}
         for name, block in want.items():

@@ -12,7 +12,7 @@ from metamerlab.cli.common import JsonOption, print_json, progress_bar
 from metamerlab.errors import InputError
 
 command = typer.Typer(
-    help="Analyze neurons, voxels and crowding, and rank models against data.\n\n"
+    help="Analyze neurons, voxels and crowding; rank models.\n\n"
     "Example: metamerlab analyze modulation responses.csv --figure modulation.png",
     no_args_is_help=True,
 )

@@ -17,7 +17,7 @@ from metamerlab.stimuli.invariance.hmax import DARK, S1, gabors
 from metamerlab.stimuli.invariance.orbits import Trained, oja_components, signatures
 from metamerlab.stimuli.invariance.recognition import area_under_roc, same_or_different
 from metamerlab.stimuli.invariance.samples import translation_signatures
-from metamerlab.stimuli.invariance.signature import Signature
+from metamerlab.stimuli.invariance.signature import Signature, SignatureModel
 from metamerlab.stimuli.invariance.training import train
 from metamerlab.stimuli.synthesis import Tolerance, synthesize
 from metamerlab.stimuli.synthesis.solver import solve
@@ -114,6 +114,14 @@ def test_pooled_metamers_match_and_differ(color):
     made = synthesize(target, model, tolerance=choice.tolerance(model))
     assert made.converged and not made.near_copy
     np.testing.assert_allclose(made.image.mean((0, 1)), target.mean((0, 1)), rtol=0.02)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_signatures_metamer_of_a_larger_image_converges_without_saturating(trained, seed):
+    target = Head.random(np.random.default_rng(5)).views((30,), 128)[0]
+    model = SignatureModel(Signature(trained, "oja"), target.shape)
+    made = synthesize(target, model, seed=seed, tolerance=Tolerance(0.05, max_evaluations=600))
+    assert made.converged and made.image.mean() == pytest.approx(target.mean(), rel=0.2)
 
 
 def test_auc_agrees_with_scikit_learn():
