@@ -6,7 +6,7 @@ from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field, JsonValue
+from pydantic import BeforeValidator, Field, JsonValue, field_validator
 
 from metamerlab.calibration.luminance import SRGB, DisplayTable
 from metamerlab.errors import InputError
@@ -41,7 +41,7 @@ class ColorThresholds(Maker):
 
     model: str | None = Field(default=None, min_length=1, max_length=500)
     """A file from `learn density`. The embedded default if None."""
-    criterion: Criterion = "errormin"
+    criterion: Annotated[Criterion, BeforeValidator(lambda word: str(word).lower())] = "errormin"
     centers_xy: tuple[tuple[Coordinate, Coordinate], ...] = Field(
         default=(D65_XY,), min_length=1, max_length=100
     )
@@ -50,6 +50,12 @@ class ColorThresholds(Maker):
     """The threshold in u′v′ at a typical training color, which no model predicts."""
     luminance: float = Field(default=0.3, gt=0, lt=1)
     """As a share of the display's white."""
+
+    @field_validator("centers_xy", mode="before")
+    @classmethod
+    def _one_center(cls, given: object) -> object:
+        alone = isinstance(given, list) and given and isinstance(given[0], float)
+        return [given] if alone else given
 
     def design(self, request: Request) -> Design:
         if not request.color:
@@ -78,7 +84,9 @@ class ColorThresholds(Maker):
                     pairs.append(Pair(series, "disc", level, plain, test))
         notes = {f"color_thresholds {request.settings.maker_recipe()}": facts | predicted}
         question = "Which disc had a spot of another color in its middle?"
-        return Design("predicted thresholds", question, pairs, screen.background, notes, digest)
+        # `fit` keeps levels with other names apart, as it must those of other models and units.
+        unit = f"predicted thresholds ({self.criterion} {model.sha256[:6]} × {self.unit_uv:g})"
+        return Design(unit, question, pairs, screen.background, notes, digest)
 
     def _steps(
         self, model: DensityModel, center: Floats, place: str
@@ -150,7 +158,7 @@ class _Screen:
         if error > MAX_ERROR or abs(contrast) > MAX_LUMINANCE_CONTRAST:
             raise InputError(
                 f"{name}: the display's levels would miss this step by {error:.0%}, with a "
-                f"luminance contrast of {abs(contrast):.2%}. Use higher levels or a larger disc."
+                f"luminance contrast of {abs(contrast):.2%}. Raise the levels, size or luminance."
             )
         facts = {"step_uv": step.tolist(), "shown_uv": shown.tolist()}
         return image, facts | {"luminance_contrast": float(contrast)}

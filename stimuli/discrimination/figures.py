@@ -137,11 +137,12 @@ def _macadam(found: Predictions) -> Figure:
 
 
 def _masking(found: Predictions) -> Figure:
-    figure, panels = _panels(2, 3, f"Masking of an SPCA sensor, learned from {found.colors.label}")
+    title = f"An SPCA sensor from {found.colors.label}: thresholds by the mask's percentile"
+    figure, panels = _panels(2, 3, title)
     for axes, result in zip(panels.T.ravel(), found.masking, strict=True):
         rows = PERCENTILES, result.responses, result.elevations, ("black", BLUE, "#009e73", RED)
         for percentile, responses, elevation, color in zip(*rows, strict=True):
-            label = f"{percentile}th percentile: × {elevation:.1f}" if percentile else "No mask"
+            label = f"{percentile}th: × {elevation:.1f}" if percentile else "No mask"
             axes.plot(result.contrasts, responses, color=color, label=label)
         axes.set(title=f"{result.mask.capitalize()} mask, {result.criterion}")
         axes.set(xlabel="Test contrast", ylabel="Response")

@@ -60,8 +60,9 @@ class DensityModel:
 
     def from_user(self, points: ArrayLike) -> Floats:
         """Points in the model's own coordinates. Colors are given as CIE 1931 xy."""
-        rows = checked_rows(points)
-        return chromaticities(rows, "xy") if self.examples.color else rows
+        with about("The points"):
+            rows = checked_rows(points)
+            return chromaticities(rows, "xy") if self.examples.color else rows
 
     def inside(self, points: ArrayLike) -> NDArray[np.bool_]:
         """Whether each point has training samples about as close as they have each other.

@@ -16,7 +16,7 @@ class Opponents:
     curves: Floats
     """(sensors, points, 2), over the middle 99% of each sensor's responses."""
     turn_deg: float
-    """Between the two ends of the first curve. The last sensor of PPA is always straight."""
+    """Between the chords of the first curve's two halves. PPA's last sensor is always straight."""
     error: float
     """The mean squared error of held-out colors from the first sensor alone, over that of PCA."""
 
@@ -45,7 +45,7 @@ def opponent_sensors(uv: Floats, rng: np.random.Generator) -> Opponents:
     code = PPA.fit(training, rng)
     spans = _spans(code.transform(training))
     curves = np.array([code.inverse(spans * axis) for axis in np.eye(2)])
-    first, last = (complex(*step) for step in np.diff(curves[0], axis=0)[[0, -1]])
+    first, last = (complex(*step) for step in np.diff(curves[0, [0, 100, -1]], axis=0))
     straight = np.square((held - training.mean(axis=0)) @ principal_axes(training)[:, 1]).sum()
     error = np.square(code.reduce(held, 1) - held).sum() / straight
     return Opponents(curves, abs(float(np.angle(last / first, deg=True))), float(error))

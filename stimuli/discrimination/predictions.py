@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.stats import entropy
 
 from metamerlab.errors import InputError
 from metamerlab.stimuli.discrimination import ellipses, masking, opponent
@@ -80,16 +81,23 @@ def parabola(count: int, rng: np.random.Generator) -> Floats:
 
 
 def quantized(samples: Floats, responses: Floats, cells: int) -> tuple[float, float]:
-    """The entropy in bits and the RMS error, on a lattice of responses that uses so many cells."""
-    low, high = np.log(np.ptp(responses) * np.array([1 / cells, 1]))
-    for _ in range(20):
-        index = np.floor((responses - responses.min(axis=0)) / np.exp((low + high) / 2)).astype(int)
-        flat = np.ravel_multi_index(tuple(index.T), tuple(index.max(axis=0) + 1))
-        _, cell, counts = np.unique(flat, return_inverse=True, return_counts=True)
-        low, high = ((low + high) / 2, high) if len(counts) > cells else (low, (low + high) / 2)
-    centers = np.column_stack([np.bincount(cell, column) / counts for column in samples.T])
-    shares, error = counts / len(samples), np.square(samples - centers[cell]).sum(axis=1).mean()
-    return float(-shares @ np.log2(shares)), float(np.sqrt(error))
+    """The entropy in bits and the RMS error when two sensors have so many pairs of levels.
+
+    Each divides its range evenly, and they share the levels in the way with the least error. Half
+    of the samples set the ranges and what each cell stands for, and the other half are coded.
+    """
+    (known, held), (chosen, coded) = np.array_split(samples, 2), np.array_split(responses, 2)
+    low, span, results = chosen.min(axis=0), np.ptp(chosen, axis=0), []
+    for levels in (np.array([cells // n, n]) for n in range(2, cells // 2 + 1) if cells % n == 0):
+        first, second = (
+            ((r - low) / span * levels).clip(0, levels - 1) // 1 @ [1, 1j] for r in (chosen, coded)
+        )
+        used, cell = np.unique(first, return_inverse=True)
+        centers = np.array([np.bincount(cell, column) for column in known.T]) / np.bincount(cell)
+        nearest = abs(second[:, None] - used).argmin(axis=1)
+        error = np.sqrt(np.square(held - centers.T[nearest]).sum(axis=1).mean())
+        results.append((float(entropy(np.bincount(nearest), base=2)), float(error)))
+    return min(results, key=lambda result: result[1])
 
 
 def predict(

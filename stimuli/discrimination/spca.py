@@ -4,14 +4,13 @@ Traced curves can cross, and then no longer give each point one pair of coordina
 stage is built from steps that cannot fold, so the code always inverts and has a true density.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.interpolate import CubicSpline
 
 from metamerlab.stimuli.discrimination.base import Floats, Progress, principal_axes
 from metamerlab.stimuli.discrimination.sensors import Sensors
@@ -22,7 +21,7 @@ TRACE_ROWS = 10_000
 BANDWIDTHS = (1, 0.6, 0.35, 0.2)
 """Of local PCA, in standard deviations along the leading axis."""
 MIN_COSINE = 0.25
-"""A curve ends where it has turned further than this from its chord."""
+"""A curve ends where it has turned further than this from its axis."""
 CONTRACTION = 0.7
 
 
@@ -77,7 +76,9 @@ class Curve(Stage):
         return offset + slope * (share * (slope * offset).sum(axis=1))[:, None], cosine
 
     @cached_property
-    def _spline(self) -> CubicSpline:
+    def _spline(self) -> Callable[[Floats, int], Floats]:
+        from scipy.interpolate import CubicSpline  # It is slow to load.
+
         return CubicSpline(self.nodes[:, 0], self.nodes[:, 1:], bc_type="natural")
 
     @cached_property
@@ -185,17 +186,18 @@ def _trace(samples: Floats, point: Floats, heading: Floats, width: float) -> lis
 
 
 def _through(points: Floats, start: int, axes: Floats) -> Curve | None:
-    """The curve through as many points about the one at `start` as advance along their chord."""
-    first, last = 0, len(points) - 1
-    while first < start < last:
-        steps = np.diff(points[first : last + 1], axis=0)
-        frame, signs = np.linalg.qr(np.column_stack([steps.sum(axis=0), axes[:, 1:]]))
+    """The curve through as many points about the one at `start` as advance along one axis."""
+    while 0 < start < len(points) - 1:
+        steps = np.diff(points, axis=0)
+        steps /= np.linalg.norm(steps, axis=1, keepdims=True)
+        # The axis lies midway between the two steps that differ most.
+        pair = np.array(divmod((steps @ steps.T).argmin(), len(steps)))
+        frame, signs = np.linalg.qr(np.column_stack([steps[pair].sum(axis=0), axes[:, 1:]]))
         frame *= np.where(np.diag(signs) < 0, -1, 1)
-        cosines = steps @ frame[:, 0] / np.linalg.norm(steps, axis=1)
-        if cosines.min() >= MIN_COSINE:
-            return Curve(points[start], frame, (points[first : last + 1] - points[start]) @ frame)
-        early = first + cosines.argmin() < start
-        first, last = first + early, last - (not early)
+        if (steps @ frame[:, 0]).min() >= MIN_COSINE:
+            return Curve(points[start], frame, (points - points[start]) @ frame)
+        early = pair.mean() < start - 0.5
+        points, start = (points[1:], start - 1) if early else (points[:-1], start)
     return None
 
 

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from scipy.stats import kstest, multivariate_normal, norm
 from support.densities import KNOWN, parabola
 
-from metamerlab.stimuli.discrimination.base import GAMMA
+from metamerlab.stimuli.discrimination.base import GAMMA, principal_axes
 from metamerlab.stimuli.discrimination.models import METHODS
 from metamerlab.stimuli.discrimination.predictions import quantized
+from metamerlab.stimuli.discrimination.spca import BANDWIDTHS, _principal_curve
 from metamerlab.stimuli.discrimination.splines import gaussianizer
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -96,6 +97,14 @@ def test_one_polynomial_leaves_only_the_noise_where_a_line_leaves_the_bend():
     code, held, _ = fitted("ppa")
     assert np.square(code.reduce(held, 1) - held).sum(axis=1).mean() == pytest.approx(0.04, 0.1)
     assert np.linalg.eigvalsh(np.cov(held.T))[0] == pytest.approx(0.54, 0.15)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_principal_curve_follows_a_parabola_however_it_is_turned(seed):
+    rng = np.random.default_rng(seed)
+    samples = parabola(6000, rng)[0] @ np.linalg.qr(rng.normal(size=(2, 2)))[0]
+    curve = _principal_curve(samples, principal_axes(samples), BANDWIDTHS)
+    assert np.square(curve.flatten(samples)[0][:, 1]).mean() < 0.2**2
 
 
 def test_infomax_has_the_highest_entropy_and_errormin_the_lowest_error():
