@@ -30,6 +30,8 @@ CHUNK_BYTES = 2**22
 MAX_LINE_BYTES = 2**16
 MAX_OTHER_LINES = 5_000_000
 """Of messages and events."""
+COUNTED_BYTES = 2**29
+"""A larger file's lines are counted first, so that it is refused before it fills memory."""
 
 _OTHER_LINE = re.compile(rb"\n(?!\d[\d.]*+[\t ]++(?:[-.\d]|(?i:nan)\b))([^\n]*+)")
 _MESSAGE = re.compile(rb"MSG\s+(\d{1,12}(?:\.\d+)?)\s(.*)")
@@ -41,6 +43,9 @@ def read_asc(path: Path | str) -> Recording:
     """Read an ASC file, plain or gzipped (``.gz``)."""
     reader = _Reader(Path(path))
     try:
+        if reader.path.stat().st_size > COUNTED_BYTES:
+            lines = sum(chunk.count(b"\n") for chunk in _chunks(reader))
+            check_size(lines - MAX_OTHER_LINES, reader.path)
         for chunk in _chunks(reader):
             reader.read(chunk)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -127,7 +132,9 @@ class _Reader:
             values = _numbers(text[1:].replace(b",", b"."), width)  # Some locales use commas.
             if len(values) != text.count(b"\n") or not np.isfinite(values[:, 0]).all():
                 raise ValueError
-        except ValueError:
+        except ValueError as error:
+            if "out of memory" in str(error):  # pandas calls that a parsing error.
+                raise MemoryError from None
             raise self._bad_line(chunk, spans, width) from None
         with np.errstate(over="ignore"):
             self.parts.append((layout, values[:, 0].copy(), values[:, 1:].astype(np.float32)))

@@ -144,6 +144,7 @@ SLOW = {
     "workbook": ("512 MiB", lambda: "fit " + workbook(b" " * 2**20, 513)),
     "rows": ("10,000,000", lambda: "fit " + repeated("t.csv", b"scaling,correct,observer,image\n", b"0.5,1,ab,cat.png\n", 10**7 + 1)),
     "readings": ("1,048,576", lambda: "calibrate fit " + repeated("t.csv", b"level,luminance\n", b"0,1\n255,90\n", 2**19 + 1)),
+    "samples": ("100,000,000", lambda: "gaze " + repeated("t.asc", ASC, b"1\t2\t3\t4\n", 11 * 10**7)),
     "other lines": ("5,000,000", lambda: "gaze " + repeated("t.asc", ASC, b"MSG 1 a\n", 5 * 10**6 + 1)),
 }  # fmt: skip
 
@@ -159,8 +160,6 @@ def attempt(write):
                 main()
         except SystemExit as end:
             status = end.code
-        except MemoryError:
-            status = "out of memory"
     return status, message.getvalue().strip(), round(time.process_time() - start, 2)
 
 

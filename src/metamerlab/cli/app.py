@@ -69,6 +69,12 @@ def main() -> None:
         message = str(error)
     except OSError as error:
         message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    except MemoryError:
+        message = "this machine ran out of memory. Close other programs, or use a smaller input."
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # torch's, which is not imported here.
+            raise
+        message = "the GPU ran out of memory. Use --device cpu, a larger GPU or smaller images."
     except ModuleNotFoundError as error:
         package = (error.name or "").partition(".")[0]
         extra = next((name for name, packages in EXTRAS.items() if package in packages), None)
