@@ -161,9 +161,10 @@ def principal_axes(samples: Floats) -> Floats:
 
 def _without_outliers(rows: Floats) -> Floats:
     """Far rows drawn in toward a central one, which keeps any linear relation."""
-    distance = abs(rows - np.median(rows, axis=0)) / np.ptp(rows, axis=0)
-    centered = rows - rows[np.linalg.norm(distance, axis=1).argmin()]
-    distance = np.linalg.norm(centered / np.ptp(rows, axis=0), axis=1)
+    away = abs(rows - np.median(rows, axis=0))
+    scale = np.array([np.median(column[column > 0]) for column in away.T])
+    centered = rows - rows[(away / scale).sum(axis=1).argmin()]
+    distance = abs(centered / scale).sum(axis=1)
     return np.asarray(centered / np.maximum(distance, np.median(distance[distance > 0]))[:, None])
 
 
