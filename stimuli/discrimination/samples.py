@@ -1,6 +1,7 @@
 """Training samples, from arrays, tables and photographs."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -236,6 +237,12 @@ def _table(path: Path, reading: Reading) -> tuple[Floats, tuple[str, ...]]:
     table = read_table(path, expect, keep=expect or None)
     names = tuple(table.require(*one) for one in wanted) or tuple(filter(None, table.columns))
     with about(path):
+        # A first row with a bad cell would otherwise pass for the header, and be lost.
+        if not wanted and any(re.match(r"[-+]?\d*[.,]\d+(e|$)", name, re.I) for name in names):
+            raise InputError(
+                f"the row {', '.join(names)} is neither names nor numbers. Correct it, or give "
+                "--column."
+            )
         check_size(len(table), len(names))
     try:
         return np.column_stack([table.numbers(name) for name in names]), names

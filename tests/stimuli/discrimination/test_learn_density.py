@@ -87,12 +87,14 @@ def test_other_mistakes_are_refused_and_nothing_is_lost():
     np.save("wide.npy", np.hstack([SAMPLES, SAMPLES]))
     np.lib.format.open_memmap("huge.npy", "w+", "u1", (6_000_000, 1))
     Path("mine.h5").write_text("data")
+    np.savetxt("faulty.csv", SAMPLES, delimiter=",", header="a,b\n#DIV/0!,0.5", comments="")
     for arguments, cause in {
         "samples.npy --test wide.npy": "wide.npy: has 4 columns",
         "samples.npy --test skimage:coffee": "only one holds colors",
         "samples.npy wide.npy": "one table or array",
         "samples.npy --color xy": "is not the xy of any light",
         "samples.npy --out mine.h5": "not a trained model",
+        "faulty.csv": "#DIV/0!",
         "huge.npy": "over the limit",
     }.items():
         with pytest.raises(InputError, match=cause):
