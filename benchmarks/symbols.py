@@ -75,7 +75,7 @@ def fill_once(shape, radius, method):
 
 def sizes():
     print("Image        Radius  " + "".join(f"{method:>22}" for method in METHODS))
-    for shape, radius in [((512, 512), 24), *(((2048, 2600), r) for r in (24, 100, 200))]:
+    for shape, radius in [((512, 512), 24), *(((2048, 2600), r) for r in (24, 96))]:
         runs = [alone(fill_once, shape, radius, method) for method in METHODS]
         cells = "".join(f"{seconds:11.2f} s {peak:5} MB" for seconds, _, peak in runs)
         print(f"{shape[1]:4} × {shape[0]:4}  {radius:6}  {cells}", flush=True)
@@ -87,7 +87,7 @@ def controls():
     return {"learned": model, "shuffled": shuffled, "removed": model.without_links()}
 
 
-def lines(count=20):
+def lines(count=12):
     """Light and dark, at random angles, and up to half a radius from the hole's center."""
     models, (y, x) = controls(), np.indices((160, 160)) - 80
     print("Contour     Radius  Correlation (least, mean) with the links " + ", ".join(models))

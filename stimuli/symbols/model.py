@@ -51,7 +51,7 @@ class SymbolModel:
     @cached_property
     def incoming(self) -> tuple[sparse.csr_array, ...]:
         """For each scale, the strengths from its own, the coarser and the finer one, stacked."""
-        none = sparse.csr_array(self.within[0].counts.shape, dtype=np.float32)
+        none: Any = sparse.csr_array(self.within[0].counts.shape, dtype=np.float32)
         coarser = [*(links.strengths() for links in self.across), none]
         finer = [none, *(links.backward() for links in self.across)]
         return tuple(

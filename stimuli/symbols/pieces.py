@@ -19,7 +19,8 @@ SCALES = 2
 GRID_PX = STRIDES_PX[SCALES - 1]
 """Pieces move by whole sites of the scales whose links choose them."""
 MAX_SIDE_PX = 64
-CONTRAST_WEIGHT = 3.0
+CONTRAST_WEIGHT, CONTRAST_EXCESS = 5.0, 1.25
+"""Matching a smooth sketch favors dull pieces, so more contrast is asked for than the rim has."""
 SHORTLIST, FINALISTS, TOLERANCE = 200, 30, 1.5
 """How many pass the coarse match and the fine one, and by what factor they may trail the best."""
 _NUDGES = np.argwhere(np.ones((GRID_PX + 1,) * 2)) - GRID_PX // 2
@@ -34,13 +35,15 @@ def blurred(image: Floats, sd_px: float, seen: Mask | None = None) -> Floats:
     return np.asarray(blurred(image * weights, sd_px) / blurred(weights, sd_px).clip(1e-6))
 
 
-def _guide(sketch: Floats, gray: Floats, hole: Mask, surface: Surface, side: int) -> Floats:
+def _guide(sketch: Floats, gray: Floats, hole: Mask, surface: Surface) -> Floats:
     """What a piece should match: the sketch, and the rim's contrast carried along its contours."""
     maps, finer = [blurred(sketch, 0.5) / np.float32(np.sqrt(sketch.shape[2]))], gray
-    for sd_px in (1, 2.5, 6)[: 3 if side > 24 else 2]:
+    for sd_px in (1, 2.5, 6):
         coarser = blurred(gray, sd_px, ~hole)
         contrast = np.sqrt(blurred((finer - coarser) ** 2, 1.5 * sd_px, ~hole))
-        maps.append(CONTRAST_WEIGHT * surface(contrast))
+        asked = surface(contrast)
+        asked[hole] *= CONTRAST_EXCESS
+        maps.append(CONTRAST_WEIGHT * asked)
         finer = coarser
     guide = np.concatenate(maps, 2)
     return np.asarray(guide - guide[hole].mean(0))
@@ -87,7 +90,7 @@ def lay_pieces(
     if not len(corners):
         return visible
     half, step, colors = side // 2, side // 8, sketch.shape[2]
-    guide = _guide(sketch, gray, hole, surface, side)
+    guide = _guide(sketch, gray, hole, surface)
 
     def blocks(image: NDArray[np.generic]) -> Floats:
         """Indexed by a corner plus `side`, since a piece may hang over the image's edge."""
@@ -110,9 +113,8 @@ def lay_pieces(
         pooled = weights.reshape(8, step, 8, step).sum((1, 3))
         costs = rough_match(rough[y, x], pooled) * uses
         few = np.argpartition(costs, min(SHORTLIST, len(costs) - 1))[:SHORTLIST]
-        costs = (
-            _Matcher(fine[tuple(corners[few].T + side)], colors)(fine[y, x], weights) * uses[few]
-        )
+        fine_match = _Matcher(fine[tuple(corners[few].T + side)], colors)
+        costs = fine_match(fine[y, x], weights) * uses[few]
         order = np.argsort(costs, kind="stable")[:FINALISTS]
         finalists = corners[few[order[costs[order] <= TOLERANCE * costs.min()]]]
         winner = _choose(field, place, finalists, taper)
@@ -121,7 +123,7 @@ def lay_pieces(
         top, left = nudged[costs.argmin()]
         # A piece that has been used is handicapped, or the hole would fill with copies of it.
         uses += 0.5 * (np.abs(corners - winner).max(1) < 0.6 * half)
-        share, piece = taper**6, visible[top : top + side, left : left + side]
+        share, piece = taper**16, visible[top : top + side, left : left + side]
         laid[y : y + side, x : x + side] += share[..., None, None] * piece
         cover[y : y + side, x : x + side] += share
     return np.asarray(laid / cover.clip(1e-30)[..., None, None])[side:-side, side:-side]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 from pydantic import JsonValue
 from scipy import ndimage
@@ -21,9 +22,9 @@ from metamerlab.stimuli.images import Image
 from metamerlab.stimuli.symbols import vocabulary as level1
 from metamerlab.stimuli.symbols.blocks import SIDE, blocks_of, learn_level2
 from metamerlab.stimuli.symbols.gabor import SCALES, STRIDES_PX, Floats, jet_planes, lightness
-from metamerlab.stimuli.symbols.links import Tally
+from metamerlab.stimuli.symbols.links import OCTANT, Tally
 from metamerlab.stimuli.symbols.model import SymbolModel, read_model
-from metamerlab.stimuli.symbols.vocabulary import BLANK, MIN_GAIN, ORBIT
+from metamerlab.stimuli.symbols.vocabulary import BLANK, MIN_GAIN, MOVES, ORBIT
 
 Progress = Callable[[int, int], None]
 HELD_OUT = "skimage:camera"
@@ -70,6 +71,18 @@ def _tiles(image: Image, turn_deg: float) -> Iterator[list[Floats]]:
         yield planes
 
 
+def _check_memory(symbols: int, pixels: int) -> None:
+    """Refuse a count that might not fit: a table holds each pair met, up to all there can be."""
+    strides = STRIDES_PX[1], *2 * STRIDES_PX[1:]
+    pairs = sum(min(symbols**2, len(MOVES) * pixels // stride**2) for stride in strides)
+    needed, have = 16 * len(OCTANT) * pairs, psutil.virtual_memory().total
+    if needed > have:
+        raise InputError(
+            f"Counting the links of {symbols:,} symbols in these images may take "
+            f"{needed / 1e9:.0f} GB, and this machine has {have / 1e9:.0f}. Lower --symbols."
+        )
+
+
 def train(
     images: Sequence[Callable[[], Image]],
     rng: np.random.Generator,
@@ -110,6 +123,7 @@ def train(
         for planes in _tiles(image, angles[index % turns]) if index in sampled else ():
             for sample, plane in zip(jets, planes, strict=True):
                 sample.add(plane[level1.gains(plane) > MIN_GAIN])
+    _check_memory(symbols, pixels * turns)
     prototypes = np.zeros((SCALES, symbols // ORBIT, 16), np.float32)
     for scale, sample in enumerate(jets):
         if len(sample.rows):

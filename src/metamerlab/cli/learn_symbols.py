@@ -87,7 +87,7 @@ def command(
             facts | asdict(found) | {"held_out": held_out, "model": out or model, "figures": drawn}
         )
     typer.echo(
-        f"Trained on {facts['images']} images. Tested on {photograph.name}, which is "
+        f"Training images: {facts['images']}. Tested on {photograph.name}, which is "
         + ("held out." if held_out else "one of them, so these figures flatter the model.")
     )
     _print(found)

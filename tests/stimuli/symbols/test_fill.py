@@ -65,7 +65,7 @@ def test_photographs_keep_their_detail_with_no_seam_or_ripples(shared_data):
         truth = image[y : y + 96, x : x + 96]
         ratios.append(np.divide(measures(fill(truth, HOLE)), measures(truth)))
     detail, seam, oriented = np.median(ratios, 0)
-    assert 0.7 < detail < 1.2 and seam < 1.1 and oriented < 1.3
+    assert 0.75 < detail < 1.2 and seam < 1.1 and oriented < 1.3
 
 
 def test_the_smooth_fill_solves_laplaces_equation():

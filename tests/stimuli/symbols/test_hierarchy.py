@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -126,3 +127,9 @@ def test_a_model_whose_arrays_do_not_fit_is_refused(tmp_path):
 def test_flat_images_teach_nothing():
     with pytest.raises(InputError, match="too few, small or flat"):
         training.train([lambda: np.full((40, 40), 0.5, "f")], np.random.default_rng(0), symbols=16)
+
+
+def test_a_count_that_might_not_fit_in_memory_is_refused(monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=10**8))
+    with pytest.raises(InputError, match="Lower --symbols"):
+        training.train([lambda: simulated(0, 256)], np.random.default_rng(0), symbols=8192)
