@@ -29,17 +29,17 @@ def resample(wavelength_nm: ArrayLike, power: ArrayLike) -> Floats:
 @cache
 def cone_fundamentals(field_deg: FieldSize = 2) -> Floats:
     """Stockman and Sharpe's (2000) L, M and S sensitivities to energy, as three rows."""
-    data = _colour().MSDS_CMFS[f"Stockman & Sharpe {field_deg} Degree Cone Fundamentals"]
+    data = colour_science().MSDS_CMFS[f"Stockman & Sharpe {field_deg} Degree Cone Fundamentals"]
     return np.array([resample(data.wavelengths, cone) for cone in data.values.T])
 
 
 def chart_under_daylight() -> dict[str, Floats]:
     """The light from each square of a ColorChecker chart under illuminant D65."""
-    daylight = _colour().SDS_ILLUMINANTS["D65"]
+    daylight = colour_science().SDS_ILLUMINANTS["D65"]
     return {
         name: resample(square.wavelengths, square.values)
         * resample(daylight.wavelengths, daylight.values)
-        for name, square in _colour().SDS_COLOURCHECKERS["ColorChecker N Ohta"].items()
+        for name, square in colour_science().SDS_COLOURCHECKERS["ColorChecker N Ohta"].items()
     }
 
 
@@ -118,8 +118,8 @@ def null_space_metamer(light: Floats, rng: np.random.Generator, field_deg: Field
     return np.asarray(light + changes[np.linalg.norm(changes, axis=1).argmax()])
 
 
-def _colour() -> Any:
-    with warnings.catch_warnings():  # It lists its optional packages that are absent.
-        warnings.simplefilter("ignore")
+def colour_science() -> Any:
+    """The package, without its list of the optional ones that are absent."""
+    with warnings.catch_warnings(action="ignore"):
         import colour
     return colour

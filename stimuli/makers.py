@@ -3,6 +3,7 @@
 import importlib
 import math
 from abc import abstractmethod
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,7 +17,7 @@ from metamerlab.formats.pairs import Design
 from metamerlab.formats.photographs import Photograph, find_all
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol_stimuli import StimulusSettings, short_digest
-from metamerlab.formats.schema import Record, validate
+from metamerlab.formats.schema import Record, respell, validate
 from metamerlab.formats.stimulus_set import Image
 from metamerlab.geometry import Geometry
 
@@ -99,9 +100,9 @@ def plan(
     if settings.maker not in MAKERS:
         raise InputError(f"stimuli.maker: there is no '{settings.maker}'. Use {', '.join(MAKERS)}.")
     module, _, name = MAKERS[settings.maker].partition(":")
-    maker: Maker = validate(
-        getattr(importlib.import_module(module), name), settings.options, "stimuli.options"
-    )
+    kind, options = getattr(importlib.import_module(module), name), deepcopy(settings.options)
+    respell(kind, options)
+    maker: Maker = validate(kind, options, "stimuli.options")
     if maker.takes_photographs not in (None, bool(settings.photographs)):
         cure = "needs some. List them" if maker.takes_photographs else "uses none. Remove them"
         raise InputError(f"stimuli.photographs: {settings.maker} {cure}.")

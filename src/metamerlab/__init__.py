@@ -1,3 +1,3 @@
 """Synthesize metamers, show them under gaze control, and fit the critical scaling."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

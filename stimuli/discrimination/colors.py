@@ -1,12 +1,12 @@
 """Chromaticity, and the light that a display gives. Models of color work in CIE 1976 u′v′."""
 
-import warnings
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from metamerlab.calibration.color import colour_science
 from metamerlab.formats.profile import RigProfile
 from metamerlab.stimuli.discrimination.base import Floats
 
@@ -49,13 +49,6 @@ def _project(colors: ArrayLike, matrix: ArrayLike) -> Floats:
         values = np.concatenate([values, np.ones_like(values[..., :1])], axis=-1)
     mixed = values @ np.transpose(matrix)
     return np.asarray(mixed[..., :2] / mixed[..., 2:])
-
-
-def colour_science() -> Any:
-    """The package, without its list of the optional ones that are absent."""
-    with warnings.catch_warnings(action="ignore"):
-        import colour
-    return colour
 
 
 def matching_functions() -> tuple[Floats, Floats]:

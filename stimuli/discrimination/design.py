@@ -6,7 +6,7 @@ from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field, JsonValue, field_validator
+from pydantic import Field, JsonValue, field_validator
 
 from metamerlab.calibration.luminance import SRGB, DisplayTable
 from metamerlab.errors import InputError
@@ -41,7 +41,7 @@ class ColorThresholds(Maker):
 
     model: str | None = Field(default=None, min_length=1, max_length=500)
     """A file from `learn density`. The embedded default if None."""
-    criterion: Annotated[Criterion, BeforeValidator(lambda word: str(word).lower())] = "errormin"
+    criterion: Criterion = "errormin"
     centers_xy: tuple[tuple[Coordinate, Coordinate], ...] = Field(
         default=(D65_XY,), min_length=1, max_length=100
     )

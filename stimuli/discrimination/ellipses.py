@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import spearmanr
 
+from metamerlab.calibration.color import colour_science
 from metamerlab.errors import InputError
 from metamerlab.stimuli.discrimination.base import Criterion, Floats
-from metamerlab.stimuli.discrimination.colors import colour_science, to_uv, uv_by_xy
+from metamerlab.stimuli.discrimination.colors import to_uv, uv_by_xy
 from metamerlab.stimuli.discrimination.models import DensityModel
 
 MIN_CENTERS = 4

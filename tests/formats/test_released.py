@@ -18,6 +18,7 @@ from metamerlab.calibration.readings import read_readings
 from metamerlab.formats.as_shown import summarize
 from metamerlab.formats.gaze_samples import read_gaze_samples
 from metamerlab.formats.inspection import inspect
+from metamerlab.formats.learned import is_learned, read_learned
 from metamerlab.formats.profile import read_profile
 from metamerlab.formats.session import read_session
 from metamerlab.formats.stimulus_set import StimulusSet, digest
@@ -28,8 +29,8 @@ from metamerlab.rig.simulate import simulate
 RELEASED = Path(__file__).with_name("released")
 
 
-def each(pattern):
-    paths = sorted(RELEASED.glob(pattern))
+def each(pattern, learned=False):
+    paths = sorted(path for path in RELEASED.glob(pattern) if is_learned(path) == learned)
     assert paths
     names = [path.relative_to(RELEASED).as_posix() for path in paths]
     return pytest.mark.parametrize("path", paths, ids=names)
@@ -64,6 +65,15 @@ def test_stimulus_sets(path):
             assert_holds(stored.stimuli[row["id"]].model_dump(mode="json"), row)
             assert np.array_equal(stored.image(row["id"]), pixels)
         assert stored.notes().keys() == raw["notes"].keys() != set()
+
+
+@each("[0-9]*/*.h5", learned=True)
+def test_trained_models(path):
+    """Each system's own tests check what its models predict."""
+    model = read_learned(path)
+    with h5py.File(path, locking=False) as raw:
+        assert_holds(model.header.model_dump(mode="json"), json.loads(raw["header"][()]))
+        np.testing.assert_equal(model.arrays, {k: x[()] for k, x in raw["arrays"].items()})
 
 
 @each("[0-9]*/sessions/*.jsonl")

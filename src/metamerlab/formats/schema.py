@@ -89,7 +89,7 @@ def load_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: not valid TOML: {error}. Correct that line.") from None
 
 
-def _respell(record: type[BaseModel], data: dict[str, Any]) -> None:
+def respell(record: type[BaseModel], data: dict[str, Any]) -> None:
     """Put keywords such as ``"ABX"`` in their own letter case. Names and paths keep theirs."""
     try:
         record.model_validate(data)
@@ -109,7 +109,7 @@ def read_toml(record: type[R], path: Path) -> R:
     name, version = (record.model_fields[key].default for key in ("format", "version"))
     data = load_toml(path)
     check_format(data, name, version, path)
-    _respell(record, data)
+    respell(record, data)
     return validate(record, data, path)
 
 

@@ -99,7 +99,8 @@ simulate pairs.toml --threshold 0.5 --slope 3 --name sim --out sessions
 
 def main():
     folder = Path(__file__).with_name(__version__)
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)  # It may hold trained models already.
+    assert not (folder / "stimuli.h5").exists(), "this release has its files"
     for name, text in {"rig.toml": PROFILE, "protocol.toml": METAMERS, "pairs.toml": PAIRS}.items():
         (folder / name).write_text(text, encoding="utf-8")
     np.save(folder / "noise.npy", np.random.default_rng(0).uniform(0.3, 0.7, (32, 32)).astype("f4"))

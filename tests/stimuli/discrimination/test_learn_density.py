@@ -11,8 +11,9 @@ from PIL import Image
 from skimage import data
 from support.manual import command
 
+from metamerlab.calibration.color import colour_science
 from metamerlab.errors import InputError
-from metamerlab.stimuli.discrimination.colors import colour_science, to_uv, to_xy, uv_by_xy
+from metamerlab.stimuli.discrimination.colors import to_uv, to_xy, uv_by_xy
 from metamerlab.stimuli.discrimination.models import METHODS, load
 from metamerlab.stimuli.discrimination.predictions import parabola
 from metamerlab.stimuli.discrimination.samples import Reading, read_samples

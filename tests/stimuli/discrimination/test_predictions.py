@@ -10,13 +10,13 @@ import pandas as pd
 import pytest
 from support.manual import command, run_page
 
+from metamerlab.calibration.color import colour_science
 from metamerlab.errors import InputError
 from metamerlab.formats.profile import read_profile, update_profile
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.rig.observers import Perceiving
 from metamerlab.rig.simulate import simulate
 from metamerlab.stimuli.discrimination import ellipses
-from metamerlab.stimuli.discrimination.colors import colour_science
 from metamerlab.stimuli.discrimination.models import load
 
 PROTOCOL = "study/protocol.toml"
