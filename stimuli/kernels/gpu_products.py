@@ -84,7 +84,7 @@ class GpuProducts:
         )
         sums = buffer.new_zeros(2, len(buffer), count, cells, dtype=torch.float64)
         chunks = matrix.chunks()
-        with torch.cuda.device_of(buffer):
+        with torch.cuda.device(buffer.device):
             _sums[len(chunks) * triton.cdiv(count, TERMS), len(buffer)](
                 chunks, matrix.columns, matrix.values, self.offsets, buffer, *sums, *self.sizes,
                 buffer.stride(0), TERMS, CHUNK, num_warps=1,
@@ -94,7 +94,7 @@ class GpuProducts:
     def gradient(self, saved: Tensor, weights: Tensor) -> Tensor:
         gradient, matrix = torch.zeros_like(saved), self.pooling.spread
         blocks = triton.cdiv(matrix.shape[0], ROWS) * triton.cdiv(self.sizes[0], TERMS)
-        with torch.cuda.device_of(saved):
+        with torch.cuda.device(saved.device):
             _gradient[blocks, len(saved), triton.cdiv(matrix.longest, 4)](
                 matrix.starts, matrix.columns, matrix.values, self.offsets, saved,
                 *weights.contiguous(), gradient, *self.sizes, saved.stride(0), matrix.shape[0],

@@ -91,7 +91,7 @@ def multiply(matrix: SparseMatrix, vectors: Tensor) -> Tensor:
     if matrix.longest <= 4 and not vectors.is_complex():
         return _by_row(matrix, given, given.new_empty(count, height), None)
     out, chunks = given.new_zeros(count, height), matrix.chunks()
-    with torch.cuda.device_of(out):
+    with torch.cuda.device(out.device):
         _long_rows[(len(chunks),)](
             chunks, matrix.columns, matrix.values, given, out, count, width, height,
             vectors.is_complex(), CHUNK, num_warps=1,
@@ -109,7 +109,7 @@ def energy_gradient(spread: SparseMatrix, bands: Tensor, weights: Tensor) -> Ten
 
 def _by_row(matrix: SparseMatrix, given: Tensor, out: Tensor, bands: Tensor | None) -> Tensor:
     (height, width), count = matrix.shape, len(given)
-    with torch.cuda.device_of(out):
+    with torch.cuda.device(out.device):
         _short_rows[(triton.cdiv(height, ROWS),)](
             matrix.starts, matrix.columns, matrix.values, given, out, bands, count, width, height,
             ROWS,

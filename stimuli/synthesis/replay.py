@@ -38,7 +38,7 @@ class Replay(Generic[T]):
         if self._input is None or key not in self._warm:  # A first call compiles and plans.
             self._warm.add(key)
             return function(tensor)
-        with torch.cuda.device_of(tensor):
+        with torch.cuda.device(tensor.device):
             if key not in self._graphs:
                 graph, stream = torch.cuda.CUDAGraph(), _stream(tensor.device)
                 pool = next((earlier.pool() for earlier, _ in self._graphs.values()), None)
