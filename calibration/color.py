@@ -1,15 +1,15 @@
 """Cone excitations from a display's primaries: color matches and cone-isolating directions."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import null_space
 
 from metamerlab.calibration.curve import Floats
+from metamerlab.calibration.standards import colour_science
 from metamerlab.errors import InputError
 from metamerlab.formats.profile import RigProfile
 
@@ -116,10 +116,3 @@ def null_space_metamer(light: Floats, rng: np.random.Generator, field_deg: Field
     candidates = rng.normal(size=(50, len(unseen))) @ unseen
     changes = light * candidates / np.abs(candidates).max(axis=1, keepdims=True)
     return np.asarray(light + changes[np.linalg.norm(changes, axis=1).argmax()])
-
-
-def colour_science() -> Any:
-    """The package, without its list of the optional ones that are absent."""
-    with warnings.catch_warnings(action="ignore"):
-        import colour
-    return colour

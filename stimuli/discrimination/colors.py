@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metamerlab.calibration.color import colour_science
+from metamerlab.calibration.standards import colour_science
 from metamerlab.formats.profile import RigProfile
 from metamerlab.stimuli.discrimination.base import Floats
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import spearmanr
 
-from metamerlab.calibration.color import colour_science
+from metamerlab.calibration.standards import colour_science
 from metamerlab.errors import InputError
 from metamerlab.stimuli.discrimination.base import Criterion, Floats
 from metamerlab.stimuli.discrimination.colors import to_uv, uv_by_xy

@@ -11,7 +11,7 @@ from PIL import Image
 from skimage import data
 from support.manual import command
 
-from metamerlab.calibration.color import colour_science
+from metamerlab.calibration.standards import colour_science
 from metamerlab.errors import InputError
 from metamerlab.stimuli.discrimination.colors import to_uv, to_xy, uv_by_xy
 from metamerlab.stimuli.discrimination.models import METHODS, load

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from support.manual import command, run_page
 
-from metamerlab.calibration.color import colour_science
+from metamerlab.calibration.standards import colour_science
 from metamerlab.errors import InputError
 from metamerlab.formats.profile import read_profile, update_profile
 from metamerlab.formats.stimulus_set import StimulusSet
