@@ -1,7 +1,8 @@
 """What RBIG, PPA and SPCA have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -125,6 +126,15 @@ class Code(ABC):
         for values in rows.T:
             values += rng.uniform(-0.5, 0.5, count) * _steps(values)
         return rows
+
+
+@contextmanager
+def about(name: object) -> Iterator[None]:
+    """Put a file's name before the message of an error."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def check_size(count: int, width: int) -> None:

@@ -1,6 +1,7 @@
 """A figure for each prediction."""
 
 import json
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -33,11 +34,13 @@ STYLE: Any = {
 
 
 def check_folder(folder: Path) -> None:
-    """Refuse, before any training, a folder in which other pictures would be replaced."""
+    """Refuse, before any training, a folder in which other files would be replaced."""
     if folder.is_file():
         raise InputError(f"{folder}: this is a file. Name a folder for the figures.")
-    for path in (folder / f"{name}.png" for name in _DRAWERS):
-        if path.exists() and not (folder / RESULTS).exists():
+    results = folder / RESULTS
+    ours = results.is_file() and b'"macadam_centers"' in results.read_bytes()
+    for path in (results, *(folder / f"{name}.png" for name in _DRAWERS)):
+        if path.exists() and not ours:
             raise InputError(f"{path}: already exists. Choose another folder.")
 
 
@@ -58,7 +61,9 @@ def save_figures(found: Predictions, folder: Path | str) -> list[Path]:
 
 def _panels(rows: int, columns: int, title: str, height_in: float = 2.6) -> tuple[Figure, Any]:
     figure = Figure((max(2.7 * columns, 5), 0.3 + height_in * rows), layout="constrained")
-    figure.suptitle(title, wrap=True)
+    # Matplotlib's own wrapping reads the dollar signs of a file's name as mathematics.
+    width = int(12 * figure.get_figwidth())
+    figure.suptitle("\n".join(textwrap.fill(line, width) for line in title.splitlines()))
     return figure, figure.subplots(rows, columns)
 
 

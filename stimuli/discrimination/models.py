@@ -16,11 +16,12 @@ from metamerlab.stimuli.discrimination.base import (
     Criterion,
     Floats,
     Progress,
+    about,
     checked_rows,
 )
 from metamerlab.stimuli.discrimination.ppa import PPA
 from metamerlab.stimuli.discrimination.rbig import RBIG
-from metamerlab.stimuli.discrimination.samples import Samples, about, chromaticities, read_samples
+from metamerlab.stimuli.discrimination.samples import Samples, chromaticities, read_samples
 from metamerlab.stimuli.discrimination.spca import SPCA
 from metamerlab.stimuli.discrimination.unfolding import spread
 
@@ -113,11 +114,23 @@ def train(
     """Fit one of `METHODS`: by default RBIG, or for colors SPCA, whose ellipses are steadier."""
     method = method or ("spca" if samples.color else "rbig")
     with about(samples.label + f" ({', '.join(samples.columns)})" * bool(samples.columns)):
+        _refuse_row_numbers(samples.values)
         code = METHODS[method].fit(samples.values, rng, progress)
     # The same ones for every method, so that all agree on where the data lie.
     kept = samples.values[np.random.default_rng(0).permutation(len(samples.values))[:EXAMPLES]]
     examples = Samples(kept, samples.columns, samples.color, samples.sources)
     return DensityModel(code, examples, len(samples.values))
+
+
+def _refuse_row_numbers(values: Floats) -> None:
+    """Even when shuffled or thinned, they are whole numbers with fewer ties than chance allows."""
+    for k, column in enumerate(checked_rows(values).T):
+        # As with birthdays, the chance of no tie is then under e⁻¹⁴, or one in a million.
+        crowded = len(column) ** 2 > 28 * (np.ptp(column) + 1)
+        if crowded and not (column % 1).any() and len(np.unique(column)) == len(column):
+            raise InputError(
+                f"Column {k + 1} only numbers the rows. Remove it, or choose others with --column."
+            )
 
 
 def load(path: Path | str | None = None) -> DensityModel:

@@ -10,14 +10,13 @@ from scipy.stats import entropy
 
 from metamerlab.errors import InputError
 from metamerlab.stimuli.discrimination import ellipses, masking, opponent
-from metamerlab.stimuli.discrimination.base import GAMMA, Code, Floats, Progress
+from metamerlab.stimuli.discrimination.base import GAMMA, Code, Floats, Progress, about
 from metamerlab.stimuli.discrimination.colors import to_xy
 from metamerlab.stimuli.discrimination.models import METHODS, Method, train
 from metamerlab.stimuli.discrimination.samples import (
     EMBEDDED,
     Reading,
     Samples,
-    about,
     is_image,
     read_samples,
 )
@@ -61,7 +60,11 @@ class Predictions:
                 for name, found in self.ellipses.items()
             },
             "masking": [
-                {"mask": m.mask, "criterion": m.criterion, "elevations": m.elevations.tolist()}
+                {
+                    "mask": m.mask,
+                    "criterion": m.criterion,
+                    "elevations": [e if e < np.inf else None for e in m.elevations.tolist()],
+                }
                 for m in self.masking
             ],
             "mask_percentiles": masking.PERCENTILES,

@@ -1,9 +1,7 @@
 """Training samples, from arrays, tables and photographs."""
 
 import hashlib
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +16,7 @@ from metamerlab.stimuli.discrimination.base import (
     MIN_ROWS,
     Floats,
     Progress,
+    about,
     check_size,
     checked_rows,
 )
@@ -27,12 +26,6 @@ EMBEDDED = tuple(f"skimage:{name}" for name in ("astronaut", "chelsea", "coffee"
 DEFAULT_PIXELS = 20_000
 DARK = 0.02
 """Pixels below this share of their image's highlights have a chromaticity that is mostly noise."""
-COLOR_COLUMNS: dict[ColorSpace, tuple[tuple[str, ...], ...]] = {
-    "xy": (("x", "cie_x"), ("y", "cie_y")),
-    "uv": (("u", "u_prime"), ("v", "v_prime")),
-    "xyz": (("X",), ("Y",), ("Z",)),
-    "rgb": (("r", "red"), ("g", "green"), ("b", "blue")),
-}
 
 
 @dataclass(frozen=True)
@@ -88,15 +81,6 @@ class Reading:
     """Drawn from all the images together, and equally from each."""
 
 
-@contextmanager
-def about(name: object) -> Iterator[None]:
-    """Put a file's name before the message of an error."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-
-
 def read_samples(
     sources: Sequence[Path | str],
     rng: np.random.Generator,
@@ -117,7 +101,9 @@ def read_samples(
     if path.suffix.lower() in (".npz", ".mat", ".h5", ".hdf5"):
         raise InputError(f"{path}: samples are not read from this format. Save .npy or a table.")
     if path.suffix.lower() != ".npy":
-        array, names = _table(path, reading)
+        from metamerlab.stimuli.discrimination.columns import read_columns  # It loads pandas.
+
+        array, names = read_columns(path, reading.columns, reading.color)
     elif reading.columns:
         raise InputError(f"{path}: an array's columns have no names. Leave out --column.")
     else:
@@ -125,7 +111,9 @@ def read_samples(
     with about(path):
         values = checked_rows(array[:, None] if array.ndim == 1 else array)
         if reading.color:
-            values, names = chromaticities(values, reading.color), ("u'", "v'")
+            chromaticities(values, reading.color)  # Errors quote the numbers as they were given.
+            _check_linear(values, reading)
+            values, names = _unrounded_uv(values, reading.color, rng), ("u'", "v'")
     with path.open("rb") as file:
         source = path.name, hashlib.file_digest(file, "sha256").hexdigest()
     return Samples(values, names, bool(reading.color), (source,))
@@ -181,6 +169,9 @@ def _image_colors(
         pixels = np.asarray(image[drawn[0], drawn[1]], float)
         if pixels.ndim < 2 or np.ptp(pixels, axis=1).max() < 2e-3 * pixels.max():
             raise InputError(f"{source[0]}: is gray, so it says nothing of color. Leave it out.")
+        if source[0].lower().endswith(".npy"):
+            with about(source[0]):
+                _check_linear(pixels, reading)
         brightness = pixels.sum(axis=1)
         usable = brightness > max(DARK * np.quantile(brightness, 0.99), 0)
         # A channel at either end of its range was probably clipped.
@@ -193,14 +184,37 @@ def _image_colors(
         pixels = np.resize(pixels[usable], (quota, 3))
         if encoded:  # Half a level of noise keeps the model from learning the 8-bit lattice.
             pixels += rng.uniform(-0.5, 0.5, pixels.shape) * 2.3 / 255 * pixels**0.56
-        parts.append(to_uv(pixels, space))
+        parts.append(to_uv(pixels, space) if encoded else _unrounded_uv(pixels, space, rng))
         sources.append(source)
     return Samples(np.concatenate(parts), ("u'", "v'"), True, tuple(sources))
 
 
+def _check_linear(colors: Floats, reading: Reading) -> None:
+    """Refuse the RGB of an array or a table if it seems to be gamma-encoded."""
+    if reading.color not in (None, "rgb") or reading.encoding == "linear":
+        return
+    if reading.encoding == "srgb":
+        raise InputError("--encoding srgb decodes only photographs. Make these values linear.")
+    if colors.max() <= 255 and not (colors % 1).any():
+        raise InputError(
+            "Whole numbers up to 255 are usually gamma-encoded, and rgb must be linear. Make them "
+            "linear, or give --encoding linear if they are."
+        )
+
+
+def _unrounded_uv(colors: Floats, space: ColorSpace, rng: np.random.Generator) -> Floats:
+    """Rounded colors are first spread over their step, since in u′v′ it no longer shows."""
+    gaps = np.concatenate([np.diff(np.unique(channel)) for channel in colors.T])
+    step = gaps.min(initial=np.inf)
+    if len(colors) < MIN_ROWS or (gaps < 1.01 * step).sum() < 4:
+        return to_uv(colors, space)
+    moved = colors + rng.uniform(-0.5, 0.5, colors.shape) * step
+    return to_uv(np.where(_possible(moved, space)[:, None], moved, colors), space)
+
+
 def chromaticities(colors: Floats, space: ColorSpace) -> Floats:
     """Rows of colors as u′v′. It is an error if one is impossible."""
-    if colors.shape[1] != (width := len(COLOR_COLUMNS[space])):
+    if colors.shape[1] != (width := len(space)):
         raise InputError(f"{space} takes {width} columns, and there are {colors.shape[1]}.")
     for row in np.flatnonzero(~_possible(colors, space))[:1]:
         given = ", ".join(f"{value:g}" for value in colors[row])
@@ -226,25 +240,3 @@ def _array(path: Path) -> NDArray[Any]:
         raise InputError(
             f"{path}: not an array of numbers ({error}). Write it with numpy.save."
         ) from None
-
-
-def _table(path: Path, reading: Reading) -> tuple[Floats, tuple[str, ...]]:
-    from metamerlab.formats.tables import read_table
-
-    wanted: Sequence[tuple[str, ...]] = [(name,) for name in reading.columns]
-    wanted = wanted or (COLOR_COLUMNS[reading.color] if reading.color else ())
-    expect = [name for spellings in wanted for name in spellings]
-    table = read_table(path, expect, keep=expect or None)
-    names = tuple(table.require(*one) for one in wanted) or tuple(filter(None, table.columns))
-    with about(path):
-        # A first row with a bad cell would otherwise pass for the header, and be lost.
-        if not wanted and any(re.match(r"[-+]?\d*[.,]\d+(e|$)", name, re.I) for name in names):
-            raise InputError(
-                f"the row {', '.join(names)} is neither names nor numbers. Correct it, or give "
-                "--column."
-            )
-        check_size(len(table), len(names))
-    try:
-        return np.column_stack([table.numbers(name) for name in names]), names
-    except InputError as error:
-        raise InputError(str(error) + " --column chooses the columns." * (not wanted)) from None

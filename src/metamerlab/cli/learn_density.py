@@ -23,7 +23,9 @@ Columns = Annotated[
 ]
 Color = Annotated[
     Literal["xy", "uv", "xyz", "rgb"] | None,
-    typer.Option(case_sensitive=False, help="What the samples are, if colors. RGB is linear sRGB."),
+    typer.Option(
+        case_sensitive=False, help="If colors: CIE 1931 xy or XYZ, 1976 u'v', or linear sRGB."
+    ),
 ]
 Encoding = Annotated[Literal["auto", "srgb", "linear"], typer.Option(help="Of photographs.")]
 Pixels = Annotated[int, typer.Option(min=1000, help="How many to draw from all the images.")]
