@@ -47,9 +47,10 @@ def from_confusions(counts: Array) -> Array:
     """−log √(nᵢⱼ nⱼᵢ / nᵢᵢ nⱼⱼ), in which biases toward answers cancel under Luce's choice model.
 
     Rows are what was shown. Each entry gains 0.5, or half the least above zero if that is less.
+    What was never shown, or never given as an answer, has NaN.
     """
     logs = np.log(counts + counts[counts > 0].min(initial=1) / 2)
-    logs[~counts.any(1)] = np.nan
+    logs[~(counts.any(1) & counts.any(0))] = np.nan
     return np.asarray((logs.diagonal()[:, None] + logs.diagonal() - logs - logs.T) / 2)
 
 
@@ -99,8 +100,8 @@ def read_measured(
     for path, part in zip(paths, parts, strict=True):
         if part.kind != kind:
             raise InputError(f"{path}: holds {part.kind}, but {paths[0]} {kind}. Use one kind.")
-        if values and kind == "responses":
-            raise InputError(f"{path}: holds responses of units. Leave out --values.")
+        if values and kind != values:
+            raise InputError(f"{path}: its columns are those of {kind}. Leave out --values.")
         if part.frame.empty or (kind == "confusion" and (part.frame["value"] < 0).any()):
             raise InputError(f"{path}: has no values, or a count below zero. Check the file.")
     if not MIN_STIMULI <= count <= MAX_STIMULI:

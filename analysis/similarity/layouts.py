@@ -1,8 +1,8 @@
 """The layouts in which labs save responses, ratings and confusions, each read as long rows."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -27,7 +27,8 @@ IMAGE = _named("image stimulus stim file presented target shown")
 FIRST = ("image_a", "image_1", "stimulus_a", "stimulus_1", "stim_a", "stim_1", "first")
 SECOND = ("image_b", "image_2", "stimulus_b", "stimulus_2", "stim_b", "stim_2", "second")
 UNIT = _named("unit neuron cell cluster voxel vertex channel electrode sensor site")
-RESPONSE = ("response", "rate", "firing_rate", "spikes", "beta", "amplitude", "choice", "answer")
+MEASURE = ("response", "rate", "firing_rate", "spikes", "beta", "amplitude")
+RESPONSE = (*MEASURE, "choice", "answer")
 COUNT = ("count", "n", "n_trials", "frequency", "proportion")
 SUBJECT = _named("subject subj sub observer participant animal monkey mouse")
 AREA = _named("area roi region")
@@ -36,6 +37,10 @@ RATING = ("rating", "value")
 ORDER = ("trial", "repeat", "repetition", "run", "block", "session", "simulated")
 MARGINS = ("total", "sum", "all")
 _KNOWN = IMAGE + FIRST + SECOND + UNIT + RESPONSE + COUNT + SUBJECT + AREA + APART + ALIKE + RATING
+_DESIGN = IMAGE + SUBJECT + AREA + ORDER + ("identity", "view", "angle", "category", "condition")
+_NO_UNIT = re.compile(
+    rf"(unnamed\d+|{'|'.join(map(column_key, _DESIGN))})?(id|index|idx|number|num|nr|no|deg)?"
+)
 
 
 @dataclass(frozen=True)
@@ -60,19 +65,73 @@ def _numbers(table: Table, position: int) -> NDArray[np.float64]:
     return alone.numbers(alone.columns[0], missing=True)
 
 
+def _present(table: Table, *aliases: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(table.find, aliases))))
+
+
+def _only(table: Table, *aliases: str) -> str | None:
+    """The column of values. A second may be the design's, such as whether a pair was the same."""
+    if len(found := _present(table, *aliases)) > 1:
+        raise InputError(
+            f"{table.path}: either '{found[0]}' or '{found[1]}' could hold the values. Delete the "
+            "column that does not."
+        )
+    return found[0] if found else None
+
+
+def _units(table: Table) -> "pd.Categorical[str]":
+    """Named by all their columns together, since each channel may have its own unit 1."""
+    first, *others = [names(table, x) for x in _present(table, *UNIT)] or [
+        names(table, *UNIT, default="response")
+    ]
+    for other in others:
+        width = len(other.categories)
+        codes, both = pd.factorize(first.codes.astype(np.int64) * width + other.codes)
+        joined = zip(first.categories[both // width], other.categories[both % width], strict=True)
+        first = pd.Categorical([f"{a} ({b})" for a, b in joined]).take(codes)
+    return first
+
+
+def _counts(table: Table, *cell: str) -> NDArray[np.float64]:
+    """How many trials each row stands for."""
+    if not (count := table.find("count") or _only(table, *COUNT)):
+        return np.ones(len(table))
+    cells = pd.DataFrame({x: table.text(x) for x in _present(table, *cell, *SUBJECT, *AREA)})
+    if not table.find("count") and cells.duplicated().any():
+        raise InputError(
+            f"{table.path}: the rows look like single trials, but '{count}' like their number. "
+            "Name that column count, or delete it."
+        )
+    return table.numbers(count)
+
+
 class Reader:
     """Reads tables, and numbers the stimuli that they name. Each is one image or a folder's."""
 
     def __init__(self, labels: Labels, values: Values | None, choices: bool) -> None:
         self._labels, self._values, self._choices = labels, values, choices
         self.stimuli: dict[tuple[str, ...], int] = {}
+        self._spelled: dict[tuple[Path, tuple[str, ...]], str] = {}
+
+    def _find(self, table: Table, label: str) -> tuple[str, ...]:
+        """Two folders' namesakes in one table are two stimuli, which one image cannot show."""
+        images = self._labels.find(label)
+        before = self._spelled.get((table.path, images), label)
+        short, long = sorted((f"/{label_key(x)}" for x in (before, label)), key=len)
+        if images and short.count("/") > 1 and not long.endswith(short):
+            raise InputError(
+                f"{table.path}: '{before}' and '{label}' would both be {images[0]}. Give --images "
+                "a folder that holds both, or spell them alike."
+            )
+        self._spelled[table.path, images] = max(before, label, key=lambda x: len(label_key(x)))
+        return images
 
     def _number(self, images: tuple[str, ...]) -> int:
         return self.stimuli.setdefault(images, len(self.stimuli))
 
     def _found(self, table: Table, column: str) -> tuple[list[tuple[str, ...]], NDArray[np.intp]]:
         text = table.text(column)
-        found = [self._labels.find(label) for label in text.categories]
+        found = [self._find(table, label) for label in text.categories]
         cause = f"names no image in {self._labels.place}, which has '{self._labels.example}'"
         table.refuse(column, np.array([not x for x in found])[text.codes], cause + ". Correct it")
         return found, text.codes.astype(np.intp)
@@ -115,11 +174,13 @@ class Reader:
         if table.find(*UNIT) or table.find(*RESPONSE):
             if self._choices and not table.find(*UNIT):
                 return self._confusions(table, image)
-            value = table.numbers(table.require(*RESPONSE, *RATING, *COUNT), missing=True)
-            units = names(table, *UNIT, default="response")
-            rows = self._rows("responses", table, self._images(table, image), units, value)
-            used = {*map(column_key, ("", *_KNOWN, *ORDER))}
-            unused = ", ".join(name for name in table.columns if column_key(name) not in used)
+            column = _only(table, *MEASURE, *RATING, "count") or table.require(*RESPONSE, *COUNT)
+            value = table.numbers(column, missing=True)
+            rows = self._rows("responses", table, self._images(table, image), _units(table), value)
+            # Sessions are named, because they may each number their own units.
+            used = {"", image, column, table.find(*SUBJECT), table.find(*AREA)}
+            used |= {*_present(table, *UNIT, *ORDER)} - {table.find("session")}
+            unused = ", ".join(name for name in table.columns if name not in used)
             note = f"Rows count as repeats whatever they hold in {unused[:200]}."
             return replace(rows, note=note * bool(unused))
         return self._matrix(table) if self._heads_images(table, image) else self._wide(table, image)
@@ -134,7 +195,8 @@ class Reader:
         return Rows(kind, frame.dropna(subset="value"), simulated(table))
 
     def _pairs(self, table: Table) -> Rows:
-        column = table.require(*APART, *ALIKE, *RATING, *RESPONSE)
+        aliases = *APART, *ALIKE, *RATING, *RESPONSE
+        column = _only(table, *aliases) or table.require(*aliases)
         named: Values | None = None
         if column in (table.find(*APART), table.find(*ALIKE)):
             named = "dissimilarity" if table.find(*APART) else "similarity"
@@ -149,7 +211,7 @@ class Reader:
         return self._rows(kind, table, first, second, value)
 
     def _confusions(self, table: Table, image: str) -> Rows:
-        answer, count = table.require(*RESPONSE), table.find(*COUNT)
+        answer = table.require(*RESPONSE)
         missed = table.text(answer).isin(["", "NA", "NaN", "nan", "None"])
         table = replace(table, cells=table.cells[~missed])
         if not len(table):
@@ -158,16 +220,15 @@ class Reader:
         whole = {name: found for found in self._found(table, answer)[0] for name in found}
         shown, codes = self._found(table, image)
         rows = np.array([self._number(whole.get(images[0], images)) for images in shown])[codes]
-        value = table.numbers(count) if count else np.ones(len(table))
+        value = _counts(table, image, answer)
         return self._rows("confusion", table, rows, self._images(table, answer), value)
 
     def _wide(self, table: Table, image: str) -> Rows:
-        others = {column_key(name) for name in ("", image, *SUBJECT, *AREA, *ORDER)}
         units = [
             k
             for k in table.cells.columns.astype(int)
-            if column_key(table.columns[k]) not in others
-            and share_of_numbers(islice(filter(None, table.cells[k]), 50)) > 0
+            if not _NO_UNIT.fullmatch(column_key(table.columns[k]))
+            and share_of_numbers(table.cells[k].unique()[:50]) > 0
         ]
         if not units:
             table.require(*RESPONSE)
@@ -210,7 +271,7 @@ class Reader:
         down = _column(table, corner)
         image = np.tile(self._images(down, down.columns[0]), len(across))
         other = np.repeat(
-            [self._number(self._labels.find(table.columns[k])) for k in across], len(table)
+            [self._number(self._find(table, table.columns[k])) for k in across], len(table)
         )
         value = np.concatenate([_numbers(table, k) for k in across])
         kind = self._values or _meaning(table.path, image, other, value)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.spatial.distance import squareform
 from scipy.stats import rankdata
 
@@ -81,7 +82,9 @@ def noise_ceiling(subjects: Sequence[Array], method: Method) -> Ceiling | None:
 
 def _ceiling_of_repeats(found: Responses, distance: Distance, method: Method) -> Ceiling | None:
     odd, even = (_pairs(dissimilarities(half, distance)) for half in found.halves)
-    if not np.isfinite(halves := _compare(odd, even, method)):
+    # A few stimuli that were repeated do not tell how reliable the rest are.
+    few = np.isfinite(found.halves[1]).sum() < 0.9 * np.isfinite(found.means).sum()
+    if few or not np.isfinite(halves := _compare(odd, even, method)):
         return None
     reliability = 2 * max(halves, 0) / (1 + max(halves, 0))
     return Ceiling(reliability, reliability**0.5, "repeats")
@@ -89,9 +92,16 @@ def _ceiling_of_repeats(found: Responses, distance: Distance, method: Method) ->
 
 def _resampled(pairs: Array, models: Mapping[str, Array], taken: Array, method: Method) -> Array:
     """One subject's scores, of shape (models, resamples). A resample keeps the whole's ranks."""
-    there = np.isfinite(pairs)
+    there, size = np.isfinite(pairs), taken.shape[1]
+    # One of a crowd rates few of the pairs, and so should cost little.
+    if few := there.mean() < 0.03:
+        used, ends = np.unique(np.array(np.triu_indices(size, 1))[:, there], return_inverse=True)
+        ends, often = ends.reshape(2, -1), np.ascontiguousarray(taken.T[used])
 
     def sums(values: Array) -> Array:
+        if few:
+            sparse = csr_array((values, (ends[0], ends[1])), (len(used), len(used)))
+            return np.asarray(2 * np.einsum("sb,sb->b", sparse @ often, often))
         full = np.zeros(len(pairs))
         full[there] = values
         return np.asarray(((taken @ squareform(full)) * taken).sum(1))

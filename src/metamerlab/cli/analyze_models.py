@@ -84,7 +84,7 @@ def _report(found: "Ranked", figure: Path | None, json: bool) -> None:
             bounds = " to ".join(dict.fromkeys(f"{x:.3f}" for x in (ceiling.lower, ceiling.upper)))
             lines.append(f"  Noise ceiling {bounds}, from {ceiling.basis}.")
         else:
-            lines.append("  These data have no repeats from which to tell a noise ceiling.")
+            lines.append("  No noise ceiling: too little was repeated, within or across subjects.")
     return typer.echo("\n".join(lines))
 
 

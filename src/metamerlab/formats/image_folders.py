@@ -52,12 +52,17 @@ class Labels:
         self.place, self.example = place, ""
         self._files: dict[str, list[str]] = {}
         self._folders: dict[str, list[str]] = {}
+        below: dict[tuple[str, ...], list[str]] = {}
         for name in names:
-            self.example, parts = self.example or name, name.split("/")
+            self.example, parts = self.example or name, tuple(name.split("/"))
             for first in range(len(parts)):
                 self._files.setdefault(label_key("/".join(parts[first:])), []).append(name)
-                if folder := "/".join(parts[first:-1]):
-                    self._folders.setdefault(label_key(folder), []).append(name)
+                if first:
+                    below.setdefault(parts[:first], []).append(name)
+        for parts, held in below.items():
+            for first in range(len(parts)):
+                self._folders.setdefault(label_key("/".join(parts[first:])), []).extend(held)
+        self._folders = {key: list(dict.fromkeys(held)) for key, held in self._folders.items()}
 
     def __iter__(self) -> Iterator[str]:
         for key, names in (self._folders | self._files).items():
@@ -66,7 +71,11 @@ class Labels:
     def find(self, label: str) -> tuple[str, ...]:
         """The images that a label stands for, if any. It may have further folders before it."""
         parts = label_key(label).split("/")
-        for key in (label_key("/".join(parts[first:])) for first in range(len(parts))):
+        for first in range(len(parts)):
+            # An image that one of these folders lacks is not its namesake in another.
+            if first and label_key(parts[first - 1]) in self._folders:
+                continue
+            key = label_key("/".join(parts[first:]))
             if len(files := self._files.get(key, [])) > 1:
                 written = label.casefold().replace("\\", "/")
                 if len(exact := [x for x in files if written.endswith(x.casefold())]) == 1:

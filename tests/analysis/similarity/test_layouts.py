@@ -104,6 +104,17 @@ def test_responses_are_the_same_long_and_wide(read):
         (trials().assign(count=-1), {}, "below zero"),
         (trials().assign(unit=1), {}, "is not a number"),
         (trials()[:3], {}, "limits are 4"),
+        (trials(), {"values": "similarity"}, "Leave out --values"),
+        (trials().assign(frequency=8), {}, "look like single trials"),
+        (trials().drop_duplicates().assign(n=40, proportion=0.1), {}, "'n' or 'proportion'"),
+        (trials().assign(unit=1, Response=0, rate=3), {}, "'Response' or 'rate'"),
+        (
+            trials().set_axis(["image_a", "image_b"], axis=1).assign(same=1, response=0),
+            {},
+            "'same' or 'response'",
+        ),
+        (pd.concat(["upright/" + trials(), "inverted/" + trials()]), {}, "would both be"),
+        (square(APART).add_prefix("old/").add_prefix("new/", axis=0), {}, "would both be"),
     ],
 )
 def test_bad_tables_are_refused_with_the_cause(read, frame, options, message):
@@ -117,3 +128,31 @@ def test_a_label_that_fits_two_images_is_refused(tmp_path):
     for label in ("x.png", "y"):
         with pytest.raises(InputError, match="could be"):
             labels.find(label)
+
+
+def test_a_label_keeps_to_its_folder(tmp_path):
+    labels = Labels(["ann/0.png", "ann/sad/30.png", "bo/60.png"], tmp_path)
+    assert labels.find("ann/60.png") == labels.find("bo/sad/30") == ()
+    assert labels.find("/home/ann/faces/bo/60.png") == ("bo/60.png",)
+    assert labels.find("ann") == ("ann/0.png", "ann/sad/30.png")
+
+
+def test_each_channel_may_number_its_own_units(read):
+    image, channel, unit = np.indices((5, 2, 2)).reshape(3, -1)
+    rows = {"image": np.take(NAMES, image), "channel": channel, "unit": unit}
+    found = read(pd.DataFrame(rows).assign(rate=APART[:, :4].ravel()))[1]
+    np.testing.assert_allclose(found, APART[:, :4])
+
+
+def test_a_wide_tables_units_are_all_there_and_nothing_else_is(read):
+    wide = pd.concat([pd.DataFrame(APART[:, :3], pd.Index(NAMES, name="image"), [*"abc"])] * 12)
+    wide.iloc[:55, 0] = np.nan
+    design = dict.fromkeys(("Unnamed: 0", "Trial number", "angle_deg", "image_id"), range(60))
+    np.testing.assert_allclose(read(wide.assign(**design), na_rep="NA")[1], APART[:, :3])
+
+
+def test_an_image_that_was_never_an_answer_has_no_dissimilarities(read):
+    rows = trials()
+    found = read(rows[rows["Response"] != "bo_0"])[1]
+    np.testing.assert_allclose(found[:4, :4], from_confusions(COUNTS)[:4, :4])
+    assert np.isnan(found[4]).all() and np.isnan(found[:, 4]).all()

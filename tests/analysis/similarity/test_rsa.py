@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,9 +12,9 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.stats import spearmanr
 from sklearn.linear_model import RidgeCV
 
-from metamerlab.analysis.similarity.data import from_confusions, read_measured
+from metamerlab.analysis.similarity.data import Responses, from_confusions, read_measured
 from metamerlab.analysis.similarity.prediction import PENALTIES, predict, ridge
-from metamerlab.analysis.similarity.ranking import inner_products
+from metamerlab.analysis.similarity.ranking import inner_products, resamples
 from metamerlab.analysis.similarity.rsa import dissimilarities, rsa
 from metamerlab.formats.image_folders import Labels
 
@@ -116,3 +118,49 @@ def test_the_ceiling_of_one_subjects_repeats_is_the_true_models_score(recorded):
     found = rsa(subjects, {"true": dissimilarities(signal)})
     assert found.ceiling.basis == "repeats"
     assert found.models[0].score == pytest.approx(found.ceiling.upper, abs=0.03)
+
+
+def test_a_few_repeated_stimuli_give_no_ceiling_for_the_rest(recorded):
+    subjects, _, signal = recorded
+    (found,) = subjects.values()
+    even = np.where(np.arange(150)[:, None] < 20, found.halves[1], np.nan)
+    few = replace(found, halves=(found.halves[0], even))
+    assert rsa({"a": few}, {"true": dissimilarities(signal)}).ceiling is None
+
+
+def test_a_rater_of_few_pairs_has_the_interval_of_the_direct_bootstrap():
+    rng = np.random.default_rng(0)
+    model = pdist(rng.random((80, 3)))
+    rated = np.where(rng.random(len(model)) < 0.02, model + rng.random(len(model)), np.nan)
+    subjects, models = {"a": squareform(rated, checks=False)}, {"m": squareform(model)}
+    (found,) = rsa(subjects, models, method="pearson", rng=np.random.default_rng(1)).models
+    there, taken = np.isfinite(rated), resamples(80, np.random.default_rng(1)).astype(int)
+    first, second = (x[there] for x in np.triu_indices(80, 1))
+    both = np.array([rated[there], model[there]])
+    draws = [np.corrcoef(both.repeat(n[first] * n[second], 1))[0, 1] for n in taken]
+    assert found.score == pytest.approx(draws[0], abs=1e-10)
+    np.testing.assert_allclose(found.interval, np.quantile(draws[1:], [0.025, 0.975]), atol=1e-10)
+
+
+@pytest.mark.parametrize("width", [5, 200])
+def test_a_unit_with_gaps_is_fitted_as_if_those_stimuli_were_not_there(width):
+    rng = np.random.default_rng(0)
+    x = rng.normal(2, 1, (50, width))
+    y = x[:, :3] @ rng.normal(size=(3, 6)) + rng.normal(size=(50, 6)) * [0, 0.1, 1, 1, 3, 10] + 7
+    gaps = rng.random((50, 6)) < [0.1, 0.2, 0, 0.1, 0.1, 0.1]
+    gaps[:, 4] = gaps[:, 3]
+    y[gaps] = np.nan
+    ours = ridge(inner_products(x, False), y, np.arange(40), np.arange(40, 50))
+    for unit, seen in enumerate(~gaps[:40].T):
+        peer = RidgeCV(PENALTIES * x[:40].var(0).sum()).fit(x[:40][seen], y[:40][seen, unit])
+        np.testing.assert_allclose(ours[:, unit], peer.predict(x[40:]), atol=1e-4)
+
+
+def test_units_with_different_gaps_share_each_folds_decomposition(monkeypatch):
+    rng, calls, eigh = np.random.default_rng(0), [], np.linalg.eigh
+    monkeypatch.setattr(np.linalg, "eigh", lambda x: calls.append(1) or eigh(x))
+    x = rng.normal(size=(60, 4))
+    y = np.where(rng.random((60, 12)) < 0.05, np.nan, x @ rng.normal(size=(4, 12)))
+    units = Responses(tuple("abcdefghijkl"), y, (y, y), np.full(12, np.nan))
+    (found,) = predict({"a": units}, {"m": inner_products(x, False)}, folds=3).models
+    assert len(calls) == 3 and min(found.each.values()) > 0.999
