@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,8 @@ _NUMBER = (
     r"(?:[ _-]?(?P<after>left|right|[lr])(?![a-z]))?"
 )
 _FRONT = r"(?<![a-z])(?:front(?:al)?|cent(?:er|re)|straight)$"
+_VIEW = rf"(?<![a-z])(?:front(?:al)?|left|right|profile|view|pose|cam(?:era)?|deg|{_MARK})(?![a-z])"
+_CURE = "Use a folder for each identity, or a table with columns image, identity and angle_deg."
 
 
 class View(NamedTuple):
@@ -78,8 +81,40 @@ def read_names(names: Sequence[str]) -> tuple[list[str], list[float] | None]:
     return owners, values
 
 
+def _check_names(folder: Path, owners: Sequence[str]) -> None:
+    """Refuse ann_happy, ann_sad, bo_happy..., which put one person on both sides of a test."""
+    words = [re.findall(r"[ _-]*[^ _-]+", owner) for owner in sorted(set(owners))]
+    for cut in range(1, max(map(len, words))):
+        halves = [("".join(each[:cut]), "".join(each[cut:])) for each in words]
+        heads, tails = (Counter(each) for each in zip(*halves, strict=True))
+        crossed = [(head, tail) for head, tail in halves if heads[head] > 1 and tails[tail] > 1]
+        if len(heads) >= MIN_IDENTITIES and len(crossed) > len(words) / 2:
+            head, tail = max(crossed, key=lambda each: bool(each[1]))
+            raise InputError(f"{folder}: an identity could be {head} or {head}{tail}. {_CURE}")
+
+
+def _check_folders(folder: Path, parts: Sequence[tuple[str, ...]], angled: bool) -> None:
+    """Refuse first folders that may be views, or groups of identities."""
+    tops = sorted({each[0] for each in parts})
+    numbers = [re.fullmatch(r"\D*(\d+)\D*", top) for top in tops]
+    stepped = all(x and int(x[1]) % 5 == 0 and int(x[1]) <= 360 for x in numbers)
+    worded = sum(bool(re.search(_VIEW, top.casefold())) for top in tops) > len(tops) / 2
+    if worded or (stepped and not angled):
+        raise InputError(f"{folder}: {tops[0]} to {tops[-1]} may be views, not identities. {_CURE}")
+    # Names such as ann/sad/ann_30.png say whose the images are.
+    deep = [x for x in parts if len(x) > 2 and not x[-1].casefold().startswith(x[0].casefold())]
+    inner = sorted({each[:2] for each in deep})
+    if len(inner) > len({top for top, _ in inner}):
+        raise InputError(f"{folder}: an identity could be {' or '.join(inner[0])}. {_CURE}")
+
+
 def _from_folder(folder: Path) -> tuple[list[Path], list[str], list[float] | None]:
     files = image_files(folder)
+    for name, count in Counter(file.with_suffix("") for file in files).items():
+        if count > 1:
+            raise InputError(
+                f"{name}: is there in {count} formats, and would meet itself. Keep one."
+            )
     parts = [file.relative_to(folder).parts for file in files]
     while all(len(each) > 1 and each[0] == parts[0][0] for each in parts):
         parts = [each[1:] for each in parts]
@@ -92,7 +127,12 @@ def _from_folder(folder: Path) -> tuple[list[Path], list[str], list[float] | Non
         signed = turns and min(turns) < 0
         if turns and min(turns) <= 0 and len(set(prefixes)) == 1 and (same or signed or not angles):
             # A folder for each angle, where the names may repeat it.
-            return files, owners if same else [file.stem for file in files], turns
+            for each in (each for each in parts if len(each) > 2 and not same):
+                raise InputError(f"{folder}: an identity could be {' or '.join(each[1:])}. {_CURE}")
+            owners = owners if same else [file.stem.casefold() for file in files]
+            _check_names(folder, owners)
+            return files, owners, turns
+        _check_folders(folder, parts, angles not in (None, turns) and len(set(angles or ())) > 1)
         return files, folders, angles
     if len(loose) < len(files):
         raise InputError(f"{loose[0]}: is in no identity's folder. Move it into one, or away.")
@@ -101,6 +141,7 @@ def _from_folder(folder: Path) -> tuple[list[Path], list[str], list[float] | Non
             f"{file}: the name must give an identity and then a view, as in ann_-30.png. Or use a "
             "folder for each identity, or a table with columns image, identity and angle_deg."
         )
+    _check_names(folder, owners)
     return files, owners, angles
 
 
@@ -117,7 +158,11 @@ def _from_table(path: Path) -> tuple[list[Path], list[str], list[float] | None]:
     owners = table.text(identity)
     table.refuse(identity, np.asarray(owners == ""), "is no name. Fill it in, or delete the row")
     angles = table.numbers(angle).tolist() if angle else None
-    return files, [owner.casefold() for owner in owners], angles
+    folded, first = [owner.casefold() for owner in owners], dict[Path, object]()
+    rows = zip(files, zip(folded, angles or folded, strict=True), strict=True)
+    twice = np.array([first.setdefault(file, view) != view for file, view in rows])
+    table.refuse(image, twice, "is listed above with another identity or angle. Delete one row")
+    return files, folded, angles
 
 
 def list_views(source: Path | str) -> Listed:
@@ -133,7 +178,7 @@ def list_views(source: Path | str) -> Listed:
     kept = {
         owner: sorted(set(views), key=lambda view: (view.angle_deg if angles else 0, view.path))
         for owner, views in sorted(found.items())
-        if len(views) > 1
+        if len(set(views)) > 1
     }
     if len(kept) < MIN_IDENTITIES:
         raise InputError(

@@ -85,3 +85,46 @@ def test_too_few_identities_and_stray_images_are_refused(tmp_path):
     (tmp_path / "stray.png").touch()
     with pytest.raises(InputError, match=r"stray\.png: is in no identity's folder"):
         list_views(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        (lambda who, a: f"{a * 3 // 2 + 90}/{who}.png", "may be views"),
+        (lambda who, a: f"{a + 75}/{who}_{a + 75}.png", "may be views"),
+        (
+            lambda who, a: f"{sided(a // 30, 'left{}', 'right{}', 'front')}/{who}.png",
+            "may be views",
+        ),
+        (lambda who, a: f"{who}_{'sad' if a % 60 else 'glad'}_{a}.png", "007 or 007_glad"),
+        (lambda who, a: f"{who}_{-30 if a < 0 else 30}_{a // 30 + 3}.png", "007 or 007_-30"),
+        (lambda who, a: f"group {who}/{'ann' if a < 0 else 'bo'}/{a}.png", "group 007 or ann"),
+        (lambda who, a: f"{a}/{who}/first.png", "007 or first.png"),
+        (lambda who, a: f"{who}/{abs(a)}.{'png' if a < 0 else 'tif'}", "in 2 formats"),
+    ],
+)
+def test_layouts_that_leave_the_identity_in_doubt_are_refused(tmp_path, name, message):
+    with pytest.raises(InputError, match=message):
+        listed(tmp_path, name)
+
+
+def test_identities_of_several_words_or_either_case_are_kept_whole(tmp_path):
+    for number, (name, people) in enumerate(
+        [
+            (lambda who, a: f"{who}_{a}.png", ("m_01", "m_02", "f_01", "f_02")),
+            (lambda who, a: f"{who}_{a}.png", ("ann_lee", "ann_wu", "bo_lee", "cy_ng", "di_li")),
+            (lambda who, a: f"{a}/{who.upper() if a < 0 else who}.png", ("a", "b", "c", "d")),
+            (lambda who, a: f"{who}/day{a < 0:d}/{who}_{a}.png", ("a", "b", "c", "d")),
+        ]
+    ):
+        assert set(listed(tmp_path / str(number), name, people).identities) == set(people)
+
+
+def test_an_image_that_a_table_lists_twice_is_one_view_of_one_identity(tmp_path):
+    listed(tmp_path, lambda who, a: f"{who}/{a}.png", "abcde")
+    rows = ["image,identity", *(f"{who}/{a}.png,{who}" for who in "abcd" for a in ANGLES)]
+    (table := tmp_path / "views.csv").write_text("\n".join([*rows, "e/0.png,e", "e/0.png,e"]))
+    assert set(list_views(table).identities) == set("abcd")
+    table.write_text("\n".join([*rows, "a/0.png,b"]))
+    with pytest.raises(InputError, match=r"row 22.*another identity"):
+        list_views(table)
