@@ -1,15 +1,16 @@
 """Spot the replacement: a photograph against itself with some discs filled in."""
 
-import math
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
-import numpy as np
 from pydantic import Field, JsonValue
 
 from metamerlab.errors import InputError
+from metamerlab.formats.aperture import inscribed_radius_deg
 from metamerlab.formats.pairs import Design, Pair, Picture
-from metamerlab.geometry import offset_deg
+from metamerlab.geometry import Geometry, offset_deg
+from metamerlab.stimuli.classic.placing import point_at
 from metamerlab.stimuli.images import Image
 from metamerlab.stimuli.makers import Maker, Request
 from metamerlab.stimuli.symbols.fill import METHODS, Method, fill, separate_holes
@@ -33,30 +34,39 @@ class Replacement(Maker):
     """A file from ``learn symbols``, relative to the protocol."""
     seed: int = Field(default=0, ge=0)
 
-    def _holes(self, request: Request, first_deg: float, radius_deg: float) -> list[Hole]:
-        geometry = request.geometry
-        ppd, exact = geometry.pixels_per_degree, geometry.projection == "exact"
-        up_px, right_px = np.subtract(geometry.fixation, geometry.center) * (-1, 1)
-        right, up = (offset_deg(px, ppd) if exact else px / ppd for px in (right_px, up_px))
-        angles = np.radians(first_deg + 360 * np.arange(self.replacements) / self.replacements)
-        places = right + 1j * up + self.eccentricity_deg * np.exp(1j * angles)
-        holes = [Hole(round(p.real, 6), round(p.imag, 6), radius_deg) for p in places.tolist()]
-        # With a direction left to chance, the whole circle must fit, whichever ones were drawn.
+    def _centers(
+        self, geometry: Geometry, first_deg: float, radius_deg: float
+    ) -> list[tuple[float, float]]:
+        """Degrees right of and above the image's center, where discs of this radius must fit."""
+        count, ppd = self.replacements, geometry.pixels_per_degree
+        points = [
+            point_at(geometry, self.eccentricity_deg, first_deg + 360 * index / count)
+            for index in range(count)
+        ]
+        # From a disc's center, angles are as they would be if the eye looked there.
+        views = [replace(geometry, fixation_px=point) for point in points]
         if self.direction_deg is None:
-            places = right + 1j * up + self.eccentricity_deg * 1j ** np.arange(4)
-        for reach, side in (places.real, geometry.width_px), (places.imag, geometry.height_px):
-            half_deg = offset_deg(side / 2, ppd) if exact else side / 2 / ppd
-            if np.abs(reach).max() + radius_deg > half_deg:
-                raise InputError(
-                    f"stimuli.levels: a disc of {radius_deg:g}° at {self.eccentricity_deg:g}° "
-                    "would cross the image's edge. Lower either, or enlarge the image."
-                )
-        if len(holes) > 1 and math.dist(holes[0][:2], holes[1][:2]) <= 2 * radius_deg:
+            # The whole circle must fit, whichever directions were drawn.
+            room_deg = inscribed_radius_deg(geometry) - self.eccentricity_deg
+        else:
+            room_deg = min(map(inscribed_radius_deg, views))
+        if radius_deg > room_deg:
             raise InputError(
-                f"stimuli.levels: {len(holes)} discs of {radius_deg:g}° would overlap. Use fewer "
+                f"stimuli.levels: a disc of {radius_deg:g}° at {self.eccentricity_deg:g}° "
+                "would cross the image's edge. Lower either, or enlarge the image."
+            )
+        gaps_deg = (view.polar(*points[index - 1])[0] for index, view in enumerate(views))
+        if count > 1 and min(map(float, gaps_deg)) <= 2 * radius_deg:
+            raise InputError(
+                f"stimuli.levels: {count} discs of {radius_deg:g}° would overlap. Use fewer "
                 "replacements, or raise eccentricity_deg."
             )
-        return holes
+
+        def degrees(px: float) -> float:
+            return round(offset_deg(px, ppd) if geometry.projection == "exact" else px / ppd, 6)
+
+        row, column = geometry.center
+        return [(degrees(x - column), degrees(row - y)) for y, x in points]
 
     def design(self, request: Request) -> Design:
         geometry, model = request.geometry, None
@@ -66,8 +76,9 @@ class Replacement(Maker):
             pixels_per_degree=geometry.pixels_per_degree,
             projection=geometry.projection,
         )
+        centers = self._centers(geometry, self.direction_deg or 0, request.levels[-1])
         for level in request.levels[0], request.levels[-1]:
-            separate_holes(mask(self._holes(request, self.direction_deg or 0, level)))
+            separate_holes(mask([Hole(x, y, level) for x, y in centers]))
         if self.direction_deg is not None and request.seeds > 1:
             raise InputError("stimuli.seeds: with direction_deg, all would be alike. Set it to 1.")
         if "confabulation" in self.methods:
@@ -83,8 +94,9 @@ class Replacement(Maker):
                 rng = request.rng(self.seed, name, exemplar)
                 turn_deg, seed = rng.uniform(0, 360), int(rng.integers(2**32))
                 first_deg = turn_deg if self.direction_deg is None else self.direction_deg
+                centers = self._centers(geometry, first_deg, request.levels[-1])
                 for level in request.levels:
-                    holes = self._holes(request, first_deg, level)
+                    holes = [Hole(x, y, level) for x, y in centers]
                     for method in dict.fromkeys(self.methods):
                         facts: dict[str, JsonValue] = {"holes_deg": [[*hole] for hole in holes]}
                         if model and method == "confabulation":

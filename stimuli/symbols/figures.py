@@ -1,14 +1,17 @@
 """The main figures of Smith's talk, from any model and photograph."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 from scipy import ndimage
 
+from metamerlab.errors import InputError
 from metamerlab.formats.figures import save_figure
 from metamerlab.stimuli.images import Image
 from metamerlab.stimuli.symbols import checks, gabor
@@ -25,6 +28,7 @@ from metamerlab.stimuli.symbols.vocabulary import ORBIT, quantize, renamings
 DRAWN_SCALE = 2
 """Symbols of every scale are drawn at this one's size."""
 REPLACEMENTS, RADIUS_PX = 6, 16
+NAMES = "gabor-level", "symbols", "rebuilt", "links", "filling", "replacements", "level-2"
 
 
 def _sheet(rows: Sequence[Mapping[str, Floats]], inches: float, shape: float = 1) -> Figure:
@@ -167,21 +171,39 @@ def _replacements(model: SymbolModel, image: Image, rng: np.random.Generator) ->
     return figure
 
 
+def _is_plot(path: Path) -> bool:
+    with suppress(OSError, PIL.Image.DecompressionBombError), PIL.Image.open(path) as file:
+        return str(file.info.get("Software")).startswith("Matplotlib")
+    return False
+
+
+def figure_paths(folder: Path | str, inputs: Sequence[Path] = ()) -> list[Path]:
+    """Where the figures go. They may replace plots, but no other image and none of the `inputs`."""
+    paths, read = [Path(folder) / f"{name}.png" for name in NAMES], {p.resolve() for p in inputs}
+    if Path(folder).resolve() in read:
+        raise InputError(
+            f"{folder}: figures here would be trained on next time. Give --figures another folder."
+        )
+    for path in paths:
+        if path.exists() and (path.resolve() in read or not _is_plot(path)):
+            raise InputError(f"{path}: a figure would replace it. Give --figures another folder.")
+    return paths
+
+
 def draw_figures(
     model: SymbolModel, image: Image, folder: Path | str, rng: np.random.Generator
 ) -> list[Path]:
     """Write seven PNG files from a gray image of at least 256 pixels a side, and list them."""
-    truth = gabor.lightness(image)
-    figures = {
-        "gabor-level": _gabor_level(truth),
-        "symbols": _symbols(model),
-        "rebuilt": _rebuilt(model, truth, rng),
-        "links": _links(model),
-        "filling": _filling(model, truth, rng),
-        "replacements": _replacements(model, image, rng),
-        "level-2": _level2(model),
-    }
-    paths = [Path(folder) / f"{name}.png" for name in figures]
-    for figure, path in zip(figures.values(), paths, strict=True):
+    paths, truth = figure_paths(folder), gabor.lightness(image)
+    figures = (
+        _gabor_level(truth),
+        _symbols(model),
+        _rebuilt(model, truth, rng),
+        _links(model),
+        _filling(model, truth, rng),
+        _replacements(model, image, rng),
+        _level2(model),
+    )
+    for figure, path in zip(figures, paths, strict=True):
         save_figure(figure, path)
     return paths

@@ -123,7 +123,8 @@ def fill_file(
     trained = load_model(model, progress) if method == "confabulation" else None
     filled = fill(image, hidden, method, model=trained, seed=seed, device=device, name=source)
     write_image(out, filled)
-    # Every 16th row is enough to tell a photograph that had 8 bits from one that had more.
-    rounding, some = rounding_of(out), filled[::16][~hidden[::16]]
-    rounded = bool(rounding and np.abs(rounding(some) - some).max(initial=0) > 1e-6)
+    rounding = rounding_of(out)
+    rows = (np.unique(row[~gap]) for row, gap in zip(filled, hidden, strict=True))
+    # Following an embedded sRGB profile leaves errors of 4e-6.
+    rounded = bool(rounding and any((np.abs(rounding(row) - row) > 1e-5).any() for row in rows))
     return Filled(out, method, int(hidden.sum()), trained.sha256 if trained else None, rounded)

@@ -49,6 +49,7 @@ def command(
     import numpy as np
 
     from metamerlab.formats.learned import check_destination
+    from metamerlab.formats.photographs import locate
     from metamerlab.stimuli.symbols import checks, training
 
     own = bool(photographs) or (symbols, turns, seed) != (512, 4, 0)
@@ -58,6 +59,10 @@ def command(
         raise InputError("Give --out FILE.h5, or what is learned would be lost.")
     if out:
         check_destination(out)
+    if figures:
+        from metamerlab.stimuli.symbols.figures import draw_figures, figure_paths
+
+        figure_paths(figures, [locate(entry, Path()) for entry in (test, *(photographs or ()))])
     for folder in filter(None, (figures, out and out.parent)):
         folder.mkdir(parents=True, exist_ok=True)
     photograph, image = checks.read_held_out(test, encoding)
@@ -67,7 +72,7 @@ def command(
                 photographs or training.DEFAULT_PHOTOGRAPHS,
                 symbols=symbols,
                 turns=turns,
-                encoding=encoding,
+                encoding=encoding if photographs else "auto",
                 seed=seed,
                 progress=progress,
             )
@@ -77,8 +82,6 @@ def command(
         trained.save(out)
     found, drawn = checks.check_model(trained, image, np.random.default_rng(seed)), []
     if figures:
-        from metamerlab.stimuli.symbols.figures import draw_figures
-
         drawn = draw_figures(trained, image, figures, np.random.default_rng(seed))
     held_out = photograph.sha256 not in str(trained.training)
     facts = {key: trained.training.get(key) for key in ("images", "pixels")}

@@ -1,5 +1,6 @@
 import numpy as np
 import PIL.Image
+import PIL.ImageCms
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -108,6 +109,32 @@ def test_only_the_neighborhood_counts_and_a_png_keeps_its_other_pixels(cli, tmp_
     assert "Warning" not in done.stderr
     image, near = pixels / 255, np.s_[60:340, 260:540]
     assert (fill(image, hidden)[near] == fill(image[near], hidden[near])).all()
+
+
+@pytest.mark.parametrize(("row", "rounded"), [(5, True), (30, False)])
+def test_rounding_any_pixel_outside_the_hole_is_reported(row, rounded, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    image = np.zeros((40, 40))
+    image[row, 30] = 0.3
+    np.save("dot.npy", image)
+    done = command("stim fill dot.npy --hole 30,30,4 --method smooth --out o.png")
+    assert ("rounded" in done.stderr) == rounded
+
+
+def test_an_embedded_srgb_profile_is_not_rounding(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    profile = PIL.ImageCms.ImageCmsProfile(PIL.ImageCms.createProfile("sRGB")).tobytes()
+    PIL.Image.fromarray(data.coffee()).save("a.png", icc_profile=profile)
+    assert not command("stim fill a.png --hole 9,9,4 --method smooth --out o.png --json")["rounded"]
+
+
+@pytest.mark.parametrize(("radius", "angle_deg"), [(12, 77), (12, 2), (24, 115), (24, 29)])
+def test_the_worst_aliased_lines_still_continue(radius, angle_deg):
+    half_width = np.abs([np.cos(np.radians(angle_deg)), np.sin(np.radians(angle_deg))]).max() / 2
+    line = np.abs(across(angle_deg) - angle_deg % 3 * radius / 4 - 0.01) < half_width
+    image, hole = np.where(line, 0.05, 0.8), np.hypot(X, Y) <= radius
+    blurred = [ndimage.gaussian_filter(each, 1.5)[hole] for each in (fill(image, hole), image)]
+    assert np.corrcoef(blurred)[0, 1] > 0.85
 
 
 def test_degrees_are_from_the_center_and_round_to_the_eye():

@@ -7,12 +7,17 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 import pytest
+from matplotlib.figure import Figure
+from scipy import ndimage
 from skimage import data
 from support import manual
 from support.manual import command
 
 from metamerlab.errors import InputError
+from metamerlab.formats.figures import save_figure
 from metamerlab.formats.stimulus_set import StimulusSet
+from metamerlab.stimuli.symbols import training
+from metamerlab.stimuli.symbols.figures import figure_paths
 from metamerlab.stimuli.symbols.model import read_model
 
 TINY = Path(__file__).parents[2] / "formats" / "released" / "0.2.0" / "symbols.h5"
@@ -85,3 +90,65 @@ def test_a_set_names_its_model_and_is_rebuilt_when_that_changes(tmp_path, monkey
         edit(**change)
         with pytest.raises(InputError, match=cause):
             command("build study/protocol.toml")
+
+
+@pytest.mark.parametrize("direction", ["", "direction_deg = 40"])
+def test_discs_are_at_their_true_eccentricity_off_the_axes(direction, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command("init study --from spot-the-replacement")
+    np.save("study/noise.npy", np.random.default_rng(0).random((900, 900), np.float32))
+    edit(photographs='["noise.npy"]', width_deg=24, height_deg=24, levels=[0.3])
+    edit(methods='["smooth"]', replacements=1 if direction else 7)
+    # With a direction, the disc lies across the center from a fixation point in a corner.
+    eccentricity, fixation = (28, [-11, -9]) if direction else (11.6, [0, 0])
+    edit(eccentricity_deg=f"{eccentricity}\n{direction}", seeds=f"1\nfixation_deg = {fixation}")
+    command("build study/protocol.toml")
+    with StimulusSet("study/stimuli.h5") as stored:
+        changed, discs = ndimage.label(np.not_equal(*map(stored.image, stored.stimuli)))
+        geometry = stored.header.geometry
+
+    def ray(point):
+        toward = np.append(
+            np.subtract(point, geometry.center), np.degrees(geometry.pixels_per_degree)
+        )
+        return toward / np.linalg.norm(toward)
+
+    assert discs == (1 if direction else 7)
+    for center in ndimage.center_of_mass(changed > 0, changed, range(1, discs + 1)):
+        angle_deg = np.degrees(np.arccos(ray(center) @ ray(geometry.fixation)))
+        assert angle_deg == pytest.approx(eccentricity, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--figures own", "filling.png: a figure would replace"),
+        ("--figures plots --test plots/links.png", "links.png: a figure would replace"),
+        ("plots/links.png --figures plots --out m.h5", "links.png: a figure would replace"),
+        ("plots --figures own/../plots --out m.h5", "trained on next time"),
+    ],
+)
+def test_figures_replace_plots_and_no_other_image(arguments, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in "own", "plots":
+        Path(folder).mkdir()
+    PIL.Image.fromarray(data.camera()[:9, :9]).save("own/filling.png")
+    save_figure(Figure((1, 1)), "plots/links.png")
+    assert Path("plots/links.png") in figure_paths("plots")
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    with pytest.raises(InputError, match=cause):
+        command(f"learn symbols {arguments}")
+    assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before
+
+
+def test_the_test_photographs_encoding_is_not_that_of_the_embedded_ones(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def stop(photographs, *, encoding, **_):
+        raise InputError(f"{photographs[0]} as {encoding}")
+
+    monkeypatch.setattr(training, "train_on_photographs", stop)
+    PIL.Image.fromarray(data.camera() * np.uint16(200)).save("raw.png")
+    for own, read in ("", "skimage:astronaut as auto"), ("raw.png", "raw.png as linear"):
+        with pytest.raises(InputError, match=read):
+            command(f"learn symbols {own} --symbols 16 --test raw.png --encoding linear --out m.h5")
