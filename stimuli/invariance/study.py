@@ -11,6 +11,7 @@ from metamerlab.errors import InputError
 from metamerlab.formats.learned import check_destination
 from metamerlab.formats.protocol_stimuli import Encoding
 from metamerlab.stimuli.invariance.folders import list_views
+from metamerlab.stimuli.invariance.orbits import KIND
 from metamerlab.stimuli.invariance.recognition import (
     Array,
     Tuning,
@@ -110,7 +111,7 @@ def learn_invariance(
     if source is not None and heads is not None:
         raise InputError("--heads is for synthetic heads. Leave out either it or the folder.")
     if out:
-        check_destination(Path(out))
+        check_destination(Path(out), KIND)
     listed, rng = None if source is None else list_views(source), np.random.default_rng(seed)
     training = train(
         listed or (HEADS if heads is None else heads),

@@ -43,7 +43,9 @@ def test_a_changed_number_or_a_cut_file_is_noticed(model):
             read_learned(model)
 
 
-def test_a_model_replaces_only_a_model(model):
+def test_a_model_replaces_only_a_model_of_its_kind(model):
+    with pytest.raises(InputError, match="holds a model of toy"):
+        write_learned(model, "symbols", {}, {}, ARRAYS)
     write_learned(model, "toy", {"gain": 2}, {}, ARRAYS)
     assert read_learned(model).header.settings == {"gain": 2}
     with h5py.File(model, "w") as file:

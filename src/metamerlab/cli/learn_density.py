@@ -58,10 +58,11 @@ def density(
 
     from metamerlab.formats.learned import check_destination
     from metamerlab.stimuli.discrimination import models
+    from metamerlab.stimuli.discrimination.models import KIND
     from metamerlab.stimuli.discrimination.samples import Reading, read_samples
 
     if out:
-        check_destination(out)
+        check_destination(out, KIND)
     reading = Reading(column or (), color, encoding, pixels)
     rng = np.random.default_rng(seed)
     with progress_bar("Images") as progress:

@@ -51,6 +51,7 @@ def command(
     from metamerlab.formats.learned import check_destination
     from metamerlab.formats.photographs import locate
     from metamerlab.stimuli.symbols import checks, training
+    from metamerlab.stimuli.symbols.model import KIND
 
     own = bool(photographs) or (symbols, turns, seed) != (512, 4, 0)
     if model and (photographs or out or (symbols, turns) != (512, 4)):
@@ -58,7 +59,7 @@ def command(
     if photographs and not out:
         raise InputError("Give --out FILE.h5, or what is learned would be lost.")
     if out:
-        check_destination(out)
+        check_destination(out, KIND)
     if figures:
         from metamerlab.stimuli.symbols.figures import draw_figures, figure_paths
 

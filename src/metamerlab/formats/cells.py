@@ -99,7 +99,10 @@ class Table:
         key = column_key(self.require(name))
         positions = [k for k, c in enumerate(self.columns) if c and column_key(c) == key]
         if len(positions) > 1:
-            raise InputError(f"{self.path}: two columns are named '{name}'. Rename one.")
+            raise InputError(
+                f"{self.path}: two columns are named '{name}'. Rename one, or delete that row if "
+                "it holds units and not names."
+            )
         return self.cells[positions[0]]
 
     def _distinct(self, name: str) -> tuple[NDArray[np.intp], list[str]]:

@@ -63,12 +63,14 @@ def is_learned(path: Path) -> bool:
         return False
 
 
-def check_destination(path: Path) -> None:
-    """Refuse, before any training, a name that would replace anything but another model."""
+def check_destination(path: Path, kind: str) -> None:
+    """Refuse, before any training, a name that would replace anything but a model of this kind."""
     if path.suffix.lower() not in (".h5", ".hdf5"):
         raise InputError(f"{path}: a trained model's name must end in .h5.")
     if path.exists() and not is_learned(path):
         raise InputError(f"{path}: this exists and is not a trained model. Give another name.")
+    if path.exists() and (found := read_learned(path).header.kind) != kind:
+        raise InputError(f"{path}: this holds a model of {found}. Give another name.")
 
 
 def write_learned(
@@ -79,7 +81,7 @@ def write_learned(
     arrays: Mapping[str, NDArray[Any]],
 ) -> None:
     """Store a model. Its arrays are numeric, and their names hold no slash."""
-    check_destination(Path(path))
+    check_destination(Path(path), kind)
     header = LearnedHeader(
         kind=kind,
         settings=dict(settings),
