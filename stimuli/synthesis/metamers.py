@@ -166,6 +166,7 @@ def synthesize(
     rounding: Rounding | None = None,
     device: str | torch.device | None = None,
     progress: Progress | None = None,
+    for_display: bool = False,
 ) -> Metamer:
     """Make an image that `model` cannot tell from `target`.
 
@@ -188,6 +189,8 @@ def synthesize(
         By default CUDA if there is one, and else the CPU.
     progress
         Called with the evaluations so far and the band error.
+    for_display
+        Go a little below the tolerance, leaving room for a display's 256 levels.
 
     Returns
     -------
@@ -214,4 +217,5 @@ def synthesize(
         rounding=rounding,
         device=device,
         progress=progress,
+        for_display=for_display,
     )[0]

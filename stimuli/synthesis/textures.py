@@ -45,6 +45,7 @@ def synthesize_texture(
     rounding: Rounding | None = None,
     device: str | torch.device | None = None,
     progress: Progress | None = None,
+    for_display: bool = False,
 ) -> Metamer:
     """Make a new image of any size with the texture statistics of `sample`.
 
@@ -97,7 +98,7 @@ def synthesize_texture(
     analyzer, targets = model if same_size else model_for(*wanted.shape[1:]), wanted[None].to(place)
     criterion: Criterion = WhitenedCriterion(model, analyzer, targets)
     tolerance = tolerance or Tolerance.default(model)
-    aim, first = with_margin(tolerance, rounding), first[None].to(place)
+    aim, first = with_margin(tolerance, rounding or for_display), first[None].to(place)
     images, counts = solve(
         model, criterion, first, movable, aim, bounds, progress, schedule=SCHEDULE, memory=MEMORY
     )
