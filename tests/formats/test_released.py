@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import runpy
 import shutil
 import tomllib
 from pathlib import Path
@@ -50,6 +51,7 @@ def assert_holds(read, stored):
 
 def test_this_release_has_its_files():
     assert (RELEASED / __version__).is_dir(), "run tests/formats/released/write.py"
+    assert (RELEASED / "under-way" / __version__).is_dir(), "run released/under_way.py"
 
 
 @each("[0-9]*/*.toml")
@@ -110,6 +112,23 @@ def test_an_unfinished_session_resumes(path, tmp_path):
     assert sorted(map(tuple, shown[0])) == sorted(map(tuple, shown[1]))
 
 
+def assert_goes_on_as_its_release_would(folder):
+    go_on = runpy.run_path(str(RELEASED / "under_way.py"))["go_on"]
+    assert go_on(folder) == json.loads((folder / "next.json").read_bytes())
+
+
+@each("under-way/*/")
+def test_a_study_under_way_keeps_its_pixels_and_schedule(path, tmp_path):
+    assert_goes_on_as_its_release_would(shutil.copytree(path, tmp_path / "copy"))
+
+
+@each("under-way/*/")
+def test_a_study_under_way_keeps_them_after_another_build(path, tmp_path, cli):
+    folder = shutil.copytree(path, tmp_path / "copy")
+    cli("build", folder / "constant.toml", "--workers", 1, "--device", "cpu")
+    assert_goes_on_as_its_release_would(folder)
+
+
 @each("[0-9]*/sessions/*.gaze")
 def test_gaze_samples(path):
     first, _, rows = path.read_bytes().partition(b"\n")
@@ -132,7 +151,7 @@ def test_readings(path):
     assert now == pytest.approx(then, abs=0.01 * then[-1])
 
 
-@each("[0-9]*/")
+@each("[!_]*/")
 def test_no_file_names_the_machine_that_wrote_it(path):
     for file in (file for file in path.rglob("*") if file.is_file()):
         assert not re.search(rb"""["' ,](/\w{3,}/\w{3,}|[A-Z]:\\+\w{3,})""", file.read_bytes()), (
