@@ -16,6 +16,7 @@ from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.protocol_session import Comparison, CueKind
 from metamerlab.formats.schema import Record, check_format, validate
+from metamerlab.psychometric import Link
 
 FORMAT, VERSION = "metamerlab-session", 1
 MAX_LINE_BYTES = 2**24
@@ -58,6 +59,12 @@ class Header(Record):
     warnings: tuple[str, ...] = ()
     """What the operator was told at the start, and what pilot mode let pass."""
     software: dict[str, str]
+    schedule_link: Link | None = None
+    """What an adaptive schedule assumed. Up to 0.2.0 that was the protocol's `analysis.link`."""
+    stands_for: str | None = None
+    """The `stimulus_hash` that the observer began with, if damaged images have been made anew."""
+    written_to: str | None = None
+    """The folder in which the log was begun, relative to the protocol's."""
 
 
 class GazeSummary(Record):
