@@ -32,6 +32,7 @@ from metamerlab.rig.tasks import task_form
 from metamerlab.rig.trial import Phase, Plan
 
 PATIENCE_S = 30
+QUIT = "The acceptance run was quit. Start it again to get its findings."
 TARGETS = {
     "center": (0, 0),
     "top left": (-1, -1),
@@ -188,6 +189,8 @@ class Checks:
         if self._attempts == 1:
             tracker.check_drift()
         trace = show_attempt(plan, self._devices)
+        if self._devices.display.closed:
+            raise InputError(QUIT)
         if trace.fault:
             raise trace.fault
         tracker.end_trial({})
@@ -203,8 +206,8 @@ class Checks:
         until_s = display.now_s() + PATIENCE_S
         while display.show(scene) < until_s:
             pressed = [press.name for press in self._devices.responder.keys(scene)]
-            if self._profile.keys.quit in pressed:
-                raise InputError("The acceptance run was quit. Start it again to get its findings.")
+            if self._profile.keys.quit in pressed or display.closed:
+                raise InputError(QUIT)
             if key in pressed:
                 return True
         return False

@@ -7,7 +7,7 @@ import numpy as np
 from metamerlab.formats.design import curves
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.session import Attempt
-from metamerlab.psychometric import DEFAULT_LINK, Link, proportion_correct, sensitivity
+from metamerlab.psychometric import Link, proportion_correct, sensitivity
 from metamerlab.rig.schedule import Trial
 
 LAPSE = 0.03
@@ -46,8 +46,7 @@ class Posterior:
 class Adaptive:
     """One posterior for each of a protocol's curves."""
 
-    def __init__(self, protocol: Protocol) -> None:
-        link = protocol.analysis.link or DEFAULT_LINK[protocol.task.kind]
+    def __init__(self, protocol: Protocol, link: Link) -> None:
         self._posteriors = {
             (curve.condition.name, curve.model, curve.comparison): Posterior(curve.levels, link)
             for curve in curves(protocol)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from metamerlab.rig.devices import Devices, Sample, Scene, TrackerError
+from metamerlab.rig.devices import Devices, Key, Sample, Scene, TrackerError
 from metamerlab.rig.fixation import Samples, as_array
 from metamerlab.rig.trial import Observation, Plan, Result, State, off_beat, step
 
@@ -36,6 +36,8 @@ def show_attempt(plan: Plan, devices: Devices) -> Trace:
         while scene is not None:
             flip_s = display.show(scene)
             keys = responder.keys(scene)
+            if display.closed:
+                keys = [Key(name, flip_s) for name, job in plan.commands.items() if job == "quit"]
             samples = tracker.drain()  # Last, so that it is as near the next draw as can be.
             state, scene, onsets = step(plan, state, Observation(flip_s, samples, keys))
             for name in onsets:

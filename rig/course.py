@@ -1,11 +1,9 @@
 """Where an observer stands in a protocol: the session that is due, and its remaining trials."""
 
 import datetime
-import os
 import uuid
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,7 @@ from metamerlab.formats.stimulus_set import digest
 from metamerlab.rig.adaptive import Adaptive
 from metamerlab.rig.devices import Report
 from metamerlab.rig.experiment import Experiment
-from metamerlab.rig.logbook import Logbook, check_continues, check_gaze_whole
+from metamerlab.rig.logbook import Logbook, check_continues, check_gaze_whole, relative_path
 from metamerlab.rig.schedule import Schedule, Trial, session_trials
 from metamerlab.rig.staircase import Staircases
 from metamerlab.rig.tasks import task_form
@@ -33,10 +31,6 @@ def new_header(
     simulated_observer: Report | None,
 ) -> Header:
     """A header for a first session, before the display is measured."""
-    try:
-        stimulus_set = Path(os.path.relpath(experiment.stored.path, book.folder))
-    except ValueError:  # On another drive.
-        stimulus_set = experiment.stored.path.resolve()
     return Header(
         session_id=uuid.uuid4().hex,
         observer=book.observer,
@@ -48,13 +42,16 @@ def new_header(
         simulated_observer=simulated_observer,
         protocol=experiment.protocol,
         profile=experiment.profile,
-        stimulus_set=stimulus_set.as_posix(),
+        stimulus_set=relative_path(experiment.stored.path, book.folder),
         stimulus_hash=digest(experiment.selection.stimuli),
         level=experiment.selection.listed.level if experiment.selection.listed else None,
         true_size_deg=experiment.layout.size_deg,
         fixation_px=experiment.layout.fixation_px,
         refresh_hz=experiment.profile.screen.refresh_hz,
         software=software_versions("numpy"),
+        schedule_link=book.schedule_link,
+        stands_for=experiment.stands_for,
+        written_to=book.written_to,
     )
 
 
@@ -67,8 +64,8 @@ class Course:
         self.outcomes: Counter[str] = Counter()
         outline = experiment.selection.outline
         self._adaptive: Adaptive | Staircases | None = None
-        if protocol.blocks.schedule == "adaptive":
-            self._adaptive = Adaptive(protocol)
+        if header.schedule_link:
+            self._adaptive = Adaptive(protocol, header.schedule_link)
         elif protocol.blocks.schedule == "staircase":
             self._adaptive = Staircases(protocol, outline)
         self.schedule = Schedule(
@@ -143,8 +140,11 @@ class Course:
 def due(experiment: Experiment, book: Logbook, header: Header) -> Course | None:
     """The observer's next session, or None after the last. `header` is from `new_header`."""
     sessions = book.read()
-    for session in sessions.values():
-        check_continues(session, header)
+    book.check_not_renamed(header)
+    hashes = {header.stimulus_hash, experiment.stands_for}
+    for _, session in sorted(sessions.items(), reverse=True):
+        check_continues(session, header, hashes)
+        hashes.add(session.header.stands_for)
     finished = {number for number, log in sessions.items() if is_finished(log.events)}
     number = min(set(range(1, experiment.protocol.blocks.sessions + 1)) - finished, default=None)
     if number is None:

@@ -50,6 +50,8 @@ class Display(Protocol):
 
     size_px: tuple[int, int]
     """(width, height)."""
+    closed: bool
+    """Whether someone has closed or destroyed the window. Nothing is shown from then on."""
 
     def now_s(self) -> float: ...
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from metamerlab.errors import InputError
-from metamerlab.formats.aperture import clear_annulus_deg
-from metamerlab.formats.cue import Sectors
+from metamerlab.formats.cue import check_aperture_and_cue
 from metamerlab.formats.design import curves, trial_count
 from metamerlab.formats.pairs import Outline
 from metamerlab.formats.profile import RigProfile, read_profile
 from metamerlab.formats.protocol import Protocol, profile_path, read_protocol, set_path
 from metamerlab.formats.selection import Selection, select
+from metamerlab.formats.session import Header
 from metamerlab.formats.stimulus_set import StimulusSet
+from metamerlab.rig.earlier_set import Source, source_for
 from metamerlab.rig.layout import Layout, lay_out
-from metamerlab.rig.phases import is_cued
 from metamerlab.rig.tasks import task_form
 
 
@@ -28,14 +28,15 @@ class Experiment:
     stored: StimulusSet
     selection: Selection
     layout: Layout
+    stands_for: str | None = None
+    """The hash of the stimuli that these replace, if those were damaged and made anew."""
+    notices: tuple[str, ...] = ()
+    """What the operator should know about the choice of the set."""
 
 
 def check_design(protocol: Protocol, layout: Layout, images: Outline | int) -> int:
     """Refuse what the rig could not show. Returns the number of trials."""
     form, geometry = task_form(protocol), layout.geometry
-    clear_annulus_deg(protocol.task, geometry)
-    if is_cued(protocol):
-        Sectors(protocol, geometry)
     if form.directed and any(curve.comparison == "synth_vs_synth" for curve in curves(protocol)):
         raise InputError(
             "task.kind: 2afc asks which image is synthetic, and in synth_vs_synth both are. Set "
@@ -49,21 +50,41 @@ def check_design(protocol: Protocol, layout: Layout, images: Outline | int) -> i
                 "task.divider_deg: no image is left on one side of the bar. Make it narrower, or "
                 "move stimuli.fixation_deg toward the center."
             )
+    check_aperture_and_cue(protocol, geometry)
     return trial_count(protocol, images)
 
 
 @contextmanager
 def open_experiment(
-    protocol_file: Path | str, rig: Path | str | None = None, stimuli: Path | str | None = None
+    protocol_file: Path | str,
+    rig: Path | str | None = None,
+    stimuli: Path | str | None = None,
+    begun: Header | None = None,
 ) -> Iterator[Experiment]:
-    """Open the three files. The profile and the set are beside the protocol unless given."""
+    """Open the three files. The profile and the set are beside the protocol unless given.
+
+    With `begun`, the header of an observer's latest log, the set is the one that they have seen.
+    """
     protocol = read_protocol(protocol_file)
     profile = read_profile(profile_path(protocol_file, rig))
-    with StimulusSet(set_path(protocol_file, stimuli)) as stored:
+    path = set_path(protocol_file, stimuli)
+    source = source_for(begun, protocol, path) if begun else Source(path, protocol)
+    notices = []
+    if source.path != path or source.protocol != protocol:
+        notices.append(
+            "The stimuli have changed since this observer began. They go on with those that they "
+            f"began with, from {source.path.name}."
+        )
+    if source.stands_for:
+        notices.append("Damaged images that this observer began with are shown as built anew.")
+    protocol = source.protocol
+    with StimulusSet(source.path) as stored:
         layout = lay_out(protocol.stimuli, profile.screen, stored)
         selection = select(protocol.stimuli, stored)
         try:
             check_design(protocol, layout, selection.outline)
         except InputError as error:
             raise InputError(f"{protocol_file}: {error}") from None
-        yield Experiment(protocol, profile, stored, selection, layout)
+        yield Experiment(
+            protocol, profile, stored, selection, layout, source.stands_for, tuple(notices)
+        )

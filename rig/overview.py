@@ -12,10 +12,11 @@ from metamerlab.formats.protocol_session import gaps_ms
 from metamerlab.formats.selection import select
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.rig import preflight
-from metamerlab.rig.experiment import check_design
+from metamerlab.rig.experiment import Experiment, check_design
 from metamerlab.rig.layout import lay_out
 from metamerlab.rig.phases import TAIL_MS, Duration, durations, is_cued
 from metamerlab.rig.quantization import lost_levels
+from metamerlab.rig.visibility import identical_pairs
 
 RESPONSE_MS, BREAK_S, SETUP_S = 700, 30, 300
 """Guesses at an observer's answer, a break, and setting up a tracker."""
@@ -69,23 +70,24 @@ def overview(
     """Count images, trials and frames, and find what would stop `run`.
 
     `planned` is the pairs to show, or for metamers the number of photographs.
-    It is an error if the design cannot be shown, or if `stored` is for another geometry or lacks
-    stimuli.
+    It is an error if the design cannot be shown, or if `stored` is for another geometry, lacks
+    stimuli or has a damaged one.
     """
     settings = protocol.stimuli
     layout = lay_out(settings, profile.screen, stored)
     faults = preflight.profile_faults(protocol, profile, layout)
     warnings = preflight.old_calibration(profile, datetime.date.today())
-    if stored:
-        selection = select(settings, stored)
-        faults += preflight.unconverged(selection) + preflight.primaries_faults(stored, profile)
-        warnings += preflight.near_copies(selection) + lost_levels(selection, stored, profile)
     if isinstance(planned, int):
         images = planned * (1 + settings.seeds * sum(len(m.scalings) for m in settings.models))
         trials = check_design(protocol, layout, planned)
     else:
         images, trials = len(planned.ids), check_design(protocol, layout, outline_of(planned.pairs))
         faults += color_faults(planned, profile)
+    if stored:
+        selection = select(settings, stored)
+        faults += identical_pairs(Experiment(protocol, profile, stored, selection, layout))
+        faults += preflight.unconverged(selection) + preflight.primaries_faults(stored, profile)
+        warnings += preflight.near_copies(selection) + lost_levels(selection, stored, profile)
     per_session = math.ceil(trials / protocol.blocks.sessions)
     return Overview(
         images=images,

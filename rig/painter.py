@@ -92,10 +92,10 @@ class Painter:
         experiment, layout = self._experiment, self._experiment.layout
         first, second = trial.pair(experiment.selection)
         rows, columns = layout.box
-        kept = cache(partial(self._levels, first))
+        kept = cache(partial(self.levels, first))
 
         def other() -> Levels:
-            levels = self._levels(second)
+            levels = self.levels(second)
             if task_form(experiment.protocol).split:
                 unchanged = split_columns(experiment)[1 - trial.answer]
                 levels[:, unchanged] = kept()[:, unchanged]
@@ -127,7 +127,8 @@ class Painter:
         weight = weight[..., None] if protocol.stimuli.color else weight
         return None if weight.min() == 1 else (weight, (1 - weight) * self._luminance, weight == 0)
 
-    def _levels(self, stimulus: Stimulus) -> Levels:
+    def levels(self, stimulus: Stimulus) -> Levels:
+        """One image as it goes to the screen, through the aperture and the luminance table."""
         image = self._experiment.stored.image(stimulus.id)
         if self._mask is None:
             return self._table.encode(image)

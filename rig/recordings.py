@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from metamerlab.formats.session import Session
 from metamerlab.rig.devices import Report, Tracker
-from metamerlab.rig.logbook import LogWriter
+from metamerlab.rig.log_writer import LogWriter
 
 
 class Recordings:

@@ -14,6 +14,7 @@ from metamerlab.errors import InputError
 from metamerlab.formats.gaze_samples import SAMPLE
 from metamerlab.formats.pairs import color_faults
 from metamerlab.formats.profile import RigProfile
+from metamerlab.formats.protocol import read_protocol
 from metamerlab.formats.schema import software_versions
 from metamerlab.formats.stimulus_set import digest
 from metamerlab.rig import preflight
@@ -31,6 +32,7 @@ from metamerlab.rig.overview import session_seconds
 from metamerlab.rig.quantization import lost_levels
 from metamerlab.rig.session import SessionLoop
 from metamerlab.rig.status import Operator, Status
+from metamerlab.rig.visibility import refuse_identical_pairs
 
 StandIn = Literal["mouse", "simulated"]
 
@@ -65,7 +67,11 @@ def run(
     """
     operator, observer = operator or Operator(), observer_id(observer)
     folder = Path(out) if out else Path(protocol).with_name("pilot" if pilot else "sessions")
-    with open_experiment(protocol, rig, stimuli) as opened:
+    study, simulated = Path(protocol).parent, simulated_observer is not None
+    book = None
+    if not pilot:
+        book = Logbook(folder, observer, read_protocol(protocol), study, simulated=simulated)
+    with open_experiment(protocol, rig, stimuli, book.begun if book else None) as opened:
         experiment = _with_tracker(opened, tracker)
         settings, kind = experiment.protocol, _tracker_kind(experiment)
         if faults := preflight.unconverged(experiment.selection):
@@ -75,20 +81,20 @@ def run(
                 "The protocol enforces fixation, and the rig profile has no tracker. Add "
                 "--tracker mouse, or set fixation.tracked = false in the protocol."
             )
-        book = Logbook(folder, observer, settings, _pilot_tag(experiment) if pilot else "")
+        book = book or Logbook(folder, observer, settings, study, tag=_pilot_tag(experiment))
         with book.locked():
             header = new_header(
                 experiment,
                 book,
                 default_seed(observer, settings),
-                simulated=simulated_observer is not None or kind == "simulated",
+                simulated=simulated or kind == "simulated",
                 pilot=pilot,
                 simulated_observer=simulated_observer.description if simulated_observer else None,
             )
             if (course := due(experiment, book, header)) is None:
                 raise InputError(
-                    f"{folder}: observer {observer} has finished every session of this protocol. "
-                    "Check the id."
+                    f"{book.path(settings.blocks.sessions)}: observer {observer} has finished "
+                    "every session of this protocol. Check the id."
                 )
             with _prepared(course, simulated_observer, operator) as loop:
                 return loop.run(max_trials)
@@ -101,6 +107,7 @@ def _prepared(
     """Pass the preflight and open the devices. No log is begun before that."""
     experiment, pilot = course.experiment, course.header.pilot
     protocol, profile, kind = experiment.protocol, experiment.profile, _tracker_kind(experiment)
+    refuse_identical_pairs(experiment)
     # Our samples and the tracker's own file, at the highest rate.
     needed = 2 * 2000 * SAMPLE.itemsize * session_seconds(protocol, len(course.schedule))
     faults = preflight.profile_faults(protocol, profile, experiment.layout)
@@ -111,13 +118,18 @@ def _prepared(
     with closing(WindowDisplay(profile.screen)) as display:
         refresh = preflight.measure_refresh(display)
         display_faults = preflight.display_faults(display, refresh, experiment.layout)
+        if display.closed:
+            raise InputError("The window was closed before the session began. Run it again.")
         preflight.refuse([] if pilot else display_faults)
+        if preflight.resolution_faults(display.size_px, profile.screen):
+            refuse_identical_pairs(experiment, display.size_px)  # A pilot's window may crop them.
         refresh_hz = profile.screen.refresh_hz
         if not refresh.synchronized:
             display.pace(refresh_hz)
         elif display_faults:
             refresh_hz = refresh.rate_hz
         warnings = faults + display_faults + preflight.near_copies(experiment.selection)
+        warnings += experiment.notices
         warnings += preflight.old_calibration(profile, datetime.date.today())
         warnings += preflight.lost_in_display(experiment)
         warnings += lost_levels(experiment.selection, experiment.stored, profile)

@@ -45,15 +45,20 @@ class Trial:
 
     def pair(self, selection: Selection) -> tuple[Stimulus, Stimulus]:
         """The task's images 0 and 1."""
-        family = Family(self.image, self.model, self.level)
-        if self.comparison == "test_vs_reference":
-            pairs = selection.pairs[family]
-        elif self.comparison == "synth_vs_synth":
-            pairs = list(combinations(selection.metamers[family], 2))
-        else:
-            pairs = [(selection.originals[self.image], made) for made in selection.metamers[family]]
+        pairs = pairs_of(selection, Family(self.image, self.model, self.level), self.comparison)
         first, second = pairs[self.draw % len(pairs)]
         return (second, first) if self.swap else (first, second)
+
+
+def pairs_of(
+    selection: Selection, family: Family, comparison: Comparison
+) -> list[tuple[Stimulus, Stimulus]]:
+    """The pairs that a cell's trials use in turn."""
+    if comparison == "test_vs_reference":
+        return selection.pairs[family]
+    if comparison == "synth_vs_synth":
+        return list(combinations(selection.metamers[family], 2))
+    return [(selection.originals[family.image], made) for made in selection.metamers[family]]
 
 
 def session_trials(protocol: Protocol, outline: Outline, seed: int, session: int) -> list[Trial]:

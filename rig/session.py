@@ -13,7 +13,7 @@ from metamerlab.rig import preflight, wording
 from metamerlab.rig.attempt import measure, show_attempt
 from metamerlab.rig.course import Course
 from metamerlab.rig.devices import Devices, TrackerError
-from metamerlab.rig.logbook import LogWriter
+from metamerlab.rig.log_writer import LogWriter
 from metamerlab.rig.painter import Painter
 from metamerlab.rig.phases import commands, plan_trial, scene
 from metamerlab.rig.recordings import Recordings
@@ -25,7 +25,7 @@ RESUME = "Every finished trial is saved. Run the same command again to go on."
 
 
 class _Quit(Exception):
-    """The operator asked to stop."""
+    """The operator asked to stop, or the window was closed."""
 
 
 class SessionLoop:
@@ -119,6 +119,10 @@ class SessionLoop:
             if schedule:
                 self._between(attempt)
 
+    def _stop_if_closed(self) -> None:
+        if self._devices.display.closed:
+            raise _Quit
+
     def _begin_block(self, block: int) -> None:
         if self._strict and (faults := preflight.gamma_faults(self._devices.display.gamma_ramp())):
             raise InputError(f"{faults[0]} It changed during the last block. {RESUME}")
@@ -143,6 +147,7 @@ class SessionLoop:
                 self._event(kind, report)
         self._since_drift_check += 1
         display.wait(ready_s - display.show(rest))
+        self._stop_if_closed()
         self._devices.responder.prepare(trial)
 
         trace = show_attempt(plan, self._devices)
@@ -192,7 +197,7 @@ class SessionLoop:
             devices.display.show(prompt)
             pressed = {key.name for key in devices.responder.keys(prompt)}
             asked = {commands(keys).get(name) for name in pressed}
-            if "quit" in asked:
+            if "quit" in asked or devices.display.closed:
                 raise _Quit
             if "recalibrate" in asked:
                 self._calibrate()

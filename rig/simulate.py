@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from metamerlab.errors import InputError
+from metamerlab.formats.protocol import read_protocol
 from metamerlab.formats.protocol_stimuli import short_digest
 from metamerlab.rig import preflight
 from metamerlab.rig.backends.simulated_eye import Eye, SimulatedTracker
@@ -14,6 +15,7 @@ from metamerlab.rig.logbook import Logbook, observer_id
 from metamerlab.rig.observers import Observer, Parametric, SimulatedResponder, Weibull
 from metamerlab.rig.session import SessionLoop
 from metamerlab.rig.status import Operator
+from metamerlab.rig.visibility import refuse_identical_pairs
 
 
 def simulate(
@@ -47,14 +49,17 @@ def simulate(
         name = f"sim-s{observer.critical_scaling:.4g}-g{observer.gain:.4g}-{seed}".replace("+", "")
     if name is None and isinstance(observer, Weibull):
         name = f"sim-weibull-{short_digest(observer.description)[:6]}-{seed}"
-    with open_experiment(protocol, rig, stimuli) as experiment:
+    name = observer_id(name or f"sim-model-{seed}")
+    book = Logbook(Path(out), name, read_protocol(protocol), Path(protocol).parent, simulated=True)
+    with open_experiment(protocol, rig, stimuli, book.begun) as experiment:
+        refuse_identical_pairs(experiment)
         settings, profile, selection = experiment.protocol, experiment.profile, experiment.selection
         refresh_hz = profile.screen.refresh_hz
         warnings = preflight.unconverged(selection) + preflight.near_copies(selection)
         warnings += preflight.duration_faults(settings, refresh_hz)
+        warnings += experiment.notices
         for warning in warnings:
             operator.warn(warning)
-        book = Logbook(Path(out), observer_id(name or f"sim-model-{seed}"), settings)
         with book.locked():
             for _ in range(settings.blocks.sessions):
                 header = new_header(

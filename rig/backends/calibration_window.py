@@ -21,6 +21,7 @@ class FrameWindow:
     def show(self, frame: Levels) -> None:
         self._display.load("frame", lambda: Sprite(frame, 0, 0))
         self._display.show(_SCENE)
+        self._refuse_if_closed()
 
     def shown(self) -> Levels:
         return self._display.capture(_SCENE, (slice(None), slice(None)))
@@ -28,7 +29,14 @@ class FrameWindow:
     def pressed(self) -> list[str]:
         from psychopy import event
 
-        return list(event.getKeys())
+        keys = list(event.getKeys())
+        self._refuse_if_closed()
+        return keys
+
+    def _refuse_if_closed(self) -> None:
+        """A photometer would otherwise go on to measure the desktop."""
+        if self._display.closed:
+            raise InputError("The window was closed. Run the same command again.")
 
 
 @contextmanager

@@ -45,6 +45,7 @@ class EyeLinkTracker(Tracker):
         if settings.address is None:  # pylink would dial an address of its own choice.
             raise TrackerError("The rig profile gives no tracker.address. Add the host PC's.")
         self._settings, self._layout, self._clock = settings, layout, display.now_s
+        self._display = display
         self._offset_s = 0.0
         self._fault: RuntimeError | None = None
         try:
@@ -124,14 +125,15 @@ class EyeLinkTracker(Tracker):
         report: Report = {"file": to.name, "bytes": size, "attempts": trials, "problem": problem}
         return report | {"checks": [line.decode() for line in CHECKS.findall(content)]}
 
-    def calibrate(self) -> Report:
+    def calibrate(self) -> Report | None:
         with self._doing("calibrating"):
             try:
                 self._link.doTrackerSetup()
             except RuntimeError:
                 self._link.exitCalibration()
-                raise
-            return self._last_result()
+                if not self._display.closed:
+                    raise
+            return None if self._display.closed else self._last_result()
 
     def _last_result(self) -> Report:
         result = self._link.getCalibrationResult()
@@ -146,12 +148,20 @@ class EyeLinkTracker(Tracker):
     def check_drift(self) -> list[tuple[str, Report]]:
         x, y = map(round, self._layout.fixation_px)
         events: list[tuple[str, Report]] = []
-        while True:
+        while not self._display.closed:
             with self._doing("checking drift"):
-                if (status := self._link.doDriftCorrect(x, y, 1, 1)) != pylink.ESC_KEY:
+                try:
+                    status = self._link.doDriftCorrect(x, y, 1, 1)
+                except RuntimeError:
+                    if not self._display.closed:
+                        raise
+                if self._display.closed:  # Which cut the check short.
+                    break
+                if status != pylink.ESC_KEY:
                     _succeed(status)
                     return [*events, ("drift_check", self._last_result() | {"offset_deg": None})]
                 events.append(("calibration", self._last_result()))  # The operator went to set-up.
+        return events
 
     def start(self) -> None:
         self._fault = None

@@ -85,6 +85,8 @@ class CalibrationGraphics(pylink.EyeLinkCustomDisplay):  # type: ignore[misc]
 
     def get_input_key(self) -> list[Any]:
         names = [key.name for key in self._responder.keys(Scene("setup"))]
+        if self._display.closed:
+            return [pylink.KeyInput(pylink.TERMINATE_KEY)]
         codes = [ord(n) if len(n) == 1 else KEYS.get(n, pylink.JUNK_KEY) for n in names]
         return [pylink.KeyInput(code) for code in codes]
 

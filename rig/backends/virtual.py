@@ -15,6 +15,7 @@ class VirtualDisplay:
     def __init__(self, screen: ScreenSettings, late: Container[int] = ()) -> None:
         self.size_px = screen.width_px, screen.height_px
         self.flips = 0
+        self.closed = False
         self._frame_s, self._late = 1 / screen.refresh_hz, late
         self._now_s = self._flip_s = 0.0
         self._background: Levels = np.zeros(3, np.uint8)

@@ -2,7 +2,8 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from PIL import Image
 from metamerlab.errors import InputError
 from metamerlab.formats.profile import ScreenSettings
 from metamerlab.rig.devices import Levels, Scene, Sprite
+
+X11_DESTROY_NOTIFY = 17
 
 
 def open_window(screen: ScreenSettings) -> Any:
@@ -84,11 +87,34 @@ class WindowDisplay:
         self._text = visual.TextStim(
             self.window, "", height=max(height // 36, 12), wrapWidth=0.7 * width, autoLog=False
         )
+        self.closed = False
+        self._frame_s = 1 / screen.refresh_hz
+        self.window.winHandle.push_handlers(on_close=self._on_close)
+        if sys.platform == "linux":  # pyglet has no event for a window that is destroyed.
+            self.window.winHandle._event_handlers[X11_DESTROY_NOTIFY] = self._on_close
+
+    def _on_close(self, *_: object) -> bool:
+        self.closed = True
+        return True
 
     def close(self) -> None:
         """Close the window."""
         self._stims.clear()
-        self.window.close()
+        with self._drawing():
+            self.window.close()
+
+    @contextmanager
+    def _drawing(self) -> Iterator[None]:
+        """OpenGL may fail on a destroyed window before the news of it has been read."""
+        from pyglet.gl import GLException
+
+        try:
+            yield
+        except GLException:
+            if not self.closed:
+                self.window.winHandle.dispatch_events()
+            if not self.closed:
+                raise
 
     def now_s(self) -> float:
         return float(self._clock()) - self._origin_s
@@ -106,12 +132,17 @@ class WindowDisplay:
         return gamma_ramp(self.window)
 
     def set_background(self, rgb: Levels) -> None:
-        self.window.color = (rgb / 127.5 - 1).tolist()
-        self._text.color = "black" if rgb[1] > 110 else "white"
-        self.window.clearBuffer()  # Or the old color would show for one more flip.
+        with self._drawing():
+            self.window.color = (rgb / 127.5 - 1).tolist()
+            self._text.color = "black" if rgb[1] > 110 else "white"
+            self.window.clearBuffer()  # Or the old color would show for one more flip.
 
     def load(self, name: str, sprite: Callable[[], Sprite]) -> None:
-        levels, left, top = sprite()
+        with self._drawing():
+            self._upload(name, sprite())
+
+    def _upload(self, name: str, sprite: Sprite) -> None:
+        levels, left, top = sprite
         height, width = levels.shape[:2]
         # Only 8-bit RGB(A) PIL images pass through PsychoPy unchanged.
         picture = Image.fromarray(levels)
@@ -128,18 +159,24 @@ class WindowDisplay:
         self.window.clearBuffer()
 
     def show(self, scene: Scene) -> float:
-        self._draw(scene)
-        if self._pace_s:
-            self.wait(self._flip_s + self._pace_s - self._clock())
-            self._flip_s = self._clock()
-        self.window.flip()
+        if self.closed:
+            self.wait(self._frame_s)
+            return self.now_s()
+        with self._drawing():
+            self._draw(scene)
+            if self._pace_s:
+                self.wait(self._flip_s + self._pace_s - self._clock())
+                self._flip_s = self._clock()
+            self.window.flip()
         return self.now_s()
 
     def capture(self, scene: Scene, box: tuple[slice, slice]) -> Levels:
-        self._draw(scene)
-        frame = np.asarray(self.window.getMovieFrame(buffer="back"))
-        self.window.movieFrames.clear()
-        self.window.clearBuffer()
+        frame = np.zeros((*self.window.size[::-1], 3), np.uint8)  # All that a closed one shows.
+        with self._drawing():
+            self._draw(scene)
+            frame = np.asarray(self.window.getMovieFrame(buffer="back"))
+            self.window.movieFrames.clear()
+            self.window.clearBuffer()
         return np.roll(frame, [-margin for margin in self._margin], axis=(1, 0))[box]
 
     def pointer_px(self) -> tuple[float, float]:
@@ -149,6 +186,8 @@ class WindowDisplay:
         return x - self._margin[0], y - self._margin[1]
 
     def _draw(self, scene: Scene) -> None:
+        if self.closed:
+            return
         for name in scene.sprites:
             self._stims[name].draw()
         if scene.text:

@@ -123,6 +123,24 @@ def test_a_study_under_way_keeps_its_pixels_and_schedule(path, tmp_path):
 
 
 @each("under-way/*/")
+def test_a_study_under_way_keeps_them_when_its_analysis_is_edited(path, tmp_path):
+    folder = shutil.copytree(path, tmp_path / "copy")
+    file = folder / "adaptive.toml"
+    file.write_text(file.read_text().partition("[analysis]")[0])
+    assert_goes_on_as_its_release_would(folder)
+    (log, _) = simulate(file, Parametric(0.5, 4), folder / "sessions", name="newcomer")
+    assert read_session(log).header.schedule_link == "oddity"
+
+
+@each("under-way/*/")
+def test_a_study_under_way_keeps_them_after_a_photograph_is_replaced(path, tmp_path, cli):
+    folder = shutil.copytree(path, tmp_path / "copy")
+    np.save(folder / "clouds.npy", np.load(folder / "clouds.npy").T)
+    cli("build", folder / "constant.toml", "--workers", 1, "--device", "cpu")
+    assert_goes_on_as_its_release_would(folder)
+
+
+@each("under-way/*/")
 def test_a_study_under_way_keeps_them_after_another_build(path, tmp_path, cli):
     folder = shutil.copytree(path, tmp_path / "copy")
     cli("build", folder / "constant.toml", "--workers", 1, "--device", "cpu")

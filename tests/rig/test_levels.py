@@ -153,7 +153,9 @@ def test_a_changed_photograph_is_drawn_again_and_the_others_are_not(tmp_path):
 
 def test_levels_that_the_display_cannot_show_are_reported_unless_it_dithers(tmp_path):
     levels = (0.002, 0.004, 0.2)
-    (warning,) = check(ready(tmp_path, levels=levels)).overview.warnings
+    found = check(ready(tmp_path, levels=levels)).overview
+    assert any("identical as shown" in fault for fault in found.faults)
+    (warning,) = found.warnings
     assert "up up to 0.004, down up to 0.004" in warning
     assert not check(ready(tmp_path, levels=levels, screen={"dither": True})).overview.warnings
 

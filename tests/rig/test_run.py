@@ -7,7 +7,15 @@ import tomllib
 
 import pytest
 from support.fake_eyelink import ADDRESS, FakeEyeLink
-from support.rigs import QUICK, STIMULI, Recorder, design_counts, write_experiment
+from support.rigs import (
+    QUICK,
+    STIMULI,
+    Recorder,
+    design_counts,
+    flip_a_bit,
+    repaint,
+    write_experiment,
+)
 
 from metamerlab.errors import InputError
 from metamerlab.formats import profile_devices, protocol_session
@@ -18,7 +26,9 @@ from metamerlab.rig import acceptance as acceptance_module
 from metamerlab.rig import run as run_module
 from metamerlab.rig.acceptance import acceptance
 from metamerlab.rig.devices import Key
+from metamerlab.rig.observers import Parametric
 from metamerlab.rig.run import run
+from metamerlab.rig.simulate import simulate
 
 READY = {
     "luminance": {"date": datetime.date.today(), "luminance_cd_m2": list(range(256))},
@@ -63,6 +73,39 @@ def test_an_observer_goes_through_every_session_on_a_ready_rig(tmp_path, hardwar
     assert len(list(tmp_path.glob("sessions/*.edf"))) == 3 and not hardware.connected
     with pytest.raises(InputError, match="has finished every session"):
         run(file, "007")
+
+
+def test_a_real_observer_s_logs_are_seen_from_any_folder_and_others_are_not(tmp_path, hardware):
+    file = write_experiment(tmp_path, READY, timing=QUICK, blocks={"repeats": 2, "sessions": 2})
+    simulate(file, Parametric(0.4, 4), tmp_path / "simulated", name="AB")
+    run(file, "AB", pilot=True, max_trials=1)
+    assert run(file, "AB", out=tmp_path / "monday").session == 1
+    status = run(file, "AB")
+    assert (status.session, status.log.parent.name) == (2, "sessions")
+    with pytest.raises(InputError, match="has finished every session"):
+        run(file, "AB", out=tmp_path / "again")
+
+
+def test_two_experiments_of_one_name_go_on_in_their_own_folders(tmp_path, hardware):
+    brief = write_experiment(tmp_path / "study", READY, timing=QUICK)
+    slow = write_experiment(tmp_path / "apart", READY, timing=QUICK | {"gaps_ms": [100, 100]})
+    for file in (brief, slow):
+        run(file, "AB", max_trials=1)
+    slow = slow.rename(brief.with_name("slow.toml"))
+    out = (tmp_path / "apart/sessions").rename(brief.with_name("slow"))
+    assert run(brief, "AB", max_trials=1).done == run(slow, "AB", out=out, max_trials=1).done == 2
+
+
+@pytest.mark.parametrize("pilot", [False, True])
+def test_damage_and_identical_pairs_stop_a_run_before_its_window_opens(tmp_path, hardware, pilot):
+    file = write_experiment(tmp_path, READY, timing=QUICK)
+    repaint(tmp_path / "stimuli.h5", lambda _, image: 0 * image)
+    with pytest.raises(InputError, match="identical as shown"):
+        run(file, "AB", pilot=pilot)
+    flip_a_bit(tmp_path / "stimuli.h5", -1)
+    with pytest.raises(InputError, match="damaged"):
+        run(file, "AB", pilot=pilot)
+    assert hardware.display is None and not list(tmp_path.glob("*/sub-*"))
 
 
 def test_another_refresh_rate_stops_the_session_before_trial_1_but_not_a_pilot(tmp_path, hardware):

@@ -19,7 +19,8 @@ from metamerlab.formats.session import is_finished, read_session
 from metamerlab.rig.backends.simulated_eye import Eye, SimulatedTracker
 from metamerlab.rig.backends.virtual import VirtualDisplay
 from metamerlab.rig.devices import Key
-from metamerlab.rig.logbook import LogWriter, observer_id
+from metamerlab.rig.log_writer import LogWriter
+from metamerlab.rig.logbook import observer_id
 
 
 @pytest.fixture
@@ -113,6 +114,45 @@ def test_the_operator_can_pause_recalibrate_and_quit(file):
         session = parts.run()
     assert_complete(session)
     assert (np.diff([flip for a in session.attempts for flip in a.flips_s]) > 0).all()
+
+
+@pytest.mark.parametrize(
+    "phase", ["setup", "prompt", "rest", "fixation", "stimulus", "gap", "response", "end"]
+)
+def test_closing_the_window_on_any_screen_saves_and_stops(file, phase, monkeypatch):
+    class Closing(Recorder):
+        def show(self, scene):
+            self.closed = self.closed or scene.phase == phase
+            return super().show(scene)
+
+    with bench(file, Closing) as parts:
+        parts.eyelink(monkeypatch.setattr)
+        session = parts.run()
+    outcomes = {"setup": [], "prompt": [], "rest": [], "end": ["completed"]}
+    assert [a.outcome for a in session.attempts] == outcomes.get(phase, ["interrupted"])
+    assert kinds(session)[-2:] == ["transfer", "end"] and not is_finished(session.events)
+    with bench(file) as parts:
+        assert_complete(parts.run())
+
+
+@pytest.mark.parametrize("raises", [False, True])
+def test_closing_the_window_ends_a_drift_check(file, monkeypatch, raises):
+    import pylink
+
+    with bench(file) as parts:
+        fake = parts.eyelink(monkeypatch.setattr)
+
+        def cut_short(*_):
+            assert not parts.display.closed
+            parts.display.closed = True
+            assert [key.__key__ for key in fake.graphics.get_input_key()] == [pylink.TERMINATE_KEY]
+            if raises:
+                raise RuntimeError("Escape key pressed")
+            return pylink.ESC_KEY
+
+        fake.doDriftCorrect = cut_short
+        session = parts.run()
+    assert not session.attempts and kinds(session)[-3:] == ["block", "transfer", "end"]
 
 
 def test_a_gamma_ramp_that_changes_stops_the_session_at_the_next_block(tmp_path):

@@ -6,6 +6,7 @@ import sys
 import time
 
 import numpy as np
+import pytest
 from PIL import ImageGrab
 from support.rigs import QUICK, Recorder, write_experiment
 from support.sets import GOOD
@@ -98,6 +99,52 @@ def test_a_session_with_real_keys_exact_pixels_and_a_fixation_break(tmp_path, x_
     gaze = read_gaze_samples(session.path).samples[slice(*broken.gaze_rows)]
     assert (gaze["right_x_px"][0], gaze["right_y_px"][0]) == (639, 511)
     assert broken.phases[-1] == ("aborted", np.argmax(gaze["right_x_px"] == 700) + 1)
+
+
+def close_window(environment, how):
+    """As a window manager does: by asking, or by destroying it."""
+    from Xlib import X, display, protocol
+
+    server = display.Display(environment["DISPLAY"])
+    windows = server.screen().root.query_tree().children
+    (window,) = (w for w in windows if w.get_wm_name() == "metamerlab")
+    if how == "destroy":
+        window.destroy()
+    else:
+        data = (32, [server.intern_atom("WM_DELETE_WINDOW"), X.CurrentTime, 0, 0, 0])
+        kind = server.intern_atom("WM_PROTOCOLS")
+        window.send_event(protocol.event.ClientMessage(window=window, client_type=kind, data=data))
+    server.sync()
+    server.close()
+
+
+@pytest.mark.parametrize("screen", ["instructions", "trial"])
+@pytest.mark.parametrize("how", ["close", "destroy"])
+def test_closing_the_window_saves_and_stops(tmp_path, x_screen, how, screen):
+    file = write_experiment(
+        tmp_path,
+        {"screen": FULL | {"refresh_hz": 20.0}, "photodiode": {}},
+        conditions=[{"name": "long", "stimulus_ms": 60_000}],
+        fixation={"tracked": False},
+    )
+
+    def patch():
+        return ImageGrab.grab(xdisplay=x_screen["DISPLAY"]).getpixel((1279, 1023))[0]
+
+    command = [sys.executable, "-m", "metamerlab", "run", file, "--observer", "AB", "--pilot"]
+    with subprocess.Popen([*command, "--json"], env=x_screen, stdout=subprocess.PIPE) as process:
+        try:
+            until(lambda: list(tmp_path.glob("pilot/*.jsonl")), process)
+            if screen == "trial":
+                subprocess.run(["xdotool", "key", "space"], env=x_screen, check=True)
+                until(lambda: patch() == 255, process)
+            close_window(x_screen, how)
+            status = json.loads(process.communicate(timeout=30)[0])
+        finally:
+            process.kill()
+    assert process.returncode == 0
+    assert status["aborts"] == ({"interrupted": 1} if screen == "trial" else {})
+    assert read_session(status["log"]).events[-1].data == {"complete": False}
 
 
 READ_BACK = """

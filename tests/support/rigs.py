@@ -1,13 +1,16 @@
 """A small protocol, profile and noise set for the rig's tests, and a session to run them in."""
 
+import json
 from collections import Counter
 from contextlib import contextmanager
 from types import SimpleNamespace
 
+import h5py
 import tomli_w
 
 from metamerlab.formats.profile_devices import TrackerSettings
 from metamerlab.formats.session import read_session
+from metamerlab.formats.stimulus_set import StimulusSet, pixel_hash, write_set
 from metamerlab.rig.backends.simulated_eye import Eye, SimulatedTracker
 from metamerlab.rig.backends.virtual import VirtualDisplay
 from metamerlab.rig.course import due, new_header
@@ -51,6 +54,27 @@ def write_experiment(folder, profile=None, stimuli=None, built=None, **sections)
     return folder / "protocol.toml"
 
 
+def repaint(path, paint):
+    """Rewrite a set with `paint(stimulus, image)` as each image."""
+    with StimulusSet(path) as stored:
+        header, notes = stored.header, stored.notes()
+        images = {k: paint(s, stored.image(k)).astype("f4") for k, s in stored.stimuli.items()}
+        rows = [
+            s.model_copy(update={"pixel_sha256": pixel_hash(images[k])})
+            for k, s in stored.stimuli.items()
+        ]
+    write_set(path, header, rows, lambda s: images[s.id], notes)
+
+
+def flip_a_bit(path, row):
+    """Damage one image of a set in place, and return its id."""
+    with h5py.File(path, "r+", locking=False) as file:
+        image = file["images"][row]
+        image.view("u4")[3, 4] ^= 1
+        file["images"][row] = image
+        return json.loads(file["index"][row])["id"]
+
+
 class Recorder(VirtualDisplay):
     """Keeps each scene that it showed, with the time."""
 
@@ -71,7 +95,9 @@ def bench(protocol, display=Recorder, observer=None, folder="sessions"):
     """The parts of a session on a virtual clock. Swap any, then call `.run()`."""
     observer = observer or Parametric(0.4, 4)
     with open_experiment(protocol) as experiment:
-        book = Logbook(protocol.with_name(folder), "AB", experiment.protocol)
+        book = Logbook(
+            protocol.with_name(folder), "AB", experiment.protocol, protocol.parent, simulated=True
+        )
         with book.locked():
             header = new_header(
                 experiment, book, 5, simulated=True, pilot=False, simulated_observer=None

@@ -34,6 +34,18 @@ def clear_annulus_deg(task: TaskSettings, geometry: Geometry) -> tuple[float, fl
     return inner, outer
 
 
+def check_aperture(task: TaskSettings, geometry: Geometry) -> None:
+    """Refuse an aperture that shows nothing of the image."""
+    if task.aperture == "none" or contrast(task, geometry).any():
+        return
+    eccentricity = geometry.polar_grid()[0]
+    raise InputError(
+        f"task.aperture: it hides the whole image, which lies {eccentricity.min():.3g}° to "
+        f"{eccentricity.max():.3g}° from the fixation point. The aperture is centered on that "
+        "point: enlarge aperture_radius_deg, shrink aperture_hole_deg, or remove the aperture."
+    )
+
+
 def contrast(task: TaskSettings, geometry: Geometry) -> NDArray[np.float32]:
     """Each pixel's share of the image, from 0 where only the background shows to 1."""
     weight = np.ones(geometry.shape, np.float32)

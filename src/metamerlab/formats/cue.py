@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import JsonValue
 
 from metamerlab.errors import InputError
-from metamerlab.formats.aperture import clear_annulus_deg, inscribed_radius_deg
+from metamerlab.formats.aperture import check_aperture, clear_annulus_deg, inscribed_radius_deg
 from metamerlab.formats.design import curves
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.selection import Family, Selection
@@ -51,6 +51,13 @@ class Sectors:
         total = np.bincount(self._sector, error, self.count + 1)
         area = np.bincount(self._sector, minlength=self.count + 1)
         return 360 * int((total / area.clip(1))[: self.count].argmax()) / self.count
+
+
+def check_aperture_and_cue(protocol: Protocol, geometry: Geometry) -> None:
+    """Refuse an aperture or a cue that does not fit images of this geometry. It needs no pixels."""
+    check_aperture(protocol.task, geometry)
+    if any(condition.cue != "uncued" for condition in protocol.conditions):
+        Sectors(protocol, geometry)
 
 
 def pair_key(first: Stimulus, second: Stimulus) -> str:
