@@ -1,11 +1,12 @@
 """From a protocol's settings, or a command's options, to a model and its tolerance."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import torch
 
 from metamerlab.errors import InputError
 from metamerlab.formats.protocol_stimuli import SIGNATURES, ModelSettings
@@ -14,6 +15,8 @@ from metamerlab.geometry import Geometry
 from metamerlab.stimuli.catalog import POOLING, code_folder, load_model
 from metamerlab.stimuli.invariance.c1 import C1Model
 from metamerlab.stimuli.models import EnergyModel, LuminanceModel, PoolingModel, TextureModel
+from metamerlab.stimuli.models.base import Errors
+from metamerlab.stimuli.models.module import ModuleModel
 from metamerlab.stimuli.synthesis import Tolerance
 from metamerlab.stimuli.windows import FoveatedWindows, UniformWindows, Windows
 
@@ -66,15 +69,28 @@ def make_model(
     )
 
 
-def make_tolerance(settings: ModelSettings) -> Tolerance:
-    """Texture is held to its group errors, and the other models to their log error."""
-    texture = settings.model == "texture"
-    return Tolerance(
-        settings.max_band_error,
-        math.inf if texture else settings.max_log_error,
-        settings.max_group_error if texture else math.inf,
-        settings.max_evaluations,
-    )
+@torch.no_grad()
+def _trial_errors(model: PoolingModel) -> tuple[tuple[str, ...], Errors]:
+    """The names of a model's groups of errors, and its errors between two images of noise."""
+    shape = 2, 1, model.channels, *model.windows.shape
+    noise = torch.rand(shape, generator=torch.Generator().manual_seed(0))
+    first, second = noise.to(model.opponent.device)
+    criterion = model.criterion(model.statistics(first))
+    return criterion.groups, criterion.errors(model.statistics(second))
+
+
+def check_tolerance(settings: ModelSettings, model: PoolingModel) -> None:
+    """Refuse a stated tolerance that any image would meet."""
+    if settings.states("max_log_error") and not _trial_errors(model)[1].log.any():
+        raise InputError("this model has no log error to hold to max_log_error. Remove that key.")
+
+
+def make_tolerance(settings: ModelSettings, model: PoolingModel | None = None) -> Tolerance:
+    """The solver's form of `ModelSettings.limits`. An own model's defaults depend on `model`."""
+    groups: tuple[str, ...] = ()
+    if settings.source and model is not None and not isinstance(model, ModuleModel):
+        groups = _trial_errors(model)[0]
+    return Tolerance(*settings.limits(groups), settings.max_evaluations)
 
 
 @dataclass(frozen=True)
@@ -152,7 +168,7 @@ class ModelChoice:
         """When a metamer of the model that `make` gave has converged."""
         kinked = getattr(model, "is_network", False) or (self.name, self.scaling) == ("c1", None)
         loose = (kinked or self._signature) and "max_band_error" not in self.options
-        tolerance = make_tolerance(self.settings)
+        tolerance = make_tolerance(self.settings, model)
         band_error = SIGNATURE_BAND_ERROR if self._signature else NETWORK_BAND_ERROR
         return replace(tolerance, band_error=band_error) if loose else tolerance
 

@@ -5,7 +5,7 @@ import math
 from abc import abstractmethod
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -86,6 +86,11 @@ class Maker(Record):
     def design(self, request: Request) -> Design:
         """The pairs. This must be quick, so slow work belongs in each picture's `draw`."""
 
+    def check(self, request: Request) -> None:
+        """Refuse, before any picture is drawn, what a `draw` would refuse later."""
+        for name in request.photographs:
+            request.photograph(name)
+
 
 def plan(
     settings: StimulusSettings,
@@ -119,4 +124,4 @@ def plan(
     salt = cache(
         lambda image: short_digest([common, settings.fovea_deg, hashes.get(image, hashes)])
     )
-    return listing(maker.design(request), salt)
+    return listing(maker.design(request), salt)._replace(check=partial(maker.check, request))

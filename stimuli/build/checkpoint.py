@@ -19,10 +19,15 @@ class FileCheckpoint:
     interval_s: float
 
     def exists(self) -> bool:
-        return self.path.exists()
+        """Whether a whole state is saved. After a damaged one, the synthesis begins again."""
+        try:
+            self.load()
+        except Exception:  # Besides its checksums, a damaged archive fails in a dozen ways.
+            return False
+        return True
 
     def load(self) -> Mapping[str, Tensor]:
-        with np.load(self.path, allow_pickle=False) as arrays:
+        with self.path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
     def save(self, state: Mapping[str, Tensor]) -> None:

@@ -121,14 +121,11 @@ class Cluster:
         executor = submitit.AutoExecutor(jobs[0].folder / "logs", cluster=self.kind)
         executor.update_parameters(**self.requests(jobs))
         tasks = self._tasks(jobs)
+        # Without the keys that were left unset, a node can tell which tolerances were stated.
+        sent = [[job.model_dump_json(exclude_unset=True) for job in task] for task in tasks]
         try:
             with executor.batch():
-                handles = [
-                    executor.submit(
-                        _Task(), [j.model_dump_json() for j in task], self.cpus, self.gpu
-                    )
-                    for task in tasks
-                ]
+                handles = [executor.submit(_Task(), texts, self.cpus, self.gpu) for texts in sent]
         except submitit.core.utils.FailedJobError as error:
             raise InputError(f"Slurm refused the jobs: {error}") from None
         waiting = list(zip(handles, tasks, strict=True))

@@ -1,7 +1,8 @@
 """Working out what a set lacks, having it made, and merging it in."""
 
-from collections.abc import Callable, Iterable
-from contextlib import closing
+import errno
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,10 +10,10 @@ from metamerlab.errors import InputError
 from metamerlab.formats.cue import cue_notes
 from metamerlab.formats.pair_sets import draw_into
 from metamerlab.formats.pairs import note_name
-from metamerlab.formats.photographs import Photograph, find, find_all
+from metamerlab.formats.photographs import Photograph, find_all
 from metamerlab.formats.profile import RigProfile, read_profile
 from metamerlab.formats.protocol import Protocol, profile_path, read_protocol, set_path
-from metamerlab.formats.protocol_stimuli import ModelSettings, StimulusSettings
+from metamerlab.formats.protocol_stimuli import StimulusSettings
 from metamerlab.formats.schema import software_versions
 from metamerlab.formats.selection import (
     Selection,
@@ -22,19 +23,23 @@ from metamerlab.formats.selection import (
     within_tolerance,
 )
 from metamerlab.formats.stimulus_set import SetHeader, Stimulus, StimulusSet, pixel_hash
-from metamerlab.formats.store import Store, sole_writer
+from metamerlab.formats.store import Store, discard_damaged_shards, sole_writer
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.build import costs
 from metamerlab.stimuli.build.cluster import Cluster
 from metamerlab.stimuli.build.jobs import Item, Job, start_name
 from metamerlab.stimuli.build.local import Local
-from metamerlab.stimuli.catalog import source_hash
+from metamerlab.stimuli.buildable import (
+    check_buildable,
+    find_start,
+    identical_copies,
+    metamer_count,
+)
+from metamerlab.stimuli.catalog import code_folder, source_hash
 from metamerlab.stimuli.framing import prepare
-from metamerlab.stimuli.from_settings import make_model, make_windows
 from metamerlab.stimuli.makers import plan
-from metamerlab.stimuli.pyramid import check_scales
 
-MAX_STIMULI = 100_000
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,7 @@ class Built:
     """Metamers, or a maker's images, that this call made. The others were already there."""
     selection: Selection
     """All of the protocol's stimuli, with their errors."""
+    warnings: tuple[str, ...] = ()
 
 
 def build(
@@ -60,9 +66,9 @@ def build(
     allow_code: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Built:
-    """Make the stimuli of a protocol that its set lacks.
+    """Make the stimuli of a protocol that its set lacks, or that are damaged in it.
 
-    Nothing is lost: if an image must be made anew, the set as it was is kept beside the new one.
+    Nothing is lost: if that changes what a protocol shows, the set as it was is kept beside it.
 
     Parameters
     ----------
@@ -94,15 +100,15 @@ def build(
     geometry = settings.geometry(profile.screen.pixels_per_degree)
     found = find_all(settings, folder)
     photographs = [photograph for listed in found.values() for photograph in listed]
-    count = len(photographs) * settings.seeds * sum(len(m.scalings) for m in settings.models)
-    if count > MAX_STIMULI:
-        raise InputError(f"{protocol}: asks for {count:,} metamers. The limit is {MAX_STIMULI:,}.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with sole_writer(path):
-        store = Store(path.absolute())
+    for model in settings.models:
+        if model.source:
+            code_folder(model.source, trusted)
+    with _writing(path) as store:
         header = _header(settings, geometry, found, store)
-        _check_models(settings, header.geometry, protocol, trusted)
-        store = _add_originals(store, header, settings, photographs)
+        unread = [p for p in photographs if not store.holds(_original_id(p, settings))]
+        check_buildable(design, Path(protocol), header.geometry, len(photographs), unread, trusted)
+        _add_originals(store, header, settings, unread)
+        count = metamer_count(settings, len(photographs))
         largest = max(costs.memory_bytes(m, geometry, settings.color) for m in settings.models)
         runner = cluster or Local.plan(device, workers, count, largest)
         jobs = []
@@ -112,7 +118,7 @@ def build(
                 settings=settings,
                 model=model,
                 scaling=model.scalings[0],
-                start=_start(model, settings, folder, header.geometry),
+                start=find_start(model, settings, folder),
                 items=(),
                 header=header,
                 folder=store.folder,
@@ -122,8 +128,29 @@ def build(
             )
             jobs += _jobs(template, photographs, store, runner.batch(geometry.shape, each))
         made, failures = _run(runner, jobs, progress)
-        selection = _merge(Store(store.path), design, header, failures)
-    return Built(path, made, selection)
+        store.close()
+        with closing(Store(store.path)) as finished:
+            selection = _merge(finished, design, header, failures)
+    pictures = {name: original.pixel_sha256 for name, original in selection.originals.items()}
+    return Built(path, made, selection, tuple(identical_copies(pictures)))
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[Store]:
+    """What is built so far, for this process alone to add to."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with sole_writer(path):
+            discard_damaged_shards(path)
+            with closing(Store(path.absolute())) as store:
+                yield store
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        raise InputError(
+            f"{path}: the disk is full ({error.strerror}). Every image that was saved is kept. "
+            "Make room for two copies of the set, and run `metamerlab build` again."
+        ) from None
 
 
 def _header(
@@ -144,12 +171,12 @@ def _build_pairs(
     trusted: Path | None,
     progress: Callable[[int, int], None] | None,
 ) -> Built:
-    """Have the maker draw what the set lacks. A ready set is only looked at."""
+    """Have the maker draw what the set lacks. A ready set is only read through."""
     made = 0
+    files: dict[str, str] = {}
     if settings.maker:
         geometry = settings.geometry(profile.screen.pixels_per_degree)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with sole_writer(path), closing(Store(path.absolute())) as store:
+        with _writing(path) as store:
             header = _header(settings, geometry, {}, store)
             wanted = plan(
                 settings, header.geometry, folder, profile=profile, device=device, trusted=trusted
@@ -161,23 +188,13 @@ def _build_pairs(
             if store.shards or not notes.items() <= store.notes.items():
                 store.merge(header, notes)
             store.tidy()
+        files = {p.name: p.sha256 for group in find_all(settings, folder).values() for p in group}
     with StimulusSet(path) as stored:
-        return Built(path, made, select(settings, stored))
-
-
-def _check_models(
-    settings: StimulusSettings, geometry: Geometry, protocol: Path | str, trusted: Path | None
-) -> None:
-    for number, model in enumerate(settings.models, 1):
-        try:
-            make_windows(model, geometry, min(model.scalings), settings.fovea_deg)
-            if model.source or model.model == "c1":
-                scaling = max(model.scalings)
-                make_model(model, geometry, scaling, settings.fovea_deg, settings.color, trusted)
-            elif model.model != "luminance":
-                check_scales(geometry.shape, model.scales)
-        except InputError as error:
-            raise InputError(f"{protocol}: stimuli.models[{number}]: {error}") from None
+        selection = select(settings, stored)
+        if not settings.maker:
+            for stimulus in selection.stimuli:
+                stored.image(stimulus.id)
+    return Built(path, made, selection, tuple(identical_copies(files)))
 
 
 def _original_id(photograph: Photograph, settings: StimulusSettings) -> str:
@@ -186,14 +203,11 @@ def _original_id(photograph: Photograph, settings: StimulusSettings) -> str:
 
 def _add_originals(
     store: Store, header: SetHeader, settings: StimulusSettings, photographs: Iterable[Photograph]
-) -> Store:
-    """Decode every photograph first, so that a bad one stops the build before any synthesis."""
+) -> None:
     for photograph in photographs:
-        if (key := _original_id(photograph, settings)) in store.stimuli:
-            continue
         decoded = prepare(photograph.path, settings, header.geometry.shape)
         original = Stimulus(
-            id=key,
+            id=_original_id(photograph, settings),
             source=photograph.name,
             source_sha256=photograph.sha256,
             encoding=decoded.encoding,
@@ -203,34 +217,19 @@ def _add_originals(
             settings=settings.model_dump(mode="json", include={"framing", "luminance_range"}),
         )
         store.add(header, original, decoded.image)
-    return Store(store.path)
 
 
-def _start(
-    model: ModelSettings, settings: StimulusSettings, folder: Path, geometry: Geometry
-) -> Photograph | None:
-    if model.start == "noise":
-        return None
-    if settings.seeds > 1:
-        raise InputError(
-            f"stimuli.models: '{model.name}' starts from {model.start}, so all its seeds would "
-            "give one image. Set stimuli.seeds = 1, and compare it with the original."
-        )
-    start, *others = find(model.start, folder)
-    if others:
-        raise InputError(f"{model.start}: a start is one image, not a folder. Name the file.")
-    prepare(start.path, settings, geometry.shape)
-    return start
-
-
-def _serves(stimulus: Stimulus | None, job: Job) -> bool:
-    """A stored metamer serves unless it misses a tolerance that it was not built to."""
-    if not (stimulus and stimulus.quality) or stimulus.start != start_name(job.model, job.start):
+def _serves(store: Store, job: Job, item: Item) -> bool:
+    """A stored metamer serves unless it is damaged, or misses a tolerance it was not built to."""
+    if not store.holds(job.id_of(item), [item.original.id]):
+        return False
+    stimulus = store.stimuli[job.id_of(item)]
+    if not stimulus.quality or stimulus.start != start_name(job.model, job.start):
         return False
     if stimulus.settings.get("code_sha256", "") != job.code_sha256:
         return False
-    same_effort = stimulus.settings == job.stored_settings
-    return same_effort or within_tolerance(stimulus.quality, job.model)
+    failed_already = stimulus.settings == job.stored_settings and not stimulus.quality.converged
+    return failed_already or within_tolerance(stimulus.quality, job.model)
 
 
 def _jobs(template: Job, photographs: list[Photograph], store: Store, batch: int) -> list[Job]:
@@ -243,7 +242,7 @@ def _jobs(template: Job, photographs: list[Photograph], store: Store, batch: int
     jobs = []
     for scaling in template.model.scalings:
         job = template.model_copy(update={"scaling": scaling})
-        missing = tuple(x for x in items if not _serves(store.stimuli.get(job.id_of(x)), job))
+        missing = tuple(x for x in items if not _serves(store, job, x))
         for first in range(0, len(missing), batch):
             jobs.append(job.model_copy(update={"items": missing[first : first + batch]}))
     return jobs
@@ -256,6 +255,8 @@ def _run(
 
     def finished(job: Job, error: BaseException | None) -> None:
         nonlocal made
+        if isinstance(error, OSError) and error.errno in NO_ROOM:
+            raise error  # The other jobs would work in vain.
         if error:
             failures.append(f"{job.id_of(job.items[0])}: {error}")
         else:
@@ -288,6 +289,5 @@ def _merge(store: Store, design: Protocol, header: SetHeader, failures: list[str
     )
     if store.shards or not same:
         store.merge(header, notes)
-    store.close()
     store.tidy()
     return selection

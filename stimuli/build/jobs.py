@@ -20,6 +20,7 @@ from metamerlab.formats.stimulus_set import (
     write_set,
 )
 from metamerlab.stimuli.build.checkpoint import FileCheckpoint
+from metamerlab.stimuli.buildable import start_label
 from metamerlab.stimuli.framing import prepare
 from metamerlab.stimuli.from_settings import make_model, make_tolerance
 from metamerlab.stimuli.models import PoolingModel
@@ -87,7 +88,7 @@ class Job(Record):
 def start_name(model: ModelSettings, start: Photograph | None) -> str:
     """How the index records the starting image."""
     if start:
-        return f"{start.name} (SHA-256 {start.sha256})"
+        return start_label(start)
     if model.source:
         return "the model's own noise"
     return "gaussian noise" if model.model in ("texture", "c1") else "uniform noise"
@@ -133,12 +134,13 @@ class Worker:
                     targets[item.original.id] = stored.image(item.original.id)
         shape = job.header.geometry.shape
         checkpoint = FileCheckpoint(job.shard.with_suffix(".npz"), job.checkpoint_s)
+        model = self._model(job)
         metamers = synthesize_batch(
             [targets[item.original.id] for item in job.items],
-            self._model(job),
+            model,
             [item.seed for item in job.items],
             start=prepare(job.start.path, job.settings, shape).image if job.start else None,
-            tolerance=make_tolerance(job.model),
+            tolerance=make_tolerance(job.model, model),
             device=self.device,
             progress=progress,
             checkpoint=checkpoint,

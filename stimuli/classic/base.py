@@ -47,20 +47,31 @@ class Synthesized(Classic):
         return ModelSettings.model_validate({"model": "texture", "scalings": [scaling], **own})
 
     def solving(self, request: Request, *keys: object) -> dict[str, Any]:
-        """The seed, tolerance and device of one synthesis."""
+        """The keywords of one synthesis."""
         from metamerlab.stimuli.from_settings import make_tolerance
 
-        seed, tolerance = (
-            self.rng(request, *keys).integers(2**32),
-            make_tolerance(self.model_settings()),
-        )
-        return {"seed": int(seed), "tolerance": tolerance, "device": request.device}
+        return {
+            "seed": int(self.rng(request, *keys).integers(2**32)),
+            "tolerance": make_tolerance(self.model_settings()),
+            "device": request.device,
+            "for_display": True,
+        }
 
 
 class Peripheral(Synthesized):
     """A maker whose pictures can be replaced by what the texture model keeps of them."""
 
     metamer_scaling: Scaling | None = None
+
+    def check(self, request: Request) -> None:
+        super().check(request)
+        if scaling := self.metamer_scaling:
+            from metamerlab.stimuli.from_settings import make_windows
+            from metamerlab.stimuli.pyramid import check_scales
+
+            check_scales(request.geometry.shape, self.scales)
+            fovea_deg = request.settings.fovea_deg
+            make_windows(self.model_settings(), request.geometry, scaling, fovea_deg)
 
     def through_model(self, request: Request) -> Callable[..., Picture]:
         """From a picture to its texture metamer, or to itself if no scaling is given.

@@ -9,7 +9,7 @@ from pydantic import Field, JsonValue
 
 from metamerlab.errors import InputError
 from metamerlab.formats.pairs import Design, Pair, Picture
-from metamerlab.formats.photographs import find
+from metamerlab.formats.photographs import Photograph, find
 from metamerlab.formats.stimulus_set import Image
 from metamerlab.stimuli.classic.base import Degrees, Peripheral, at_most_one
 from metamerlab.stimuli.classic.placing import Point, check_fits, length_px, point_at
@@ -53,13 +53,22 @@ class Camouflage(Peripheral):
     )
     diameter_deg: Degrees = 1.5
 
+    def _files(self, request: Request) -> list[Photograph]:
+        entries = [entry for entry in self.patterns if entry not in ("scene", "plain")]
+        return [file for entry in entries for file in find(entry, request.folder)]
+
+    def check(self, request: Request) -> None:
+        from metamerlab.stimuli.framing import prepare
+
+        super().check(request)
+        for file in self._files(request):
+            prepare(file.path, request.settings, request.geometry.shape)
+
     def design(self, request: Request) -> Design:
         at_most_one(request, "opacity")
         geometry, seen = request.geometry, self.through_model(request)
         own = dict.fromkeys(name for name in self.patterns if name in ("scene", "plain"))
-        files = [
-            f for entry in self.patterns if entry not in own for f in find(entry, request.folder)
-        ]
+        files = self._files(request)
         patterns = own | {file.name: file for file in files}
         if len(patterns) < len(own) + len(files):
             raise InputError("stimuli.options.patterns: two have the same name. Rename one.")

@@ -59,6 +59,14 @@ class TextureNoise(Synthesized):
     contrast: float = Field(default=0.2, gt=0, le=0.3)
     """The standard deviation over the mean, the same for every family."""
 
+    def check(self, request: Request) -> None:
+        from metamerlab.stimuli.pyramid import check_scales
+
+        check_scales(request.geometry.shape, self.scales)
+        for name, photograph in request.photographs.items():
+            if not np.ptp(request.photograph(name)):
+                raise InputError(f"{photograph.path}: is uniform, with no texture. Choose another.")
+
     def design(self, request: Request) -> Design:
         at_most_one(request, "phase coherence")
         if request.color:

@@ -16,7 +16,7 @@ from metamerlab.stimuli.from_settings import ModelChoice
 from metamerlab.stimuli.makers import Maker, Request
 from metamerlab.stimuli.models import PoolingModel
 from metamerlab.stimuli.synthesis import Metamer, synthesize
-from metamerlab.stimuli.synthesis.metamers import generator, with_margin
+from metamerlab.stimuli.synthesis.metamers import generator
 from metamerlab.stimuli.tensors import Image, to_image, to_tensor
 
 
@@ -33,10 +33,21 @@ class ModelMetamers(Maker):
     max_band_error: Positive | None = None
     max_evaluations: int | None = Field(default=None, ge=1)
 
+    def _choices(self, request: Request) -> list[ModelChoice]:
+        effort = self.model_dump(exclude={"models"}, exclude_none=True)
+        return [
+            ModelChoice(name, None, (), effort, request.trusted, request.folder)
+            for name in dict.fromkeys(self.models)
+        ]
+
+    def check(self, request: Request) -> None:
+        super().check(request)
+        for choice in self._choices(request):
+            choice.make(request.geometry, request.color)
+
     def design(self, request: Request) -> Design:
         if max(request.levels) > 1:
             raise InputError("stimuli.levels: each is a share of noise, so at most 1.")
-        effort = self.model_dump(exclude={"models"}, exclude_none=True)
 
         def draw(
             choice: ModelChoice, made: Callable[[], PoolingModel], level: float, seed: int, x: Image
@@ -47,8 +58,9 @@ class ModelMetamers(Maker):
                 x,
                 model,
                 start=start.clip(0, 1),
-                tolerance=with_margin(choice.tolerance(model), True),
+                tolerance=choice.tolerance(model),
                 device=request.device,
+                for_display=True,
             )
             return found, {"rms_difference": float(np.sqrt(np.mean((found.image - x) ** 2)))}
 
@@ -56,11 +68,10 @@ class ModelMetamers(Maker):
             Picture(name, partial(request.photograph, name)) for name in request.photographs
         ]
         pairs = []
-        for number, name in enumerate(dict.fromkeys(self.models)):
-            choice = ModelChoice(name, None, (), effort, request.trusted, request.folder)
+        for number, choice in enumerate(self._choices(request)):
             made = cache(partial(choice.make, request.geometry, request.color))
             facts: dict[str, JsonValue] = {"model": choice.label}
-            if code := source_hash(name, request.trusted):
+            if code := source_hash(choice.name, request.trusted):
                 facts["code_sha256"] = code
             for original, level, seed in product(originals, request.levels, range(request.seeds)):
                 drawing = partial(draw, choice, made, level, seed)

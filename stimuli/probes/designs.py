@@ -162,10 +162,17 @@ class Eigendistortions(Maker):
     """Eight times the other levels, if empty."""
     iterations: int = Field(default=ITERATIONS, ge=1)
 
-    def design(self, request: Request) -> Design:
-        choice = ModelChoice(
+    def _choice(self, request: Request) -> ModelChoice:
+        return ModelChoice(
             self.model, self.scaling, self.layers, trusted=request.trusted, folder=request.folder
         )
+
+    def check(self, request: Request) -> None:
+        super().check(request)
+        self._choice(request).make(request.geometry, request.color, request.settings.fovea_deg)
+
+    def design(self, request: Request) -> Design:
+        choice = self._choice(request)
         facts: Facts = {"model": choice.label}
         if code := source_hash(self.model, request.trusted):
             facts["code_sha256"] = code

@@ -86,9 +86,10 @@ def command(
         typer.echo(f"{built.path}: {len(selection.stimuli)} images, {built.made} new.")
     for kept in earlier_sets(built.path) - kept_before:
         typer.echo(
-            f"Some images were made anew, so the set as it was is kept as {kept}. If nobody has "
-            "been shown it, you may delete it.",
+            f"This replaced or dropped some images, so the set as it was is kept as {kept}. If "
+            "nobody has been shown it, you may delete it.",
             err=True,
         )
-    for warning in preflight.unconverged(selection) + preflight.near_copies(selection):
+    warnings = preflight.unconverged(selection) + preflight.near_copies(selection)
+    for warning in [*warnings, *built.warnings]:
         typer.echo(f"Warning: {warning}", err=True)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pydantic import JsonValue
 
 from metamerlab.errors import InputError
-from metamerlab.formats.files import replacing
+from metamerlab.formats.hdf5 import writing_hdf5
 from metamerlab.formats.schema import Record, check_format, software_versions, validate
 
 FORMAT, VERSION = "metamerlab-learned", 1
@@ -89,10 +89,13 @@ def write_learned(
         sha256=_digest(settings, arrays),
         software=software_versions("numpy"),
     )
-    with replacing(Path(path)) as temporary, h5py.File(temporary, "w", locking=False) as file:
+    with writing_hdf5(Path(path)) as (file, raise_any_error):
         file.attrs.update(format=FORMAT, version=VERSION)
         file["header"] = header.model_dump_json()
-        file.create_group("arrays").update(arrays)
+        group = file.create_group("arrays")
+        for name, array in arrays.items():
+            group[name] = array
+            raise_any_error()
 
 
 def read_learned(path: Path | str, kind: str | None = None) -> Learned:

@@ -15,7 +15,7 @@ from metamerlab.formats.pairs import Design, PairList, Picture, note_name, outli
 from metamerlab.formats.protocol_stimuli import short_digest
 from metamerlab.formats.schema import software_versions, validate
 from metamerlab.formats.stimulus_set import Quality, SetHeader, Stimulus, StimulusSet, pixel_hash
-from metamerlab.formats.store import Store, sole_writer
+from metamerlab.formats.store import Store, discard_damaged_shards, sole_writer
 from metamerlab.geometry import Geometry, extent_deg, offset_deg
 from metamerlab.psychometric import Task
 
@@ -32,6 +32,8 @@ class Listing(NamedTuple):
     pictures: dict[str, tuple[Picture, list[str]]]
     """With the ids of the pictures that each needs, which come before it."""
     notes: Mapping[str, JsonValue]
+    check: Callable[[], None] = lambda: None
+    """Refuses what would stop a picture from being drawn. It may need the synthesis extra."""
 
 
 def listing(design: Design, salt: Callable[[str], str] = lambda _: "") -> Listing:
@@ -62,17 +64,23 @@ def listing(design: Design, salt: Callable[[str], str] = lambda _: "") -> Listin
 
 
 def draw_into(store: Store, header: SetHeader, wanted: Listing, progress: Progress | None) -> int:
-    """Draw the pictures that `store` lacks, saving each at once. Returns their number."""
+    """Draw the pictures that `store` lacks or has damaged, saving each at once. Gives a count."""
     roles: dict[str, dict[str, JsonValue]] = {}
     for pair in reversed(wanted.listed.pairs):
         roles.setdefault(pair.reference, {"source": pair.image})
         roles[pair.test] = {"source": pair.image, "model": pair.series, "level": pair.level}
-    missing = [key for key in wanted.pictures if key not in store.stimuli]
+    missing = {key for key in wanted.pictures if not store.holds(key)}
+    if missing:
+        wanted.check()
     shape = (*header.geometry.shape, 3) if header.color else header.geometry.shape
-    for done, key in enumerate(missing):
+    made = 0
+    for key, (picture, needed) in wanted.pictures.items():
+        # A damaged picture may come out otherwise when it is drawn again.
+        if key not in missing and (not needed or store.holds(key, needed)):
+            continue
+        missing.add(key)
         if progress:
-            progress(done, len(missing))
-        picture, needed = wanted.pictures[key]
+            progress(made, len(missing))
         needs = [store.stimuli[other] for other in needed]
         drawn = picture.draw(*map(store.pixels, needs))
         drawn, measured = drawn if isinstance(drawn, tuple) else (drawn, {})
@@ -97,10 +105,11 @@ def draw_into(store: Store, header: SetHeader, wanted: Listing, progress: Progre
         }
         role = roles.get(key, {"source": picture.name})
         store.add(header, validate(Stimulus, facts | role, picture.name), image)
+        made += 1
     if progress and missing:
-        progress(len(missing), len(missing))
+        progress(made, made)
     _refuse_twins(wanted.listed, store.stimuli)
-    return len(missing)
+    return made
 
 
 def _refuse_twins(listed: PairList, stimuli: Mapping[str, Stimulus]) -> None:
@@ -144,6 +153,7 @@ def write_ready(
     check_ready_path(path, replace=replace)
     path.parent.mkdir(parents=True, exist_ok=True)
     with sole_writer(path):
+        discard_damaged_shards(path)
         if isinstance(design, Design):
             design = listing(design)
             Store(path.absolute(), afresh=True).tidy()

@@ -14,9 +14,8 @@ from metamerlab.errors import InputError
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol_stimuli import short_digest
 from metamerlab.formats.schema import Record, validate
-from metamerlab.formats.stimulus_set import StimulusSet
+from metamerlab.formats.stimulus_set import PAIRS_NOTE, StimulusSet
 
-NOTE = "pairs"
 Name = Annotated[str, Field(min_length=1, max_length=260)]
 
 
@@ -157,7 +156,7 @@ def color_faults(listed: PairList | None, profile: RigProfile) -> list[str]:
 
 def note_name(recipe: str) -> str:
     """The note that lists the pairs made with a recipe. That of a ready set is empty."""
-    return f"{NOTE} {recipe}".strip()
+    return f"{PAIRS_NOTE} {recipe}".strip()
 
 
 def pair_lists(stored: StimulusSet) -> dict[str, PairList]:
@@ -165,7 +164,7 @@ def pair_lists(stored: StimulusSet) -> dict[str, PairList]:
     lists = {
         name: validate(PairList, note, stored.path)
         for name, note in stored.notes().items()
-        if name.partition(" ")[0] == NOTE
+        if name.partition(" ")[0] == PAIRS_NOTE
     }
     if any(key not in stored.stimuli for listed in lists.values() for key in listed.ids):
         raise InputError(f"{stored.path}: lists an image that it lacks. Make the set again.")

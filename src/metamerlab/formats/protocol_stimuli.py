@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from typing import Annotated, Literal, Self
+import math
+from collections.abc import Iterable
+from typing import Annotated, Literal, NamedTuple, Self, get_args
 
 from pydantic import Field, JsonValue, model_validator
 
@@ -21,6 +23,18 @@ TextureGroup = Literal[
 Scaling = Annotated[float, Field(gt=0, le=3)]
 Positive = Annotated[float, Field(gt=0)]
 Angle = Annotated[float, Field(gt=-80, lt=80)]
+
+
+class Limits(NamedTuple):
+    """The largest errors that a metamer may have."""
+
+    max_band_error: float
+    max_log_error: float
+    max_group_error: float
+
+
+DEFAULT_LIMITS = Limits(0.01, 0.1, math.inf)
+TEXTURE_LIMITS = Limits(0.05, math.inf, 0.1)
 
 
 class ModelSettings(Record):
@@ -43,9 +57,10 @@ class ModelSettings(Record):
     groups_off: tuple[TextureGroup, ...] = ()
     start: str = "noise"
     """``"noise"``, or the path of a starting image."""
-    max_band_error: Positive
+    max_band_error: Positive = 0.01
     max_log_error: Positive = 0.1
     max_group_error: Positive = 0.1
+    """Read these three through `limits`, which knows which of them apply."""
     max_evaluations: int = Field(default=3000, ge=1)
 
     @model_validator(mode="before")
@@ -62,8 +77,9 @@ class ModelSettings(Record):
             "name": given.get("model"),
             "window": "cosine" if rich else "gaussian",
             "border": "mirror" if rich else "wrap",
-            "max_band_error": 0.05 if rich else 0.01,
         }
+        if rich:
+            defaults["max_band_error"] = TEXTURE_LIMITS.max_band_error
         return {key: value for key, value in defaults.items() if key not in given} | data
 
     @model_validator(mode="after")
@@ -81,6 +97,27 @@ class ModelSettings(Record):
         if len(set(self.scalings)) < len(self.scalings):
             raise ValueError("a scaling is listed twice. Remove one")
         return self
+
+    def states(self, key: str) -> bool:
+        """Whether the protocol gives this tolerance itself."""
+        fields = ModelSettings.model_fields
+        if self.model_fields_set == fields.keys():  # A log's copy, with its defaults filled in.
+            return bool(getattr(self, key) != fields[key].default)
+        return key in self.model_fields_set
+
+    def limits(self, groups: Iterable[str] = ()) -> Limits:
+        """Every tolerance that is stated, and the model's defaults for the others.
+
+        `groups` names the model's groups of errors. They show, with no need to run its code,
+        whether an own model is built on the texture model.
+        """
+        texture_groups = set(get_args(TextureGroup))
+        on_texture = len(texture_groups.intersection(groups)) > len(texture_groups) / 2
+        defaults = TEXTURE_LIMITS if self.model == "texture" or on_texture else DEFAULT_LIMITS
+        if self.model != "own":
+            defaults = defaults._replace(max_band_error=self.max_band_error)
+        stated = {key: getattr(self, key) for key in Limits._fields if self.states(key)}
+        return defaults._replace(**stated)
 
 
 class StimulusSettings(Record):

@@ -61,11 +61,12 @@ def stimulus_id(
 
 def within_tolerance(quality: Mismatch, model: ModelSettings) -> bool:
     """Whether a metamer meets these tolerances, whichever it was built to."""
-    if model.model == "texture":
-        second = max(quality.group_errors.values()) <= model.max_group_error
-    else:
-        second = quality.log_error <= model.max_log_error
-    return second and quality.band_error <= model.max_band_error
+    limits = model.limits(quality.group_errors)
+    return (
+        quality.band_error <= limits.max_band_error
+        and quality.log_error <= limits.max_log_error
+        and all(error <= limits.max_group_error for error in quality.group_errors.values())
+    )
 
 
 def select(settings: StimulusSettings, stored: StimulusSet) -> Selection:

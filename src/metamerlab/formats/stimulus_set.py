@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, Self
 
@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from pydantic import JsonValue
 
 from metamerlab.errors import InputError
-from metamerlab.formats.files import replacing
+from metamerlab.formats.hdf5 import writing_hdf5
 from metamerlab.formats.schema import Record, check_format, validate
 from metamerlab.geometry import Geometry
 
 FORMAT, VERSION = "metamerlab-stimuli", 1
+PAIRS_NOTE = "pairs"
+"""The note that lists a ready set's pairs. A maker's has its recipe after a space."""
 Image = NDArray[np.float32]
 """(height, width), or (height, width, 3) for linear RGB, in 0..1. Row 0 is the top."""
 
@@ -126,11 +128,17 @@ class StimulusSet:
     def image(self, stimulus_id: str) -> Image:
         """The pixels of one stimulus, checked against their hash."""
         row = self._rows[stimulus_id]
-        with self._reading():
+        with suppress(InputError), self._reading():
             image: Image = self._file["images"][row]
-        if pixel_hash(image) != self.stimuli[stimulus_id].pixel_sha256:
-            raise InputError(f"{self.path}: image {stimulus_id} is damaged. Copy the set again.")
-        return image
+            if pixel_hash(image) == self.stimuli[stimulus_id].pixel_sha256:
+                return image
+        cure = "run `metamerlab build` on its protocol, which makes that image again"
+        if PAIRS_NOTE in self.notes():
+            cure = "repeat the `stim` or `probe` command that wrote it, with --replace"
+        raise InputError(
+            f"{self.path}: image {stimulus_id} is damaged. Restore a good copy of the set, or "
+            f"{cure}."
+        )
 
     def notes(self) -> dict[str, JsonValue]:
         """Results stored with the set, such as cue directions, by name."""
@@ -162,13 +170,14 @@ def write_set(
 ) -> None:
     """Write a set, asking `pixels` for one image at a time. `path` is replaced only when whole."""
     shape = (*header.geometry.shape, 3) if header.color else header.geometry.shape
-    with replacing(path) as temporary, h5py.File(temporary, "w", locking=False) as file:
+    with writing_hdf5(path) as (file, raise_any_error):
         file.attrs.update(format=FORMAT, version=VERSION)
         file["header"] = header.model_dump_json()
         file["index"] = np.array([s.model_dump_json() for s in stimuli], dtype=h5py.string_dtype())
         images = file.create_dataset("images", (len(stimuli), *shape), "<f4", chunks=(1, *shape))
         for row, stimulus in enumerate(stimuli):
             images[row] = pixels(stimulus)
+            raise_any_error()
         group = file.create_group("notes")
         for name, note in (notes or {}).items():
             group[name] = json.dumps(note)

@@ -8,21 +8,22 @@ import glob
 import hashlib
 import math
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
+import numpy as np
 from pydantic import JsonValue
 
 from metamerlab.errors import InputError
 from metamerlab.formats.files import replacing
 from metamerlab.formats.stimulus_set import (
+    PAIRS_NOTE,
     Image,
     SetHeader,
     Stimulus,
     StimulusSet,
-    digest,
     write_set,
 )
 from metamerlab.geometry import Geometry
@@ -34,7 +35,7 @@ def shard_folder(path: Path) -> Path:
 
 
 def earlier_sets(path: Path) -> set[Path]:
-    """The copies of a set that were kept when images in it were made anew."""
+    """The copies of a set that were kept when a build changed what a protocol shows."""
     return set(path.parent.glob(f"{glob.escape(path.stem)}.earlier-*{glob.escape(path.suffix)}"))
 
 
@@ -48,6 +49,22 @@ def sole_writer(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: another build is writing it. Wait for that one.") from None
 
 
+def _shards(path: Path) -> list[Path]:
+    return sorted(shard_folder(path).glob("[!.]*.h5"), key=lambda p: (p.stat().st_mtime_ns, p))
+
+
+def discard_damaged_shards(path: Path) -> None:
+    """Remove unmerged work that cannot be read whole, so that it is done again."""
+    for shard in _shards(path):
+        try:
+            with StimulusSet(shard) as stored:
+                stored.notes()
+                for key in stored.stimuli:
+                    stored.image(key)
+        except InputError:
+            shard.unlink()
+
+
 class Store:
     """Everything built so far, in the set and in its shards. Newer images replace older ones."""
 
@@ -59,7 +76,7 @@ class Store:
         self.headers: dict[Path, SetHeader] = {}
         self.notes: dict[str, JsonValue] = {}
         self._merged: dict[str, Stimulus] = {}
-        self.shards = sorted(self.folder.glob("[!.]*.h5"), key=lambda p: (p.stat().st_mtime_ns, p))
+        self.shards = _shards(path)
         for file in [path] * (path.exists() and not afresh) + self.shards:
             with StimulusSet(file) as stored:
                 self.headers[file] = stored.header
@@ -68,14 +85,32 @@ class Store:
                 self.notes |= stored.notes()
                 if file == path:
                     self._merged = stored.stimuli
-        self._open: StimulusSet | None = None
+        self._open: dict[bool, StimulusSet] = {}
+        """Under True the set, whose index is slow to read, and under False the last shard."""
 
     def pixels(self, stimulus: Stimulus) -> Image:
         """One image, from whichever file has it."""
-        if self._open is None or self._open.path != self.files[stimulus.id]:
-            self.close()
-            self._open = StimulusSet(self.files[stimulus.id])
-        return self._open.image(stimulus.id)
+        file = self.files[stimulus.id]
+        is_set = file == self.path
+        if is_set in self._open and self._open[is_set].path != file:
+            self._open.pop(is_set).close()
+        if is_set not in self._open:
+            self._open[is_set] = StimulusSet(file)
+        return self._open[is_set].image(stimulus.id)
+
+    def holds(self, key: str, made_from: Iterable[str] = ()) -> bool:
+        """Whether an image is here undamaged, and those that it was made from are as they were."""
+        if self.files.get(key) != self.path:
+            return key in self.files
+        for other in made_from:
+            before = self._merged.get(other)
+            if before and before.pixel_sha256 != self.stimuli[other].pixel_sha256:
+                return False
+        try:
+            self.pixels(self.stimuli[key])
+        except InputError:
+            return False
+        return True
 
     def add(self, header: SetHeader, stimulus: Stimulus, image: Image) -> None:
         """Save one image as a shard."""
@@ -108,29 +143,53 @@ class Store:
         return wanted.model_copy(update={"geometry": geometry, "photographs": listed})
 
     def close(self) -> None:
-        """Release the file last read."""
-        if self._open:
-            self._open.close()
-        self._open = None
+        """Release the files that were read."""
+        while self._open:
+            self._open.popitem()[1].close()
 
     def merge(self, header: SetHeader, notes: Mapping[str, JsonValue]) -> None:
         """Replace the set by one that holds everything, and remove the shards.
 
-        Observers may have seen an image that this replaces, so the set is then kept as it was too.
+        If a protocol would then show other images, observers may have seen the old ones. So the
+        set is kept as it was too.
         """
         order = sorted(
             self.stimuli.values(), key=lambda s: (s.model or "", s.scaling or s.level or 0, s.id)
         )
         for stale in self.path.parent.glob(f".{glob.escape(self.path.stem)}.*.partial*"):
             stale.unlink()
+        shape = (*header.geometry.shape, 3) if header.color else header.geometry.shape
+
+        def pixels(stimulus: Stimulus) -> Image:
+            try:
+                return self.pixels(stimulus)
+            except InputError:
+                if self.files[stimulus.id] != self.path:
+                    raise
+                # It still fails its hash, until the protocol that shows it is built.
+                return np.zeros(shape, np.float32)
+
         with replacing(self.path) as temporary:
-            write_set(temporary, header, order, self.pixels, self.notes | dict(notes))
+            write_set(temporary, header, order, pixels, self.notes | dict(notes))
             self.close()  # Windows cannot replace an open file.
-            if any(s.pixel_sha256 != self.stimuli[k].pixel_sha256 for k, s in self._merged.items()):
-                mark = digest(self._merged.values())[:8]
+            if self._changes_what_is_shown(header, notes):
+                with self.path.open("rb") as file:
+                    mark = hashlib.file_digest(file, "sha256").hexdigest()[:8]
                 self.path.replace(self.path.with_stem(f"{self.path.stem}.earlier-{mark}"))
         for shard in self.shards:
             shard.unlink()
+
+    def _changes_what_is_shown(self, header: SetHeader, notes: Mapping[str, JsonValue]) -> bool:
+        if self.path not in self.headers:
+            return False
+        remade = any(self.files[key] != self.path for key in self._merged)
+        same_photographs = self.headers[self.path].photographs.items() <= header.photographs.items()
+        same_pairs = all(
+            self.notes.get(name, note) == note
+            for name, note in notes.items()
+            if name.startswith(PAIRS_NOTE)
+        )
+        return remade or not same_photographs or not same_pairs
 
     def tidy(self) -> None:
         """Remove the shards' folder, with any checkpoints and cluster logs."""

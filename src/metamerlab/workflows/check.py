@@ -1,14 +1,12 @@
 """Everything that can be known about an experiment before an observer sits down."""
 
-import importlib.util
 from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from metamerlab.errors import InputError
 from metamerlab.formats.as_shown import ShownSummary, summarize
-from metamerlab.formats.photographs import photograph_names
+from metamerlab.formats.photographs import find_all, photograph_names
 from metamerlab.formats.profile import RigProfile, read_profile
 from metamerlab.formats.protocol import Protocol, profile_path, read_protocol, set_path
 from metamerlab.formats.protocol_stimuli import StimulusSettings
@@ -16,8 +14,11 @@ from metamerlab.formats.selection import select
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.rig.layout import lay_out
 from metamerlab.rig.overview import Overview, overview
+from metamerlab.stimuli import buildable
+from metamerlab.stimuli.makers import plan
 
 Progress = Callable[[int, int], None]
+MAX_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Checked:
 
     overview: Overview
     built: bool
+    """False too if the photographs at hand are no longer those that the set was built from."""
     as_shown: tuple[ShownSummary, ...] | None
     """None until the set is built and has been measured for this display."""
     warnings: tuple[str, ...]
@@ -47,26 +49,31 @@ def check(
     """
     design, profile = read_protocol(protocol), read_profile(profile_path(protocol, rig))
     settings, path = design.stimuli, set_path(protocol, stimuli)
-    has_torch, built = importlib.util.find_spec("torch") is not None, bool(stimuli) or path.exists()
+    folder, built = Path(protocol).parent, bool(stimuli) or path.exists()
+    trusted = folder if allow_code else None
     if settings.paired:
-        return _check_pairs(design, profile, Path(protocol).parent, path, built, allow_code)
-    warnings, shown = [], None
-    with ExitStack() as stack:
-        stored = stack.enter_context(StimulusSet(path)) if built else None
-        if stored:
-            photographs = len(select(settings, stored).originals)
-            shown = summarize(settings, stored, profile)
-        else:
-            try:
-                photographs = len(photograph_names(settings, Path(protocol).parent))
-            except InputError as error:
-                photographs = 1
-                warnings.append(f"{error} The counts are for one photograph.")
-        found = overview(design, profile, photographs, stored)
-    if built and shown is None and rig and has_torch:
-        trusted = Path(protocol).parent if allow_code else None
+        return _check_pairs(design, profile, folder, path, built, trusted)
+    if not built:
+        return _check_unbuilt(design, Path(protocol), profile, trusted)
+    with StimulusSet(path) as stored:
+        try:
+            selection = select(settings, stored)
+        except InputError:
+            # This says to build, so whatever `build` would refuse comes first.
+            _check_unbuilt(design, Path(protocol), profile, trusted)
+            raise
+        changes = buildable.changed_photographs(settings, stored.header, folder)
+        changes += buildable.changed_starts(settings, selection, folder)
+        if changes:
+            lay_out(settings, profile.screen, stored)
+            return _outdated(_check_unbuilt(design, Path(protocol), profile, trusted), changes)
+        shown = summarize(settings, stored, profile)
+        found = overview(design, profile, len(selection.originals), stored)
+    pictures = {name: original.pixel_sha256 for name, original in selection.originals.items()}
+    warnings = buildable.identical_copies(pictures)
+    if shown is None and rig and buildable.can_synthesize():
         shown = _measure(settings, path, profile, progress, trusted)
-    if built and shown is None:
+    if shown is None:
         warnings.append(
             "The metamers have not been measured as this display shows them. Run "
             "`metamerlab check PROTOCOL --rig FILE` on a machine with the synthesis extra."
@@ -76,29 +83,70 @@ def check(
             f"{outside} metamers miss their tolerance on this display's 256 levels. Lower the "
             "model's max_band_error for the build, or try screen.dither in the rig profile."
         )
-    if has_torch and not built:
+    return Checked(found, True, shown, tuple(warnings))
+
+
+def _outdated(unbuilt: Checked, changes: list[str]) -> Checked:
+    more = f", and {len(changes) - MAX_NAMED} more" if len(changes) > MAX_NAMED else ""
+    warning = (
+        f"Since the set was built, {', '.join(changes[:MAX_NAMED])}{more}. `run` would show the "
+        "old images. Run `metamerlab build`, or put the old photographs back."
+    )
+    return replace(unbuilt, warnings=(warning, *unbuilt.warnings))
+
+
+def _check_unbuilt(
+    design: Protocol, file: Path, profile: RigProfile, trusted: Path | None
+) -> Checked:
+    settings, warnings, unread = design.stimuli, [], []
+    geometry = lay_out(settings, profile.screen).geometry
+    try:
+        count = len(photograph_names(settings, file.parent))
+    except InputError as error:
+        own = [entry for entry in settings.photographs if not entry.startswith("skimage:")]
+        if buildable.at_hand(own, file.parent).keys() == set(own):
+            raise
+        count = 1
+        warnings.append(f"{error} The counts are for one photograph.")
+    else:
+        if buildable.can_synthesize():
+            unread = [p for group in find_all(settings, file.parent).values() for p in group]
+    buildable.check_buildable(design, file, geometry, count, unread, trusted)
+    found = overview(design, profile, count)
+    warnings += buildable.identical_copies({p.name: p.sha256 for p in unread})
+    if buildable.can_synthesize():
         from metamerlab.stimuli.near_copies import crowded
 
-        warnings += crowded(settings, settings.geometry(profile.screen.pixels_per_degree))
-    return Checked(found, built, shown, tuple(warnings))
+        warnings += crowded(settings, geometry)
+    return Checked(found, False, None, tuple(warnings))
 
 
 def _check_pairs(
-    design: Protocol, profile: RigProfile, folder: Path, path: Path, built: bool, allow_code: bool
+    design: Protocol,
+    profile: RigProfile,
+    folder: Path,
+    path: Path,
+    built: bool,
+    trusted: Path | None,
 ) -> Checked:
-    settings = design.stimuli
-    if not built and settings.maker:
-        from metamerlab.stimuli.makers import plan
-
-        geometry = lay_out(settings, profile.screen).geometry
-        trusted = folder if allow_code else None
-        wanted = plan(settings, geometry, folder, profile=profile, trusted=trusted)
-        planned = wanted.listed.part(settings.series, ())
-        return Checked(overview(design, profile, planned), False, None, ())
-    with StimulusSet(path) as stored:
-        listed = select(settings, stored).listed
-        assert listed
-        return Checked(overview(design, profile, listed, stored), True, None, ())
+    settings, changes = design.stimuli, []
+    at_hand = buildable.at_hand(settings.photographs, folder).values()
+    copies = tuple(buildable.identical_copies({p.name: p.sha256 for x in at_hand for p in x}))
+    if built or not settings.maker:
+        with StimulusSet(path) as stored:
+            selection, geometry = select(settings, stored), stored.header.geometry
+            assert selection.listed
+            found = overview(design, profile, selection.listed, stored)
+        changes = buildable.changed_pairs(settings, selection, geometry, folder, profile, trusted)
+        if not changes:
+            return Checked(found, True, None, copies)
+    geometry = lay_out(settings, profile.screen).geometry
+    wanted = plan(settings, geometry, folder, profile=profile, trusted=trusted)
+    if buildable.can_synthesize():
+        wanted.check()
+    planned = wanted.listed.part(settings.series, ())
+    unbuilt = Checked(overview(design, profile, planned), False, None, copies)
+    return _outdated(unbuilt, changes) if changes else unbuilt
 
 
 def _measure(
