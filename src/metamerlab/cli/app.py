@@ -1,5 +1,6 @@
 """The ``metamerlab`` command."""
 
+import errno
 import importlib
 import io
 import sys
@@ -15,7 +16,7 @@ VERBS = (
     "fit", "plan", "probe", "analyze", "learn", "report", "browse", "gaze", "export", "inspect",
 )  # fmt: skip
 EXTRAS = {
-    "synthesis": ("imagecodecs", "numba", "psutil", "skimage", "submitit", "torch"),
+    "synthesis": ("imagecodecs", "numba", "psutil", "skimage", "submitit", "tifffile", "torch"),
     "rig": ("psychopy", "pyglet", "pylink"),
     "analysis": ("eyelinkio", "jax", "jinja2", "numpyro"),
     "probe": ("huggingface_hub", "plenoptic", "safetensors"),
@@ -59,6 +60,16 @@ def _options(
     """
 
 
+def _system_message(error: OSError) -> str:
+    place = f"{error.filename}: " if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        full = "the disk is full" if error.errno == errno.ENOSPC else "your disk quota is full"
+        return f"{place}{full}. Free some space or write elsewhere, and run the command again."
+    if error.errno == errno.EFBIG:
+        return f"{place}the disk is full, or allows no file this large. Write to another disk."
+    return f"{place}{error.strerror}." if place else str(error)
+
+
 def main() -> None:
     """Run a verb. What the user can cure ends in one message and status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has no d′ or Δ otherwise.
@@ -68,7 +79,7 @@ def main() -> None:
     except InputError as error:
         message = str(error)
     except OSError as error:
-        message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+        message = _system_message(error)
     except MemoryError:
         message = "this machine ran out of memory. Close other programs, or use a smaller input."
     except RuntimeError as error:

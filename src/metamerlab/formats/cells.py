@@ -22,6 +22,10 @@ _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 _ESCAPED = tuple("'" + start for start in _FORMULA)
 
 
+class MissingColumn(InputError):
+    """A table lacks a column that was asked for, or has no header."""
+
+
 def column_key(name: str) -> str:
     """What is compared between column names: their letters and digits, in lower case.
 
@@ -90,6 +94,10 @@ class Table:
         cause = "is neither true nor false. Use 1 or 0"
         return self._checked(name, codes, values, parsed, missing, cause)
 
+    def holds_numbers(self, name: str) -> bool:
+        """Whether most of this column's distinct values are numbers."""
+        return share_of_numbers(self._distinct(name)[1]) > 0.5
+
     def holds_booleans(self, name: str) -> bool:
         """Whether `booleans` could read this column, and would find a value in it."""
         values = {value.lower() for value in self._distinct(name)[1]}.difference(_MISSING)
@@ -144,10 +152,10 @@ def share_of_numbers(cells: Iterable[str]) -> float:
     return float(np.isfinite(found).mean()) if found else 0.0
 
 
-def no_column(path: Path, wanted: Iterable[str], found: Iterable[str]) -> InputError:
+def no_column(path: Path, wanted: Iterable[str], found: Iterable[str]) -> MissingColumn:
     """The error for a header that has none of the wanted names."""
     have = ", ".join(name[:40] for name in islice(filter(None, found), 30))
-    return InputError(
+    return MissingColumn(
         f"{path}: no column named {' or '.join(map(repr, wanted))}; the header has "
         f"{have!r}. Name the columns in a row above the data."
     )

@@ -20,6 +20,8 @@ def inspect(path: Path | str) -> dict[str, object]:
     """
     path = Path(path)
     readers = {".toml": _toml, ".h5": _hdf5, ".hdf5": _hdf5, ".jsonl": _log, ".gaze": _gaze}
+    if path.is_dir():
+        raise InputError(f"{path}: this is a folder. Name a file in it ({', '.join(readers)}).")
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check the path.")
     if path.suffix.lower() not in readers:

@@ -1,6 +1,7 @@
 """The one reader and writer of tables, which takes them as people and spreadsheets save them."""
 
 import csv
+import errno
 import io
 import re
 import zipfile
@@ -22,7 +23,7 @@ from metamerlab.formats.cells import (
     no_column,
     share_of_numbers,
 )
-from metamerlab.formats.files import replacing
+from metamerlab.formats.files import naming, replacing
 
 __all__ = ["Table", "column_key", "read_table", "write_table"]
 
@@ -130,7 +131,9 @@ def _open(path: Path, expect: Collection[str]) -> Iterator[TextIO]:
             yield file
         return
     with TemporaryDirectory() as folder:
-        sheets, matches = _unpack(path, Path(folder)), {}
+        with naming(Path(folder).parent):
+            sheets = _unpack(path, Path(folder))
+        matches = {}
         for name, text in sheets.items():
             with text.open(encoding="utf-8") as file:
                 matches[name] = _find_header(path, file, expect).matches
@@ -165,6 +168,8 @@ def _unpack(path: Path, folder: Path) -> dict[str, Path]:
                         if (room := room - writer.writerow(row) - 8 * len(row)) < 0:
                             raise too_large
     except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise.
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
         raise InputError(f"{path}: cannot read this workbook ({error}). Save it as CSV.") from None
     return sheets
 
@@ -209,7 +214,10 @@ def _header_of_numbers(lines: list[str]) -> _Header:
         # A title may hold a number, and pandas calls unnamed columns 0, 1, 2.
         numeric = shares[separator] >= (1 if separator == " " else 0.5)
         if numeric and not line.startswith("#") and (above or splits[separator] != counted[:-1]):
-            names = _split(lines[above - 1], separator) if above else counted[1:]
+            names = _split(lines[above - 1], separator) if above else ()
+            is_title = not any(names[1:]) and any(splits[separator][1:])
+            if is_title or not above:
+                names = counted[1:]
             return _Header(any(names), names, separator, above)
         above = row
     return _Header(0, (), ",", 0)
