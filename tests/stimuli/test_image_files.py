@@ -1,3 +1,4 @@
+import random
 import struct
 import zlib
 
@@ -9,8 +10,10 @@ import PIL.PngImagePlugin
 import pytest
 import skimage.color
 import tifffile
+from support.damage import damaged
 
 from metamerlab.errors import InputError
+from metamerlab.formats.image_folders import image_files
 from metamerlab.formats.photographs import find, find_all
 from metamerlab.formats.protocol_stimuli import StimulusSettings
 from metamerlab.stimuli.framing import frame
@@ -138,3 +141,116 @@ def test_transparent_pixels_are_laid_over_a_background_in_linear_light(tmp_path,
     PIL.Image.fromarray(values).save(tmp_path / "object.png")
     image = read_image(tmp_path / "object.png", background=0.25).image
     assert np.atleast_3d(image)[0, :, 0] == pytest.approx([0.25, 0.4, 1])
+
+
+def pnm(values, white=65535, plain=False):
+    kind = {(2, True): 2, (3, True): 3, (2, False): 5, (3, False): 6}[values.ndim, plain]
+    header = f"P{kind}\n# a comment\n{values.shape[1]} {values.shape[0]}\n{white}\n".encode()
+    text = " ".join(map(str, values.ravel())).encode()
+    return header + (text if plain else values.astype(">u2").tobytes())
+
+
+@pytest.mark.parametrize("values", [DEEP, DEEP[..., 0].copy()], ids=["rgb", "gray"])
+@pytest.mark.parametrize("bits", [12, 16])
+@pytest.mark.parametrize("name", ["binary.ppm", "plain.pnm", "a.jp2", "a.tif"])
+def test_no_format_is_cut_to_eight_bits(tmp_path, values, bits, name):
+    values, white, path = values >> (16 - bits), 2**bits - 1, tmp_path / name
+    if name == "a.jp2":
+        path.write_bytes(imagecodecs.jpeg2k_encode(values, bitspersample=bits, reversible=True))
+    elif name == "a.tif":
+        tifffile.imwrite(path, values, bitspersample=bits)
+    else:
+        path.write_bytes(pnm(values, white, plain=name == "plain.pnm"))
+    with pytest.raises(InputError, match="may be linear or sRGB"):
+        read_image(path)
+    assert np.allclose(read_image(path, "linear").image, values / white, rtol=0, atol=1e-5)
+
+
+def test_formats_that_would_lose_depth_or_show_a_thumbnail_are_refused(tmp_path):
+    PIL.Image.fromarray(RGB).save(tmp_path / "deep.sgi", bpc=2)
+    tifffile.imwrite(tmp_path / "camera.NEF", RGB)
+    for name in ("deep.sgi", "camera.NEF"):
+        with pytest.raises(InputError, match=f"{name}: .*not read"):
+            read_image(tmp_path / name)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", ">f4"])
+def test_floating_point_tiffs_are_linear(tmp_path, dtype):
+    path, values = tmp_path / "a.tif", (DEEP / 65535).astype(dtype)
+    for stored, options, expected in [
+        (values, {}, values),
+        (values[..., 0], {"compression": "zlib"}, values[..., 0]),
+        (np.moveaxis(values, 2, 0), {"planarconfig": "separate"}, values),
+        (np.dstack([values, np.ones((12, 20), dtype)]), {}, values),
+        (values, {"extratags": [(274, "H", 1, 6)]}, np.rot90(values, -1)),
+    ]:
+        photometric = "rgb" if stored.ndim == 3 else "minisblack"
+        tifffile.imwrite(path, stored, photometric=photometric, **options)
+        decoded = read_image(path)
+        assert decoded.encoding == "linear"
+        assert np.array_equal(decoded.image, expected.astype("f4"))
+    tifffile.imwrite(path, 3 * values[..., 0], iccprofile=imagecodecs.cms_profile("linearrgb"))
+    with pytest.raises(InputError, match="Scale them"):
+        read_image(path)
+
+
+def test_deep_tiffs_that_count_ink_and_not_light(tmp_path):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, DEEP[..., 0], photometric="miniswhite")
+    assert np.allclose(read_image(path, "linear").image, 1 - DEEP[..., 0] / 65535, atol=1e-7)
+    inks = np.dstack([DEEP, np.full((12, 20), 13107, "u2")])
+    tifffile.imwrite(path, inks, photometric="separated")
+    assert np.allclose(read_image(path, "linear").image, 0.8 * (1 - DEEP / 65535), atol=1e-5)
+
+
+@pytest.mark.parametrize("values", [RGB, DEEP], ids=["8", "16"])
+@pytest.mark.parametrize("thumbnail", ["after", "before", "above"])
+def test_a_tiffs_thumbnail_is_passed_over_but_a_second_page_is_not(tmp_path, values, thumbnail):
+    path = tmp_path / "a.tif"
+    with tifffile.TiffWriter(path) as file:
+        if thumbnail != "after":
+            file.write(RGB[::2, ::2], subfiletype=1, subifds=int(thumbnail == "above"))
+        file.write(values)
+        if thumbnail == "after":
+            file.write(RGB[::2, ::2], subfiletype=1)
+    assert np.allclose(read_image(path, "linear").image, values / np.iinfo(values.dtype).max)
+    tifffile.imwrite(path, values, append=True)
+    with pytest.raises(InputError, match="several images"):
+        read_image(path, "linear")
+
+
+@pytest.mark.parametrize("name", ["imk00001.iml", "imk00001.IMC"])
+def test_van_hateren_images_are_linear_and_big_endian(tmp_path, name):
+    (tmp_path / name).write_bytes(b"\x01\x02" * 1536 + b"\x10\x00" * 1536 * 1023)
+    decoded = read_image(find(".", tmp_path)[0].path)
+    assert (decoded.image.shape, decoded.encoding) == ((1024, 1536), "linear")
+    assert decoded.image[:2, -1] * 65535 == pytest.approx([258, 4096])
+
+
+@pytest.mark.parametrize("listing", [image_files, lambda folder: find(".", folder)])
+def test_each_file_among_images_is_read_or_named(tmp_path, listing):
+    for name in ("a.png", "README", "notes.txt", "Thumbs.db", "a.xmp", ".DS_Store"):
+        (tmp_path / name).write_text(name)
+    (tmp_path / "folder.png").mkdir()
+    assert len(listing(tmp_path)) == 1
+    unread = ("LUM.mat", "phone.heif", "short.iml", "scan.unheard", "IM0001")
+    for name in unread:
+        (tmp_path / name).write_text(name)
+    with pytest.raises(InputError) as refusal:
+        listing(tmp_path)
+    assert all(name in str(refusal.value) for name in unread)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", ["a.tif", "a.ppm"])
+def test_a_damaged_file_gives_an_image_or_a_message(tmp_path, name):
+    path, rng, refused = tmp_path / name, random.Random(0), 0
+    tifffile.imwrite(path, DEEP[:3, :5])
+    whole = path.read_bytes() if name == "a.tif" else pnm(DEEP[:3, :5])
+    for _ in range(200):
+        path.write_bytes(damaged(whole, rng))
+        try:
+            assert read_image(path, "linear").image.max() <= 1
+        except InputError:
+            refused += 1
+    assert refused > 20

@@ -6,13 +6,13 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from metamerlab.errors import InputError
-from metamerlab.formats.photographs import SUFFIXES, UNREADABLE
+from metamerlab.formats.photographs import SUFFIXES, check_readable, may_be_image
 
 MAX_IMAGES = 100_000
 
 
 def image_files(folder: Path) -> list[Path]:
-    """Every image in a folder and below it, but for hidden ones."""
+    """Every image in a folder and below it, but for hidden ones. Unreadable ones are refused."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. Check the path.")
     # The first level is listed by itself, because a recursive search does not follow links.
@@ -20,16 +20,15 @@ def image_files(folder: Path) -> list[Path]:
     images = (
         file
         for file in below
-        if file.suffix.lower() in SUFFIXES + UNREADABLE
+        if may_be_image(file)
         and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(folder).parts)
     )
     files = sorted(islice(images, MAX_IMAGES + 1))
     if not files:
-        raise InputError(f"{folder}: no images here. Add some ({', '.join(SUFFIXES)}).")
+        raise InputError(f"{folder}: no images here. Add some (PNG, TIFF or JPEG, for instance).")
     if len(files) > MAX_IMAGES:
         raise InputError(f"{folder}: over the limit of {MAX_IMAGES:,} images. Use fewer.")
-    for file in (file for file in files if file.suffix.lower() in UNREADABLE):
-        raise InputError(f"{file}: this format is not read. Export it as TIFF or PNG, and move it.")
+    check_readable(files, listed=True)
     return files
 
 
