@@ -6,6 +6,7 @@ library prints to standard output and can crash on a damaged file.
 """
 
 import ctypes
+import errno
 import importlib.util
 import json
 import os
@@ -17,6 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from metamerlab.analysis.gaze.recording import (
+    CUT_SHORT,
     EYES,
     MAX_SAMPLES,
     Block,
@@ -47,6 +49,9 @@ def read_edf(path: Path | str) -> Recording:
             subprocess.run(command, capture_output=True, check=True, timeout=limit_s)
         except subprocess.SubprocessError as error:
             said = (getattr(error, "stderr", None) or b"").decode(errors="replace").strip()
+            for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                if f"[Errno {code}]" in said:  # No room to unpack it, and no fault of the file.
+                    raise OSError(code, os.strerror(code), tempfile.gettempdir()) from None
             cause = said.splitlines()[-1][:200] if said else "it crashed or hung"
             raise InputError(
                 f"{path}: SR Research's library cannot read this file ({cause}). Fetch it from "
@@ -58,7 +63,7 @@ def read_edf(path: Path | str) -> Recording:
     eyes = {eye: rows["eyes"][:, k] for k, eye in enumerate(EYES)}
     blocks = [Block(row, tuple(tracked), rate) for row, tracked, rate in starts]
     resolutions = rows["pixels_per_degree"][:: 1 + len(rows) // 10_000].tolist()
-    warnings = ["The file ends inside a recording, so it may have been cut short."] * is_open
+    warnings = [CUT_SHORT] if is_open else []
     return from_eyelink(
         path, rows["time_ms"], eyes, blocks, [(t, s) for t, s in messages], resolutions, warnings
     )

@@ -14,9 +14,13 @@ from metamerlab.errors import InputError
 EYES = ("left", "right")
 MAX_SAMPLES = 100_000_000
 """Almost 14 hours at 2000 Hz."""
+CUT_SHORT = "The file ends inside a recording, so it was cut short."
 
 _NUMBER = r"(-?\d{1,9}(?:\.\d{1,9})?)"
 _SCREEN = re.compile(rf"(?:GAZE|DISPLAY)_COORDS[\s=]+{_NUMBER}" + rf"[\s,]+{_NUMBER}" * 3)
+# By SR Research's convention, a message that starts with an integer tells of something that many ms
+# before its stamp. One that holds nothing but numbers is data, such as a trigger code.
+_OFFSET = re.compile(r"([-+]?\d{1,5})[ \t]+(?![-+\d\s.,;]*$)")
 _CHECKS = {
     "validation": re.compile(rf"!CAL VALIDATION \w+ +[LR]+ +(LEFT|RIGHT) +\w+ +ERROR +{_NUMBER}"),
     "drift_check": re.compile(rf"DRIFTCORRECT [LR]+ +(LEFT|RIGHT) +at \S+ +OFFSET +{_NUMBER}"),
@@ -58,7 +62,8 @@ class Recording:
     pixels_per_degree: float | None
     screen_px: tuple[int, int] | None
     messages: Sequence[tuple[float, str]] = ()
-    """Each with its time in ms."""
+    """Each with the time in ms of what it tells of, which is its stamp less its offset."""
+    message_offsets_ms: Sequence[int] = ()
     checks: Sequence[Check] = ()
     holds: Sequence[Hold] = ()
     simulated: bool = False
@@ -111,6 +116,11 @@ def from_eyelink(
         if found := _SCREEN.search(text):
             left, top, right, bottom = map(float, found.groups())
             screen = (round(right - left + 1), round(bottom - top + 1))
+    timed, offsets_ms = [], []
+    for stamp_ms, text in messages:
+        offset = _OFFSET.match(text)
+        offsets_ms.append(int(offset[1]) if offset else 0)
+        timed.append((stamp_ms - offsets_ms[-1], text[offset.end() :] if offset else text))
     plausible = [value for value in resolutions if 1 < value < 1000]
     return Recording(
         path,
@@ -120,8 +130,9 @@ def from_eyelink(
         [(slice(start.first_row, end), start.eyes) for start, end in used],
         float(np.median(plausible)) if plausible else None,
         screen if screen and min(screen) > 1 else None,
-        messages,
-        reported_checks(messages),
+        timed,
+        offsets_ms,
+        reported_checks(timed),
         warnings=tuple(warnings),
     )
 

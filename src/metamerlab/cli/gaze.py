@@ -35,7 +35,10 @@ def command(
     """
     from metamerlab.analysis.gaze.quality import gaze_quality
     from metamerlab.analysis.gaze.read import read_recording
+    from metamerlab.formats.figures import check_figure_name
 
+    if plot:
+        check_figure_name(plot)
     quality = gaze_quality(read_recording(file), ppd)
     if plot:
         from metamerlab.analysis.gaze.plots import plot_quality

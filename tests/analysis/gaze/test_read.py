@@ -166,3 +166,52 @@ def test_damaged_files_give_a_report_or_a_message(tmp_path):
         else:
             assert json.dumps(quality.summary(), allow_nan=False)
     assert 100 < refused < 500
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        "END OF BLOCK",
+        "END 3",
+        "START again\nSAMPLES were taken",
+        "10 20 30 40",
+        "10\t20.0\t30.0\t40.0",
+        "9000 200 300 400\n1 2 3 4",
+        "1 - not at all\n\n2 - a little",
+        "105 - points",
+    ],
+)
+@pytest.mark.parametrize("before", [100, 105])
+@pytest.mark.parametrize(("end", "gap", "size"), [("\n", "\t", 2**22), ("\r\n", " ", 9)])
+def test_a_message_may_run_over_several_lines(tmp_path, monkeypatch, more, before, end, gap, size):
+    monkeypatch.setattr(asc, "CHUNK_BYTES", size)
+    text = CLEAN.replace(f"\n{before}\t", f"\nMSG\t{before} How sure?\n{more}\n{before}\t")
+    found = read(tmp_path, text.replace("\n", end).replace("\t", gap))
+    assert found.eyes["left"].tolist() == SAMPLES.tolist()
+    assert found.messages[-1] == (before, "How sure?\n" + more.replace("\t", gap))
+    assert not found.warnings
+
+
+@pytest.mark.parametrize("gap", ["\t", " "])
+def test_a_message_swallows_no_late_or_damaged_sample_and_no_event(tmp_path, gap):
+    text = CLEAN.replace("\n109\t", "\nMSG\t108 a\nSFIX L   108\nMSG\t108 b\n9109\t")
+    found = read(tmp_path, text.replace("\t", gap))
+    assert (found.time_ms[-1], found.messages[1:]) == (9109, [(108, "a"), (108, "b")])
+    damaged_sample = CLEAN.replace("\n104\t", "\nMSG\t104 a\n104\t").replace("13.0", "1x.0")
+    with pytest.raises(InputError, match="line 9 is not a sample"):
+        read(tmp_path, damaged_sample.replace("\t", gap))
+
+
+def test_a_recording_without_its_end_is_said_to_be_cut_short(tmp_path):
+    cut = CLEAN[: CLEAN.index("END")]
+    for text, samples in ((cut, 10), (cut + asc_block(200, {"LEFT": SAMPLES}), 20)):
+        found = read(tmp_path, text)
+        assert len(found.time_ms) == samples
+        assert ["cut short" in warning for warning in found.warnings] == [True]
+
+
+def test_a_leading_integer_is_a_messages_offset(tmp_path):
+    sent = ["8 image_onset", "-14 Target_display", "8", "512 384", "20240301 began", "2nd trial"]
+    found = read(tmp_path, "".join(f"MSG\t1010 {text}\n" for text in sent) + CLEAN)
+    assert found.messages[:2] == [(1002, "image_onset"), (1024, "Target_display")]
+    assert found.messages[2:6] == [(1010, text) for text in sent[2:]]
