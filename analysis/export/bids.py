@@ -15,7 +15,12 @@ import pandas as pd
 
 from metamerlab import __version__
 from metamerlab.analysis.export.lines import number_lines
-from metamerlab.analysis.export.rows import ATTEMPT_COLUMNS, attempt_columns, new_folder
+from metamerlab.analysis.export.rows import (
+    ATTEMPT_COLUMNS,
+    attempt_columns,
+    exported_files,
+    new_folder,
+)
 from metamerlab.analysis.gaze.read import session_recording
 from metamerlab.analysis.gaze.recording import Recording
 from metamerlab.analysis.logs import find_logs
@@ -85,7 +90,7 @@ def export_bids(
             name: label for name, label in subjects.items() if (folder / f"sub-{label}").exists()
         }
         _write_dataset(folder, present, list(logs.values()))
-    return sorted(path for path in Path(out).rglob("*") if path.is_file())
+    return exported_files(Path(out))
 
 
 def _labels(names: Iterable[str]) -> dict[str, str]:

@@ -1,15 +1,16 @@
 """The rows that both exports are made of."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
 from operator import attrgetter
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from metamerlab.analysis.logs import recipe_of
 from metamerlab.errors import InputError
+from metamerlab.formats.files import locked, naming
 from metamerlab.formats.session import Attempt, Session
 
 ATTEMPT_COLUMNS = {
@@ -69,11 +70,45 @@ def attempt_columns(session: Session) -> dict[str, Sequence[Any]]:
 
 @contextmanager
 def new_folder(out: Path) -> Iterator[Path]:
-    """Yield a temporary folder, whose content moves to `out` once it is whole."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out}: this exists and is not an empty folder. Give another --out.")
-    out.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(".partial", ".", out) as temporary:
-        yield Path(temporary)
-        for path in list(Path(temporary).iterdir()):
-            path.rename(out / path.name)
+    """Yield a temporary folder, whose content moves to `out` once it is whole.
+
+    `out` may hold hidden files, and what a killed export left, which is cleared.
+    """
+    refusal = f"{out}: this exists and is not an empty folder"
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{refusal}. Give another --out.")
+    work = out / ".export.partial"
+    staged, moving = work / "files", work / "moving.txt"
+    with locked(out / "export", f"{out}: another export is writing here. Wait for that one."):
+        # An export that was killed while moving its files has left their names.
+        left = moving.read_text(encoding="utf-8").splitlines() if moving.is_file() else []
+        present = sorted(path for path in out.iterdir() if not _is_hidden(path))
+        if others := [path.name for path in present if path.name not in left]:
+            raise InputError(f"{refusal}: it holds {others[0]}. Give another --out.")
+        for path in [*present, *out.glob(".*.partial")]:
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+        with naming(out, work):
+            staged.mkdir(parents=True)
+            try:
+                yield staged
+                names = sorted(path.name for path in staged.iterdir())
+                moving.write_text("\n".join(names), encoding="utf-8")
+            except BaseException:
+                shutil.rmtree(work)
+                raise
+            for name in names:
+                (staged / name).rename(out / name)
+            shutil.rmtree(work)
+
+
+def exported_files(out: Path) -> list[Path]:
+    """The files of a finished export."""
+    tops = [path for path in out.iterdir() if not _is_hidden(path)]
+    return sorted(path for top in tops for path in (top, *top.rglob("*")) if path.is_file())
+
+
+def _is_hidden(path: Path) -> bool:
+    return path.name.startswith(".") or path.name.lower() in ("desktop.ini", "thumbs.db")

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from metamerlab.analysis.export.lines import csv_cells, number_lines
-from metamerlab.analysis.export.rows import attempt_columns, new_folder
+from metamerlab.analysis.export.rows import attempt_columns, exported_files, new_folder
 from metamerlab.analysis.gaze.read import read_recording, session_recording
 from metamerlab.analysis.gaze.recording import Recording
 from metamerlab.analysis.logs import find_logs, session_labels
@@ -26,12 +26,14 @@ def export_csv(
     *,
     gaze: bool = False,
     progress: Callable[[int, int], None] | None = None,
+    warn: Callable[[str], None] | None = None,
 ) -> list[Path]:
     """Write logs, folders of logs, and ASC or EDF files to a new folder. Return its files.
 
     Logs give ``trials.csv`` (completed, without practice: what is fitted), ``attempts.csv`` (every
     showing), ``sessions.csv`` and ``events.csv``, and with `gaze`, their samples under ``gaze/``.
-    An ASC or EDF file gives its samples and its messages there.
+    An ASC or EDF file gives its samples and its messages there, and `warn` is told if it was cut
+    short.
     """
     paths = list(map(Path, data))
     recordings = [p for p in paths if p.suffix.lower() in (".asc", ".gz", ".edf") and p.is_file()]
@@ -42,12 +44,14 @@ def export_csv(
                 _write_session(folder, read_in_bulk(path, unread=("phases",)), gaze)
             else:
                 recording = read_recording(path)
-                name = _write_samples(folder, recording, [])
                 messages = pd.DataFrame(recording.messages, columns=["time_ms", "message"])
-                write_table(name.with_name(f"{name.stem}-messages.csv"), messages)
+                messages["offset_ms"] = list(recording.message_offsets_ms)
+                write_table(_messages_path(_write_samples(folder, recording, [])), messages)
+                if warn and recording.warnings:
+                    warn(f"{path}: {' '.join(recording.warnings)}")
             if progress:
                 progress(done, len(logs) + len(recordings))
-    return sorted(Path(out).rglob("*.csv"))
+    return exported_files(Path(out))
 
 
 def _write_session(folder: Path, session: Session, gaze: bool) -> None:
@@ -103,12 +107,16 @@ def _append(path: Path, keys: Mapping[str, Any], cells: Mapping[str, Iterable[st
         file.write("".join([f"{lead}{row}\n" for row in rows]))
 
 
+def _messages_path(samples: Path) -> Path:
+    return samples.with_name(f"{samples.stem}-messages.csv")
+
+
 def _write_samples(folder: Path, recording: Recording, trials: Sequence[tuple[int, int]]) -> Path:
     """One row for each sample of each eye, under its (trial, attempt) or else its block."""
     stem = Path(recording.path.name.removesuffix(".gz")).stem
     (folder / "gaze").mkdir(exist_ok=True)
     path, copy = folder / "gaze" / f"{stem}.csv", 1
-    while path.exists():
+    while path.exists() or _messages_path(path).exists():
         path = path.with_name(f"{stem}-{(copy := copy + 1)}.csv")
     with path.open("wb") as file:
         file.write((b"trial,attempt" if trials else b"block") + b",eye,time_ms,x_px,y_px,pupil\n")

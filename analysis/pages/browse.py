@@ -1,6 +1,7 @@
 """A static page for looking through a stimulus set."""
 
 import os
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,27 +12,34 @@ from metamerlab.analysis.pages.rendering import flaws, model_names, picture, ren
 from metamerlab.errors import InputError
 from metamerlab.formats.files import replacing
 from metamerlab.formats.pairs import pair_lists
+from metamerlab.formats.protocol import set_path
 from metamerlab.formats.stimulus_set import Stimulus, StimulusSet
 from metamerlab.geometry import Geometry, WindowShape, window_spacing
 
 THUMBNAIL_PX = 128
 _WIDTHS: dict[WindowShape, float] = {"gaussian": float(np.sqrt(8 * np.log(2))), "cosine": 1.0}
 """A window's full width at half maximum, in spacings."""
+_OUR_TITLE = " · metamerlab</title>"
+_OUR_PICTURE = re.compile(r"[0-9a-f]{24}\.(png|jpg)|\..*|Thumbs\.db|desktop\.ini")
+"""With what a file manager leaves among them."""
 
 
 def write_browser(
-    stimuli: Path | str, out: Path | str, progress: Callable[[int, int], None] | None = None
+    stimuli: Path | str,
+    out: Path | str | None = None,
+    progress: Callable[[int, int], None] | None = None,
 ) -> Path:
     """Write ``index.html`` and every stimulus as an sRGB PNG into the folder `out`.
 
-    Pictures that the folder already holds are kept, so a second run writes only what is new.
+    `stimuli` is a set, or the protocol beside it, and `out` defaults to ``SET-browse`` beside the
+    set. Pictures that the folder already holds are kept, so a second run writes only what is new.
     Returns the page's path.
     """
-    page = Path(out) / "index.html"
-    if page.parent.is_file() or page.parent.suffix.lower() == ".html":
-        raise InputError(f"{out}: the page comes with its pictures. Name a folder for them.")
-    if page.is_file() and not (page.parent / "pictures").is_dir():
-        raise InputError(f"{page}: another page is here. Choose a folder of its own.")
+    stimuli = Path(stimuli)
+    if stimuli.suffix.lower() == ".toml":
+        stimuli = set_path(stimuli)
+    page = Path(out or stimuli.parent / f"{stimuli.stem}-browse") / "index.html"
+    _check_folder(page)
     with StimulusSet(stimuli) as stored:
         everything = list(stored.stimuli.values())
         if not everything:
@@ -70,8 +78,24 @@ def write_browser(
         "level": levels.pop() if len(levels) == 1 else "level" if levels else None,
         "stimuli": rows,
     }
-    render("browse.html", page, heading=Path(stimuli).name, data=data)
+    render("browse.html", page, heading=stimuli.name, data=data)
     return page
+
+
+def _check_folder(page: Path) -> None:
+    """Refuse to write over a page, or among pictures, that are not an earlier browser's."""
+    pictures, cure = page.parent / "pictures", "Give --out a folder of its own."
+    if page.parent.is_file() or page.parent.suffix.lower() == ".html":
+        raise InputError(
+            f"{page.parent}: the page comes with its pictures. Name a folder for them."
+        )
+    if page.exists():
+        with page.open(encoding="utf-8", errors="replace") as file:
+            if _OUR_TITLE not in file.read(4096):
+                raise InputError(f"{page}: another page is here, and would be overwritten. {cure}")
+    held = pictures.iterdir() if pictures.is_dir() else ()
+    if pictures.is_file() or not all(_OUR_PICTURE.fullmatch(path.name) for path in held):
+        raise InputError(f"{pictures}: this holds other files than the browser's. {cure}")
 
 
 def _stem(stimulus: Stimulus) -> str:

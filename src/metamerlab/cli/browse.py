@@ -22,12 +22,9 @@ def command(
     Example: metamerlab browse stimuli.h5
     """
     from metamerlab.analysis.pages.browse import write_browser
-    from metamerlab.formats.protocol import set_path
 
-    if stimuli.suffix.lower() == ".toml":
-        stimuli = set_path(stimuli)
     with progress_bar("Pictures") as progress:
-        page = write_browser(stimuli, out or stimuli.parent / f"{stimuli.stem}-browse", progress)
+        page = write_browser(stimuli, out, progress)
     if as_json:
         print_json({"page": page})
     else:

@@ -34,12 +34,15 @@ def command(
     from metamerlab.analysis.export.bids import export_bids
     from metamerlab.analysis.export.tidy import export_csv
 
+    warnings: list[str] = []
     with progress_bar("Exporting") as progress:
         if form is Form.BIDS:
             files = export_bids(data, out, progress=progress)
         else:
-            files = export_csv(data, out, gaze=gaze, progress=progress)
+            files = export_csv(data, out, gaze=gaze, progress=progress, warn=warnings.append)
     if as_json:
-        print_json({"out": out, "format": form, "files": files})
+        print_json({"out": out, "format": form, "files": files, "warnings": warnings})
     else:
+        for warning in warnings:
+            typer.echo(f"Warning: {warning}")
         typer.echo(f"Wrote {len(files)} files in {out}.")

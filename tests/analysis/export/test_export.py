@@ -9,10 +9,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.asc import asc_block
 from support.rigs import QUICK, write_experiment
 
 from metamerlab.analysis.export import bids
 from metamerlab.analysis.export.lines import number_lines
+from metamerlab.analysis.export.rows import new_folder
 from metamerlab.analysis.export.tidy import export_csv
 from metamerlab.analysis.fitting import fit
 from metamerlab.errors import InputError
@@ -132,3 +134,51 @@ def test_numbers_are_written_as_python_writes_them(whole, decimals):
     values = [np.nan if n is None else n / 10**decimals for n in whole]
     expected = "".join(f"{v:.{decimals}f}\tx\n".replace("nan", "n/a") for v in values)
     assert number_lines([(values, decimals), b"x"], b"\t", b"n/a").decode() == expected
+
+
+@pytest.fixture
+def cut_recording(tmp_path):
+    text = "MSG\t1010 8 image_onset\n" + asc_block(1010, {"LEFT": np.ones((5, 3))})
+    (tmp_path / "a.asc").write_text(text[: text.index("END")])
+    return tmp_path / "a.asc"
+
+
+def test_messages_are_exported_at_the_time_they_tell_of(cut_recording, tmp_path):
+    warnings = []
+    messages, _ = export_csv([cut_recording], tmp_path / "out", warn=warnings.append)
+    assert pd.read_csv(messages).to_numpy().tolist() == [[1002, "image_onset", 8]]
+    assert ["cut short" in warning for warning in warnings] == [True]
+
+
+KILLED = """
+import os, sys
+from pathlib import Path
+from metamerlab.analysis.export.rows import new_folder
+rename = Path.rename
+Path.rename = lambda *paths: (rename(*paths), os._exit(9))
+with new_folder(Path(sys.argv[1])) as folder:
+    (folder / "one.csv").touch()
+    (folder / "two.csv").touch()
+    if sys.argv[2] == "writing":
+        os._exit(9)
+"""
+
+
+@pytest.mark.parametrize("when", ["writing", "moving"])
+def test_a_killed_export_goes_on_and_spares_what_is_not_its_own(cut_recording, tmp_path, when):
+    out = tmp_path / "out"
+    assert subprocess.run([sys.executable, "-c", KILLED, out, when]).returncode == 9
+    (out / "mine.txt").touch()
+    with pytest.raises(InputError, match=r"it holds mine\.txt"):
+        export_csv([cut_recording], out)
+    (out / "mine.txt").rename(out / ".mine")
+    assert [path.name for path in export_csv([cut_recording], out)] == ["a-messages.csv", "a.csv"]
+    assert sorted(path.name for path in out.iterdir()) == [".mine", "gaze"]
+
+
+def test_a_second_export_leaves_a_running_one_alone(cut_recording, tmp_path):
+    with new_folder(tmp_path / "out") as folder:
+        (folder / "one.csv").touch()
+        with pytest.raises(InputError, match="another export"):
+            export_csv([cut_recording], tmp_path / "out")
+    assert (tmp_path / "out/one.csv").exists()

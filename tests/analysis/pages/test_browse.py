@@ -11,6 +11,7 @@ from PIL import Image
 from support.sets import GOOD
 
 from metamerlab.analysis.pages.browse import write_browser
+from metamerlab.errors import InputError
 from metamerlab.formats.stimulus_set import SetHeader, Stimulus, pixel_hash, write_set
 from metamerlab.geometry import Geometry, window_spacing
 
@@ -142,3 +143,16 @@ def test_a_color_set_without_metamers_opens_from_disk_and_is_not_written_twice(t
     write_browser(stimuli, tmp_path / "page")
     assert len(pictures) == 4
     assert pictures == {path: path.stat().st_ino for path in pictures}
+
+
+@pytest.mark.parametrize("own", ["index.html", "pictures/team.jpg"])
+def test_only_an_earlier_browser_is_written_over(tmp_path, own):
+    stimuli = write(tmp_path / "stimuli.h5", [(0.5, {"source": "moss"})])
+    assert write_browser(stimuli) == write_browser(stimuli, tmp_path / "stimuli-browse")
+    site = tmp_path / "site"
+    (site / "pictures").mkdir(parents=True)
+    (site / own).write_text("<title>The lab's own</title>")
+    with pytest.raises(InputError, match="a folder of its own"):
+        write_browser(stimuli, site)
+    files = [path for path in site.rglob("*") if path.is_file()]
+    assert [path.read_text() for path in files] == ["<title>The lab's own</title>"]
