@@ -1,7 +1,9 @@
 """Cone excitations from a display's primaries: color matches and cone-isolating directions."""
 
+import datetime
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -9,9 +11,10 @@ from numpy.typing import ArrayLike
 from scipy.linalg import null_space
 
 from metamerlab.calibration.curve import Floats
+from metamerlab.calibration.readings import read_spectra
 from metamerlab.calibration.standards import colour_science
 from metamerlab.errors import InputError
-from metamerlab.formats.profile import RigProfile
+from metamerlab.formats.profile import RigProfile, read_profile, update_profile
 
 FieldSize = Literal[2, 10]
 """The two standard observers, by the size in degrees of the field that they were measured with."""
@@ -116,3 +119,13 @@ def null_space_metamer(light: Floats, rng: np.random.Generator, field_deg: Field
     candidates = rng.normal(size=(50, len(unseen))) @ unseen
     changes = light * candidates / np.abs(candidates).max(axis=1, keepdims=True)
     return np.asarray(light + changes[np.linalg.norm(changes, axis=1).argmax()])
+
+
+def save_spectra(
+    table: Path | str, rig: Path | str, date: datetime.date | None = None
+) -> ColorDisplay:
+    """Put a table of the primaries' spectra in a profile, provided that they span the colors."""
+    primaries = read_spectra(table, date or datetime.date.today())
+    display = ColorDisplay.from_profile(read_profile(rig).model_copy(update={"spectra": primaries}))
+    update_profile(rig, {"spectra": primaries.model_dump()})
+    return display

@@ -24,11 +24,12 @@ from metamerlab.errors import InputError
 from metamerlab.formats.pair_sets import write_ready
 from metamerlab.formats.pairs import Design, Pair, Picture
 from metamerlab.formats.profile import PRIMARIES_NOTE, RigProfile
-from metamerlab.formats.tables import read_table
+from metamerlab.formats.tables import MAX_ROW_CHARACTERS, read_table, write_table
 from metamerlab.geometry import Geometry, extent_px
 
 BACKGROUND = np.full(3, 0.5)
 MAX_LIGHTS = 1000
+NULL_SPACE = "(null space)"
 CONTRAST_STEPS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
 
 
@@ -105,6 +106,8 @@ def match_colors(
     `lights` are sampled at `WAVELENGTH_NM`. Give a `scale` of 1 if they are in the unit of the
     display's spectra. With None, one factor brings the brightest to 90% of the display's range.
     """
+    if field_deg not in (2, 10):
+        raise InputError(f"--field-deg must be 2 or 10, not {field_deg}.")
     if not 0 < contrast <= 1 or not (scale is None or 0 < scale < np.inf):
         raise InputError("The contrast must be above 0 and at most 1, and the scale above 0.")
     display, table = (
@@ -143,7 +146,7 @@ def match_colors(
             )
         )
         spectra |= {name: light, f"{name} (display)": emitted}
-        spectra[f"{name} (null space)"] = null_space_metamer(light, rng, field_deg)
+        spectra[f"{name} {NULL_SPACE}"] = null_space_metamer(light, rng, field_deg)
     pairs = []
     for cone in CONES:
         direction = display.isolating_direction(cone, BACKGROUND)
@@ -153,6 +156,19 @@ def match_colors(
         seen = ((high - low) / (high + low)).tolist()
         pairs.append(IsolatingPair(cone, contrast, limit, contrast <= limit, ends.tolist(), seen))
     return ColorMatches(field_deg, scale, tuple(matches), tuple(pairs), pd.DataFrame(spectra))
+
+
+def spectra_path(out: Path | str) -> Path:
+    """The table of spectra that goes with a set of colors."""
+    return Path(out).with_name(f"{Path(out).stem}-spectra.csv")
+
+
+def _check_spectra_path(path: Path) -> None:
+    """Only a table that `write_color_set` wrote may be replaced."""
+    if path.exists():
+        with path.open(encoding="utf-8", errors="replace") as file:
+            if NULL_SPACE not in file.readline(MAX_ROW_CHARACTERS):
+                raise InputError(f"{path}: this file would be overwritten. Give another --out.")
 
 
 def write_color_set(
@@ -167,8 +183,10 @@ def write_color_set(
 
     The discs are as wide as the observer's field unless `diameter_deg` is given. Each class of
     cones is a series: its increment against its decrement, at `CONTRAST_STEPS` of the contrast.
-    The matches are one more series, each against mid-gray. A protocol is left beside the set.
+    The matches are one more series, each against mid-gray. A protocol and the table of spectra
+    are left beside the set.
     """
+    _check_spectra_path(spectra_path(out))
     screen = profile.screen
     degrees = result.field_deg if diameter_deg is None else diameter_deg
     diameter = extent_px(degrees, screen.pixels_per_degree) if 0 < degrees < 160 else 0
@@ -199,6 +217,7 @@ def write_color_set(
     design = Design("cone contrast", "Which disc was the increment?", pairs, BACKGROUND[0], notes)
     # Few observers could say which of two faint tints is the increment, so ABX asks less.
     write_ready(out, design, geometry, color=True, task="abx", replace=replace)
+    write_table(spectra_path(out), result.spectra)
     return len({picture for pair in pairs for picture in (pair.reference, pair.test)} - {gray})
 
 

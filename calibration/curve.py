@@ -15,8 +15,8 @@ from scipy import sparse
 from scipy.interpolate import PchipInterpolator
 from scipy.optimize import isotonic_regression, linprog, minimize_scalar
 
+from metamerlab.calibration.columns import MIN_TOP_LEVEL
 from metamerlab.calibration.luminance import DRIVE
-from metamerlab.calibration.readings import MIN_TOP_LEVEL
 from metamerlab.errors import InputError
 
 Floats = NDArray[np.float64]
@@ -78,6 +78,13 @@ def fit_curve(drive: Floats, luminance_cd_m2: Floats, where: str = "readings") -
 
 
 def _check_coverage(drive: Floats, where: str) -> None:
+    if len(drive) and drive.max() < MIN_TOP_LEVEL:
+        raise InputError(
+            f"{where}: there are readings at {len(np.unique(drive))} levels, but none above "
+            f"{100 * drive.max():.3g}% of full drive: no reading between {255 * drive.max():.0f} "
+            "and 255. Measure up to full drive or, if these levels are on another scale, give its "
+            "top with --max-level."
+        )
     levels = np.unique(np.rint(drive * 255))
     if len(levels) < MIN_LEVELS:
         raise InputError(
@@ -87,14 +94,11 @@ def _check_coverage(drive: Floats, where: str) -> None:
     edges = np.r_[-MAX_GAP * 255 / 3, levels]
     widest = np.diff(edges).argmax()
     low, high = max(edges[widest], 0), edges[widest + 1]
-    if drive.max() < MIN_TOP_LEVEL:
-        low, high = levels[-1], 255
-    elif np.diff(edges).max() <= MAX_GAP * 255:
-        return
-    raise InputError(
-        f"{where}: too few levels, with no reading between {low:.0f} and {high:.0f} of 255. "
-        "Measure there too."
-    )
+    if np.diff(edges).max() > MAX_GAP * 255:
+        raise InputError(
+            f"{where}: too few levels, with no reading between {low:.0f} and {high:.0f} of 255. "
+            "Measure there too."
+        )
 
 
 def _check_rise(drive: Floats, luminance: Floats, where: str) -> None:

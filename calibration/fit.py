@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from metamerlab.calibration.columns import CHANNELS
 from metamerlab.calibration.curve import CurveFit, Floats, fit_curve
 from metamerlab.calibration.luminance import DRIVE, drive_for
-from metamerlab.calibration.readings import CHANNELS, Readings
+from metamerlab.calibration.readings import Readings
 from metamerlab.errors import InputError
 from metamerlab.formats.figures import save_figure
 from metamerlab.formats.profile import RigProfile, read_profile, update_profile
@@ -108,16 +109,18 @@ def save_fit(fit: DisplayFit, rig: Path | str, date: datetime.date | None = None
             f"{rig}: this holds a real calibration, and the readings in {readings.path} are "
             "simulated. Use a copy of the profile."
         )
-    stamp = {
+    stamp: dict[str, Any] = {
         "date": date or readings.date or datetime.date.today(),
         "simulated": readings.simulated,
         "source": readings.path.name,
     }
     curves = {name: c.luminance_cd_m2.round(5).tolist() for name, c in fit.curves.items()}
-    sections: dict[str, dict[str, Any] | None] = {
-        "luminance": stamp
-        | {"verified": None, "failed": None, "luminance_cd_m2": curves.pop("gray")}
-    }
+    gray = curves.pop("gray")
+    luminance = stamp | {"luminance_cd_m2": gray}
+    # Fitting the same readings again does not undo a failed verification.
+    if not old.luminance or not np.allclose(old.luminance.luminance_cd_m2, gray, 0, 1e-4):
+        luminance |= {"verified": None, "failed": None}
+    sections: dict[str, dict[str, Any] | None] = {"luminance": luminance}
     if curves:
         sections["channels"] = stamp | {f"{name}_cd_m2": curve for name, curve in curves.items()}
     elif old.channels and old.channels.simulated:

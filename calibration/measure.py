@@ -5,19 +5,21 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from metamerlab.calibration.columns import CHANNELS
 from metamerlab.calibration.curve import MIN_LEVELS, Floats
 from metamerlab.calibration.luminance import DisplayTable
 from metamerlab.calibration.photometers import NoReading, Photometer
-from metamerlab.calibration.readings import CHANNELS
 from metamerlab.calibration.screens import Levels, Patches
 from metamerlab.errors import InputError
-from metamerlab.formats.profile import LuminanceTable, RigProfile
+from metamerlab.formats.files import locked
+from metamerlab.formats.profile import LuminanceTable, RigProfile, read_profile, update_profile
 from metamerlab.formats.tables import read_table, write_table
 
 Progress = Callable[[int, int], None]
@@ -64,6 +66,7 @@ class Verification:
     white_change: float
     """Of that line's white from the profile's, as a fraction."""
     tolerance: float
+    simulated: bool = False
 
     @property
     def max_error(self) -> float:
@@ -74,6 +77,24 @@ class Verification:
     def passed(self) -> bool:
         """Whether the display is linear, and as bright as it was."""
         return self.max_error <= self.tolerance and abs(self.white_change) <= MAX_WHITE_CHANGE
+
+    def summary(self) -> dict[str, object]:
+        """The figures as plain data."""
+        return {
+            "passed": self.passed,
+            "max_error": self.max_error,
+            "white_change": self.white_change,
+            "tolerance": self.tolerance,
+            "intended": self.intended.tolist(),
+            "measured_cd_m2": self.measured_cd_m2.tolist(),
+            "simulated": self.simulated,
+        }
+
+
+def sole_measurer(out: Path) -> AbstractContextManager[None]:
+    """Keep other processes from measuring into this table."""
+    cure = "Let that one finish, or give another --out."
+    return locked(out, f"{out}: another `calibrate measure` is writing it. {cure}")
 
 
 def measure(
@@ -93,6 +114,19 @@ def measure(
     out = Path(out)
     if not MIN_LEVELS <= levels <= 256 or not 1 <= repeats <= 100:
         raise InputError(f"Measure {MIN_LEVELS} to 256 levels, with 1 to 100 repeats.")
+    with sole_measurer(out):
+        return _measure(bench, out, rng, levels, repeats, color, progress)
+
+
+def _measure(
+    bench: Bench,
+    out: Path,
+    rng: np.random.Generator,
+    levels: int,
+    repeats: int,
+    color: bool,
+    progress: Progress | None,
+) -> int:
     rows = _earlier_rows(out, bench.photometer.name)
     taken = Counter((row[0], row[1]) for row in rows)
     steps = np.rint(np.linspace(0, 255, levels)).astype(int).tolist()
@@ -106,7 +140,6 @@ def measure(
     if not todo:
         raise InputError(f"{out}: these readings are complete. Fit them, or give another --out.")
     total = len(rows) + len(todo)
-    out.parent.mkdir(parents=True, exist_ok=True)
     bench.patches.warm_up(bench.warm_up_minutes)
     for channel, level in todo:
         red, green, blue = (level if channel in ("gray", gun) else 0 for gun in CHANNELS[1:])
@@ -123,9 +156,10 @@ def measure(
     return len(todo)
 
 
-def calibration_of(profile: RigProfile, where: object) -> LuminanceTable:
+def calibration_of(profile: RigProfile) -> LuminanceTable:
     """The profile's table. It is an error if there is none."""
     if profile.luminance is None:
+        where = profile.path or profile.name
         raise InputError(
             f"{where}: not calibrated. Run `metamerlab calibrate measure`, then `fit`."
         )
@@ -134,7 +168,7 @@ def calibration_of(profile: RigProfile, where: object) -> LuminanceTable:
 
 def verify(
     bench: Bench,
-    profile: RigProfile,
+    profile: RigProfile | Path | str,
     rng: np.random.Generator,
     *,
     levels: int = 16,
@@ -142,8 +176,13 @@ def verify(
     tolerance: float = 0.02,
     progress: Progress | None = None,
 ) -> Verification:
-    """Show evenly spaced luminances through the profile's table, and measure what comes out."""
-    white_cd_m2 = calibration_of(profile, profile.name).luminance_cd_m2[-1]
+    """Show evenly spaced luminances through the profile's table, and measure what comes out.
+
+    The verdict is recorded in the profile's file, so that `run` refuses a display that failed.
+    """
+    if not isinstance(profile, RigProfile):
+        profile = read_profile(profile)
+    white_cd_m2 = calibration_of(profile).luminance_cd_m2[-1]
     if not 5 <= levels <= 256 or not 1 <= repeats <= 100:
         raise InputError("Verify with 5 to 256 levels, and 1 to 100 repeats.")
     table, intended = DisplayTable.from_profile(profile), np.linspace(0, 1, levels)
@@ -166,7 +205,22 @@ def verify(
         )
     errors = (measured - black) / slope - intended
     white_change = float((black + slope) / white_cd_m2 - 1)
-    return Verification(intended, measured, errors, white_change, tolerance)
+    simulated = bench.photometer.name == "simulated"
+    result = Verification(intended, measured, errors, white_change, tolerance, simulated)
+    _record(result, profile)
+    return result
+
+
+def _record(result: Verification, profile: RigProfile) -> None:
+    """A verdict holds only for the table that was tested, and a simulated one for no real table."""
+    tested = calibration_of(profile)
+    if profile.path is None or result.simulated != tested.simulated:
+        return
+    stored = read_profile(profile.path).luminance
+    if stored and stored.luminance_cd_m2 == tested.luminance_cd_m2:
+        outcome = "verified" if result.passed else "failed"
+        today = datetime.date.today()
+        update_profile(profile.path, {"luminance": {"failed": None, outcome: today}})
 
 
 def _earlier_rows(out: Path, photometer: str) -> list[tuple[str, int, float, str, str]]:

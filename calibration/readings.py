@@ -2,7 +2,6 @@
 
 import datetime
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,24 +11,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from metamerlab.calibration.columns import CHANNELS, read_columns, reading_rows
 from metamerlab.errors import InputError
 from metamerlab.formats.profile import PrimarySpectra
 from metamerlab.formats.schema import MAX_TOML_BYTES, validate
-from metamerlab.formats.tables import Table, column_key, read_table
+from metamerlab.formats.tables import read_table
 
-CHANNELS = ("gray", "red", "green", "blue")
 WAVELENGTH_COLUMNS = ("nm", "wavelength", "wavelength_nm")
-MAX_READINGS = 2**20
-MIN_TOP_LEVEL = 0.93
-"""The curve is extended to full drive from no lower than this."""
-
-# Tables from hrl hold IntensityOut, the level that was sent, beside the one that was asked for.
-_LEVEL = (
-    "level", "drive", "drive level", "gray level", "grey level", "IntensityOut", "intensity",
-    "gray", "grey", "dac", "pixel value", "input", "rgb", "value",
-)  # fmt: skip
-_LUMINANCE = re.compile(r"(luminance|lum|reading|cdm2|nits)(cdm2|nits)?\d*")
-_FULL_SCALES = (1, 255, 1023, 4095, 65535)
 
 
 @dataclass(frozen=True)
@@ -57,44 +45,22 @@ def read_readings(
 
     Repeats may be further rows, or columns such as ``luminance1`` and ``luminance2``. Color
     channels are named in a ``channel`` column, or have columns ``red``, ``green`` and ``blue``.
+    A column may be given by its position, from 1, as it must be where there is no header.
     `max_level` is full drive, which is otherwise recognized as 1, 255, 1023, 4095 or 65535.
     """
     path = Path(path)
     if path.suffix.lower() == ".json":
         return _read_monitor(path)
-    level_names = (level_column,) if level_column else _LEVEL
-    table = read_table(path, (*level_names, "luminance", "luminance_cd_m2", *luminance_columns))
-    level_name = table.require(*level_names)
-    drive = _drive(table, level_name, max_level)
-    gray = [table.require(name) for name in luminance_columns] or _luminance_columns(table)
-    sources: list[tuple[str, Any]] = [(name, _channels(table)) for name in gray]
-    if not luminance_columns and all(table.find(channel) for channel in CHANNELS[1:]):
-        sources += [(table.require(channel), channel) for channel in CHANNELS[1:]]
-    if not sources:
-        raise InputError(
-            f"{path}: none of the columns {', '.join(table.columns)} is named 'luminance'. Say "
-            "which holds cd/m² with --luminance-column."
-        )
-    if len(table) * len(sources) > MAX_READINGS:
-        raise InputError(f"{path}: over the limit of {MAX_READINGS:,} readings. Use fewer.")
-    parts = []
-    for name, channel in sources:
-        values = table.numbers(name, missing=True)
-        if np.array_equal(values, table.numbers(level_name)) and name not in gray:
-            continue  # These are the patch's red, green and blue levels.
-        parts.append(_frame(channel, drive, values, table.cells.index, name))
-    if not parts:
-        raise InputError(f"{path}: every column repeats the levels. Add a column 'luminance'.")
-    readings = pd.concat(parts).sort_values("row", kind="stable", ignore_index=True)
+    table, readings, warnings = read_columns(path, level_column, luminance_columns, max_level)
     if not (table.find("photometer") and table.find("time")):
-        return Readings(path, readings)
+        return Readings(path, readings, warnings=warnings)
     simulated = "simulated" in table.text("photometer")
     try:
         date = max(datetime.datetime.fromisoformat(time).date() for time in table.text("time"))
     except ValueError:
         warning = "The times are not written year first, so the date is today's or that of --date."
-        return Readings(path, readings, None, simulated, warnings=(warning,))
-    return Readings(path, readings, date, simulated)
+        return Readings(path, readings, None, simulated, warnings=(*warnings, warning))
+    return Readings(path, readings, date, simulated, warnings=warnings)
 
 
 def read_spectra(path: Path | str, date: datetime.date) -> PrimarySpectra:
@@ -114,47 +80,6 @@ def _spectra(
     return validate(PrimarySpectra, record, path)
 
 
-def _frame(channel: Any, drive: Any, values: Any, rows: Any, column: str) -> pd.DataFrame:
-    columns = {"channel": channel, "drive": drive, "luminance_cd_m2": values}
-    return pd.DataFrame(columns | {"row": rows, "column": column})
-
-
-def _luminance_columns(table: Table) -> list[str]:
-    """Beside other such columns, one named just "reading" is taken to number the rows."""
-    names = [name for name in table.columns if _LUMINANCE.fullmatch(column_key(name))]
-    return [name for name in names if column_key(name) != "reading"] or names
-
-
-def _channels(table: Table) -> Any:
-    name = table.find("channel", "gun", "color", "colour")
-    if name is None:
-        return "gray"
-    known = {"grey": "gray", "white": "gray", "w": "gray", "all": "gray"}
-    known |= {c: c for c in CHANNELS} | {c[0]: c for c in CHANNELS[1:]}
-    channels = np.array([known.get(cell.lower(), "") for cell in table.text(name)])
-    table.refuse(name, channels == "", "is not a channel. Use gray, red, green or blue")
-    return channels
-
-
-def _drive(table: Table, name: str, max_level: float | None) -> NDArray[np.float64]:
-    levels = table.numbers(name)
-    table.refuse(name, levels < 0, "is below 0. Levels run from 0 to 1, or from 0 to 255")
-    if max_level is None:
-        top = levels.max()
-        max_level = next((s for s in _FULL_SCALES if MIN_TOP_LEVEL * s <= top <= s), None)
-        if max_level is None and top > 1:
-            raise InputError(
-                f"{table.path}: the highest level is {top:g}, which is not near full drive on "
-                "any usual scale (1, 255, 1023, 4095, 65535). Delete any row of totals, measure "
-                "up to full drive, or give the level that means full drive with --max-level."
-            )
-    elif not 0 < max_level < np.inf:
-        raise InputError(f"--max-level must be above 0, not {max_level}.")
-    full = max_level or 1
-    table.refuse(name, levels > full, f"is above full drive, {full:g}. Correct --max-level")
-    return levels / full
-
-
 def _read_monitor(path: Path) -> Readings:
     """The calibration that PsychoPy itself would use: the last by name."""
 
@@ -168,7 +93,7 @@ def _read_monitor(path: Path) -> Readings:
         date = datetime.date.fromtimestamp(monitor["calibDate"])
         levels, luminance, warnings = _monitor_readings(path, monitor)
         parts = [
-            _frame(channel, levels / 255, values, np.arange(len(levels)) + 1, channel)
+            reading_rows(channel, levels / 255, values, np.arange(len(levels)) + 1, channel)
             for channel, values in zip(CHANNELS, luminance, strict=False)
             # Monitor Center fills the rows of guns that it did not measure with zeros or copies.
             if channel == "gray" or (values[1:].any() and (values != luminance[0]).any())

@@ -22,6 +22,7 @@ from metamerlab.formats.profile import read_profile
 from metamerlab.formats.protocol import read_protocol
 from metamerlab.rig.layout import lay_out
 from metamerlab.rig.preflight import profile_faults
+from metamerlab.workflows.calibrate import calibrate
 
 # One trial's image, drawn by the session's own painter in a real window and read back.
 SHOW_TRIAL = """
@@ -191,3 +192,45 @@ def test_the_rulers_ticks_and_rings_lie_where_the_geometry_says(rig):
     assert set(np.flatnonzero(frame[100:, 157] == 0)) == set(range(0, 140, 10))
     rings = np.flatnonzero(frame[119, 160:] == 120)
     assert rings == pytest.approx(570 * np.tan(np.radians([5, 10, 15])), abs=1)
+
+
+def dimmed(levels):
+    return 0.8 * simulated_luminance(levels)
+
+
+@pytest.mark.parametrize("given", [read_profile, str])
+def test_a_verdict_from_python_is_recorded_and_outlasts_a_refit(rig, given):
+    calibrated(rig, "ls100")
+    rng = np.random.default_rng(0)
+    assert not verify(bench(rig, dimmed, "ls100"), given(rig), rng).passed
+    assert read_profile(rig).luminance.failed == datetime.date.today()
+    assert verify(bench(rig), given(rig), rng).passed  # Simulated, so it does not count.
+    again = calibrate(rig.with_name("ls100.csv"), rig)
+    assert again.profile.luminance.failed
+    assert "failed verification" in again.warnings[-1]
+    assert verify(bench(rig, name="ls100"), given(rig), rng).passed
+    assert read_profile(rig).luminance.failed is None
+
+
+def test_a_verdict_on_an_earlier_table_is_not_recorded(rig):
+    earlier, rng = calibrated(rig), np.random.default_rng(0)
+    assert not verify(bench(rig, dimmed), earlier, rng).passed
+    measure(bench(rig, dimmed), rig.with_name("dim.csv"), rng, repeats=1)
+    later = save_fit(fit_display(read_readings(rig.with_name("dim.csv"))), rig)
+    assert later.luminance.failed is None
+    assert not verify(bench(rig, dimmed), earlier, rng).passed
+    assert read_profile(rig) == later == read_profile(shutil.copy(rig, rig.with_name("b.toml")))
+
+
+def test_a_second_measurement_into_one_file_is_refused(rig, cli):
+    out, rng = rig.with_name("readings.csv"), np.random.default_rng(0)
+
+    def intrude(done, _):
+        if done == 3:
+            # A manual photometer would need a window, so this is refused before one opens.
+            assert "another" in cli("calibrate", "measure", "--rig", rig, status=2).stderr
+            with pytest.raises(InputError, match="another `calibrate measure`"):
+                measure(bench(rig), out, rng)
+
+    measure(bench(rig), out, rng, levels=9, repeats=1, progress=intrude)
+    assert len(pd.read_csv(out)) == 9

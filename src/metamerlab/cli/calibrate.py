@@ -1,8 +1,6 @@
 """``metamerlab calibrate``: measuring a display, and keeping the result in its rig profile."""
 
 import datetime
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,8 +11,6 @@ from metamerlab.cli.common import JsonOption, print_json, progress_bar
 
 if TYPE_CHECKING:
     from metamerlab.calibration.fit import DisplayFit
-    from metamerlab.calibration.measure import Bench
-    from metamerlab.formats.profile import RigProfile
 
 command = typer.Typer(
     no_args_is_help=True,
@@ -74,10 +70,20 @@ def measure(
 
     from metamerlab.calibration import measure as stage
     from metamerlab.formats.profile import read_profile
+    from metamerlab.workflows.calibrate import open_bench
 
     out, rng = out or rig.with_name("readings.csv"), np.random.default_rng(seed)
     with (
-        _bench(read_profile(rig), photometer, port, warm_up, settle, window, seed) as bench,
+        open_bench(
+            read_profile(rig),
+            photometer,
+            port,
+            warm_up=warm_up,
+            settle=settle,
+            window=window,
+            seed=seed,
+            out=out,
+        ) as bench,
         progress_bar("Measuring") as progress,
     ):
         taken = stage.measure(
@@ -93,7 +99,9 @@ def measure(
 def fit(
     table: Annotated[Path, Argument(help="Readings: a table, or a PsychoPy monitor's .json.")],
     rig: Annotated[Path | None, Option(help="The rig profile to put the result in.")] = None,
-    level_column: Annotated[str | None, Option(help="The column of drive levels.")] = None,
+    level_column: Annotated[
+        str | None, Option(help="The column of drive levels: its name, or its position from 1.")
+    ] = None,
     luminance_column: Annotated[
         list[str] | None, Option(help="The column of cd/m². Repeat it for repeated readings.")
     ] = None,
@@ -108,32 +116,28 @@ def fit(
 
     Example: metamerlab calibrate fit readings.csv --rig rig.toml
     """
-    from metamerlab.calibration.fit import fit_display, plot_fit, save_fit
-    from metamerlab.calibration.readings import read_readings
+    from metamerlab.workflows.calibrate import calibrate
 
-    result = fit_display(read_readings(table, level_column, luminance_column or (), max_level))
-    warnings = list(result.warnings)
-    if plot:
-        plot_fit(result, plot)
-    if rig:
-        from metamerlab.workflows.init import prepare_profile
-
-        warnings += prepare_profile(rig, result.readings.screen)
-        profile = save_fit(result, rig, date.date() if date else None)
-        if profile.channels and "red" not in result.curves:
-            warnings.append(f"The color tables of {profile.channels.date} were left as they are.")
-        if not plot:
-            plot_fit(result, plot := rig.with_name(f"{rig.stem}-luminance.png"))
+    done = calibrate(
+        table,
+        rig,
+        level_column=level_column,
+        luminance_columns=luminance_column or (),
+        max_level=max_level,
+        date=date.date() if date else None,
+        plot=plot,
+    )
     if as_json:
-        print_json(result.summary() | {"warnings": warnings, "profile": rig, "plot": plot})
+        where = {"warnings": done.warnings, "profile": rig, "plot": done.plot}
+        print_json(done.fit.summary() | where)
         return
-    _print_fit(result)
-    for warning in warnings:
+    _print_fit(done.fit)
+    for warning in done.warnings:
         typer.echo(f"Warning: {warning}")
-    if plot:
-        typer.echo(f"Drew the fit in {plot}.")
-    if rig:
-        dated = profile.luminance and profile.luminance.date
+    if done.plot:
+        typer.echo(f"Drew the fit in {done.plot}.")
+    if done.profile and done.profile.luminance:
+        dated = done.profile.luminance.date
         typer.echo(f"Updated {rig}, dated {dated}. Next: metamerlab calibrate verify --rig {rig}")
 
 
@@ -160,12 +164,15 @@ def verify(
     import numpy as np
 
     from metamerlab.calibration import measure as stage
-    from metamerlab.formats.profile import read_profile, update_profile
+    from metamerlab.formats.profile import read_profile
+    from metamerlab.workflows.calibrate import open_bench
 
     profile, rng = read_profile(rig), np.random.default_rng(seed)
-    calibration = stage.calibration_of(profile, rig)
+    stage.calibration_of(profile)  # Before a window opens.
     with (
-        _bench(profile, photometer, port, warm_up, settle, window, seed) as bench,
+        open_bench(
+            profile, photometer, port, warm_up=warm_up, settle=settle, window=window, seed=seed
+        ) as bench,
         progress_bar("Verifying") as progress,
     ):
         result = stage.verify(
@@ -177,20 +184,15 @@ def verify(
             tolerance=tolerance,
             progress=progress,
         )
-    simulated = bench.photometer.name == "simulated"
-    if simulated == calibration.simulated:
-        outcome = "verified" if result.passed else "failed"
-        update_profile(rig, {"luminance": {"failed": None, outcome: datetime.date.today()}})
     if as_json:
-        keys = ("passed", "max_error", "white_change", "tolerance", "intended", "measured_cd_m2")
-        values = {key: np.asarray(getattr(result, key)).tolist() for key in keys}
-        print_json(values | {"simulated": simulated})
+        print_json(result.summary())
     else:
+        verdict = "Passed" if result.passed else "FAILED"
         typer.echo("intended  measured (cd/m²)   error")
         for row in zip(result.intended, result.measured_cd_m2, result.errors, strict=True):
             typer.echo("{:8.3f}  {:16.2f}  {:+6.1%}".format(*row))
         typer.echo(
-            f"{'Passed' if result.passed else 'FAILED'}{' (simulated)' if simulated else ''}: "
+            f"{verdict}{' (simulated)' if result.simulated else ''}: "
             f"linear within {result.max_error:.1%} of the range (limit {tolerance:.1%}); white is "
             f"{result.white_change:+.1%} from the profile's (limit {stage.MAX_WHITE_CHANGE:.0%})."
         )
@@ -210,13 +212,9 @@ def spectra(
 
     Example: metamerlab calibrate spectra primaries.csv --rig rig.toml
     """
-    from metamerlab.calibration.color import CONES, ColorDisplay
-    from metamerlab.calibration.readings import read_spectra
-    from metamerlab.formats.profile import read_profile, update_profile
+    from metamerlab.calibration.color import CONES, save_spectra
 
-    primaries = read_spectra(table, (date or datetime.datetime.now()).date())
-    display = ColorDisplay.from_profile(read_profile(rig).model_copy(update={"spectra": primaries}))
-    update_profile(rig, {"spectra": primaries.model_dump()})
+    display = save_spectra(table, rig, date.date() if date else None)
     if as_json:
         print_json({"rgb_to_lms": display.rgb_to_lms.tolist(), "profile": rig})
         return
@@ -242,38 +240,6 @@ def ruler(rig: Rig = RIG) -> None:
     typer.echo(f"{width:.1f}° × {height:.1f}°, with {ppd:.2f} pixels per degree at the center.")
     with open_frame_window(screen) as display:
         show_ruler(display, screen)
-
-
-@contextmanager
-def _bench(
-    profile: "RigProfile",
-    photometer: str,
-    port: str | None,
-    warm_up: float | None,
-    settle: float | None,
-    window: bool,
-    seed: int | None,
-) -> Iterator["Bench"]:
-    import numpy as np
-
-    from metamerlab.calibration.measure import Bench
-    from metamerlab.calibration.photometers import open_photometer, photometer_name
-    from metamerlab.calibration.screens import Display, Patches, SimulatedDisplay
-    from metamerlab.rig.backends.calibration_window import open_frame_window
-
-    real = photometer_name(photometer, port) != "simulated"
-    with ExitStack() as stack:
-        display: Display = SimulatedDisplay()
-        if real or window:
-            display = stack.enter_context(open_frame_window(profile.screen))
-        patches = Patches(display, profile.screen)
-        meter = open_photometer(photometer, port, patches, np.random.default_rng(seed))
-        yield Bench(
-            patches,
-            stack.enter_context(meter),
-            Bench.warm_up_minutes * real if warm_up is None else warm_up,
-            Bench.settle_s * real if settle is None else settle,
-        )
 
 
 def _print_fit(result: "DisplayFit") -> None:

@@ -1,13 +1,12 @@
 """``metamerlab stim color-match``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 from typer import Option
 
 from metamerlab.cli.common import JsonOption, print_json
-from metamerlab.errors import InputError
 
 
 def command(
@@ -37,25 +36,20 @@ def command(
     import numpy as np
 
     from metamerlab.calibration import color_match as stage
-    from metamerlab.calibration.color import chart_under_daylight
+    from metamerlab.calibration.color import FieldSize, chart_under_daylight
     from metamerlab.formats.profile import read_profile
-    from metamerlab.formats.tables import write_table
 
-    if field_deg not in (2, 10):
-        raise InputError(f"--field-deg must be 2 or 10, not {field_deg}.")
-    profile, table = read_profile(rig), out.with_name(f"{out.stem}-spectra.csv")
-    if (table.exists() and not out.exists()) or (lights and lights.resolve() == table.resolve()):
-        raise InputError(f"{table}: this file would be overwritten. Give another --out.")
+    profile = read_profile(rig)
+    table = stage.spectra_path(out)
     result = stage.match_colors(
         profile,
         stage.read_lights(lights) if lights else chart_under_daylight(),
         np.random.default_rng(seed),
         contrast=contrast,
-        field_deg=2 if field_deg == 2 else 10,
+        field_deg=cast(FieldSize, field_deg),
         scale=scale,
     )
     stored = stage.write_color_set(result, profile, out, diameter_deg, replace=replace)
-    write_table(table, result.spectra)
     if profile.luminance is None:
         typer.echo(f"Warning: {rig} is not calibrated, so sRGB's curve was assumed.", err=True)
     if as_json:

@@ -2,11 +2,12 @@
 
 import datetime
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from metamerlab.formats.files import replacing
 from metamerlab.formats.profile_devices import KeySettings, PhotodiodeSettings, TrackerSettings
@@ -123,6 +124,13 @@ class PrimarySpectra(Record):
         return short_digest([self.wavelength_nm, self.red, self.green, self.blue])
 
 
+@dataclass(frozen=True)
+class _Origin:
+    """Where a profile was read from. That plays no part in whether two are equal."""
+
+    path: Path | None = field(default=None, compare=False)
+
+
 class RigProfile(Record):
     """One display with its tracker and keys."""
 
@@ -138,11 +146,19 @@ class RigProfile(Record):
     tracker: TrackerSettings = TrackerSettings()
     keys: KeySettings = KeySettings()
     photodiode: PhotodiodeSettings | None = None
+    _origin: _Origin = PrivateAttr(_Origin())
+
+    @property
+    def path(self) -> Path | None:
+        """The file that this was read from, if it was."""
+        return self._origin.path
 
 
 def read_profile(path: Path | str) -> RigProfile:
     """Read and validate a rig profile."""
-    return read_toml(RigProfile, Path(path))
+    profile = read_toml(RigProfile, Path(path))
+    profile._origin = _Origin(Path(path).absolute())
+    return profile
 
 
 def update_profile(
@@ -176,6 +192,7 @@ def update_profile(
                 value = tomlkit.array(f"[\n{lines}]")
             section[spelling(key, section)] = value
     profile = validate(RigProfile, document.unwrap(), path)
+    profile._origin = _Origin(path.absolute())
     with replacing(path.resolve()) as temporary:
         temporary.write_text(tomlkit.dumps(document), encoding="utf-8")
     return profile
