@@ -289,7 +289,11 @@ def test_a_metamer_that_passed_under_a_laxer_rule_is_made_again(tmp_path, monkey
 @pytest.mark.parametrize(
     ("module", "function", "kind"),
     [
-        (invariance_design, "synthesize", {"maker": "model-metamers", "options": {"models": ["pixels"]}}),
+        (
+            invariance_design,
+            "synthesize",
+            {"maker": "model-metamers", "options": {"models": ["pixels"]}},
+        ),
         (synthesis, "synthesize_texture", {"maker": "texture-noise", "options": {"scales": 1}}),
         (
             synthesis,
@@ -300,7 +304,7 @@ def test_a_metamer_that_passed_under_a_laxer_rule_is_made_again(tmp_path, monkey
             },
         ),
     ],
-)  # fmt: skip
+)
 def test_makers_aim_below_their_tolerance_and_are_judged_by_it(
     tmp_path, monkeypatch, module, function, kind
 ):
@@ -329,7 +333,11 @@ CUE = {"conditions": [{"name": "cued", "cue": "cued"}], "cue": {"outer_deg": 9}}
         (models(*MANY, seeds=84), {}, "100,800 metamers"),
         (METAMERS, CUE, "cue: the annulus"),
         (models(LUMINANCE | {"model": "energy"}), {}, "too small for 4 scales"),
-        (models(LUMINANCE | {"model": "c1", "scales": 1, "max_log_error": 0.05}), {}, "no log error"),
+        (
+            models(LUMINANCE | {"model": "c1", "scales": 1, "max_log_error": 0.05}),
+            {},
+            "no log error",
+        ),
         (models(own("module", max_log_error=0.05)), {}, "no log error"),
         (models(own("absent")), {}, "defines no 'absent'"),
         (models(LUMINANCE | {"start": "photos/a.npy"}), {}, "all its seeds"),
@@ -339,9 +347,13 @@ CUE = {"conditions": [{"name": "cued", "cue": "cued"}], "cue": {"outer_deg": 9}}
         (BLUR | {"photographs": ["photos", "small.npy"]}, {}, "cannot fill"),
         ({"maker": "texture-noise"}, {}, "too small for 4 scales"),
         ({"maker": "eigendistortions", "options": {"model": "nothing"}}, {}, "no model has"),
-        ({"maker": "model-metamers", "options": {"models": ["pixels", "nothing"]}}, {}, "no model has"),
+        (
+            {"maker": "model-metamers", "options": {"models": ["pixels", "nothing"]}},
+            {},
+            "no model has",
+        ),
     ],
-)  # fmt: skip
+)
 def test_check_and_build_refuse_alike_before_any_image_is_made(tmp_path, kind, sections, message):
     protocol = write(tmp_path, kind, **sections)
     save(tmp_path / "small.npy", "moon", (20, 20))
