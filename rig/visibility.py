@@ -1,28 +1,27 @@
 """Whether each trial's two images are whole, and differ where the observer can see them."""
 
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
+from metamerlab.calibration.luminance import DisplayTable
 from metamerlab.errors import InputError
 from metamerlab.formats.aperture import contrast
 from metamerlab.formats.design import curves
 from metamerlab.formats.selection import Family
-from metamerlab.formats.stimulus_set import Stimulus
 from metamerlab.rig.backends.virtual import VirtualDisplay
-from metamerlab.rig.devices import Sprite
+from metamerlab.rig.devices import Levels, Sprite
 from metamerlab.rig.experiment import Experiment
 from metamerlab.rig.painter import Painter, split_columns
 from metamerlab.rig.phases import scene
 from metamerlab.rig.schedule import pairs_of
 from metamerlab.rig.tasks import task_form
 
-THREADS = 4
-"""Hashing and encoding run side by side. Each thread holds one image."""
+SAMPLE_PIXELS = 256
+"""These tell nearly every pair apart, and encoding whole images would take five times as long."""
 
 
 def refuse_identical_pairs(
@@ -36,35 +35,36 @@ def refuse_identical_pairs(
 def identical_pairs(experiment: Experiment, window_px: tuple[int, int] | None = None) -> list[str]:
     """A fault if the two images of any trial would put the same levels on the screen.
 
-    Every image is read once, and it is an error if one is damaged. `window_px` is the window's
+    Every image is read, and it is an error if one is damaged. `window_px` is the window's
     (width, height), if that is not the profile's.
     """
     display = VirtualDisplay(experiment.profile.screen)
     painter = Painter(experiment, display)
     covered = _covered(experiment, display, window_px or display.size_px)
-    covered_pixels = np.nonzero(covered)
     parts = {"": slice(None)}
     if task_form(experiment.protocol).split:  # Either half may be the one that changes.
         left, right = split_columns(experiment)
         parts = {" in the left half": left, " in the right half": right}
 
-    def fingerprint(stimulus: Stimulus) -> dict[str, bytes]:
-        levels = painter.levels(stimulus)
-        levels[covered_pixels] = 0
+    @cache
+    def fingerprint(stimulus_id: str) -> dict[str, bytes]:
+        levels = painter.levels(experiment.stored.stimuli[stimulus_id])
+        levels[covered] = 0
         return {
             part: hashlib.sha256(levels[:, columns].tobytes()).digest()
             for part, columns in parts.items()
         }
 
-    stimuli = {stimulus.id: stimulus for stimulus in experiment.selection.stimuli}
-    with ThreadPoolExecutor(THREADS) as pool:
-        prints = dict(zip(stimuli, pool.map(fingerprint, stimuli.values()), strict=True))
     pairs = _shown_pairs(experiment)
-    same = {
-        (first, second): part
-        for (first, second), part in product(pairs, parts)
-        if prints[first][part] == prints[second][part]
-    }
+    samples = _sample_levels(experiment, covered, parts)
+    # A sample is not dithered as the whole image is, which can account for one level.
+    doubt = 1 if experiment.profile.screen.dither else 0
+    same = {}
+    for (first, second), part in product(pairs, parts):
+        if (abs(samples[first][part].astype(int) - samples[second][part]) > doubt).any():
+            continue
+        if fingerprint(first)[part] == fingerprint(second)[part]:
+            same[first, second] = part
     if not same:
         return []
     first, second = worst = max(same, key=lambda pair: pairs[pair].level)
@@ -75,6 +75,27 @@ def identical_pairs(experiment: Experiment, window_px: tuple[int, int] | None = 
         f"no right answer. The highest is {family.model} at {family.level:g}{part}: {first} and "
         f"{second}. {cause}"
     ]
+
+
+def _sample_levels(
+    experiment: Experiment, covered: NDArray[np.bool_], parts: dict[str, slice]
+) -> dict[str, dict[str, Levels]]:
+    """For each image and part, the levels of some pixels that are shown at full contrast."""
+    table = DisplayTable.from_profile(experiment.profile)
+    clear = (contrast(experiment.protocol.task, experiment.layout.geometry) == 1) & ~covered
+    places = {}
+    for part, columns in parts.items():
+        rows, offsets = np.nonzero(clear[:, columns])
+        step = len(rows) // SAMPLE_PIXELS + 1
+        places[part] = rows[::step], offsets[::step]
+    samples = {}
+    for stimulus in experiment.selection.stimuli:
+        image = experiment.stored.image(stimulus.id)
+        samples[stimulus.id] = {
+            part: table.encode(image[:, columns][places[part]][np.newaxis])
+            for part, columns in parts.items()
+        }
+    return samples
 
 
 def _shown_pairs(experiment: Experiment) -> dict[tuple[str, str], Family]:

@@ -55,7 +55,8 @@ class EyeLinkTracker(Tracker):
                 f"No EyeLink answers at {settings.address}: {error}. Start the host program, and "
                 "check the cable and tracker.address in the rig profile."
             ) from None
-        pylink.openGraphicsEx(CalibrationGraphics(layout, display, responder))
+        graphics = CalibrationGraphics(layout, display, responder, self._link.exitCalibration)
+        pylink.openGraphicsEx(graphics)
 
     @contextmanager
     def _doing(self, what: str) -> Iterator[None]:

@@ -1,6 +1,6 @@
 """What the EyeLink shows on our screen during set-up: targets, the camera image and alerts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -51,8 +51,12 @@ OVERLAY_WIDTH = 192
 class CalibrationGraphics(pylink.EyeLinkCustomDisplay):  # type: ignore[misc]
     """Draws on the session's own background, so that the pupil is as large as in the trials."""
 
-    def __init__(self, layout: Layout, display: Display, responder: Responder) -> None:
+    def __init__(
+        self, layout: Layout, display: Display, responder: Responder, leave: Callable[[], None]
+    ) -> None:
+        """`leave` ends a set-up or drift check at once, whatever the host is doing."""
         super().__init__()
+        self._leave = leave
         self._screen, self._display, self._responder = layout.screen, display, responder
         self._palette = np.zeros((1, 3), np.uint8)
         self._lines: list[Sequence[int]] = []
@@ -86,7 +90,7 @@ class CalibrationGraphics(pylink.EyeLinkCustomDisplay):  # type: ignore[misc]
     def get_input_key(self) -> list[Any]:
         names = [key.name for key in self._responder.keys(Scene("setup"))]
         if self._display.closed:
-            return [pylink.KeyInput(pylink.TERMINATE_KEY)]
+            self._leave()
         codes = [ord(n) if len(n) == 1 else KEYS.get(n, pylink.JUNK_KEY) for n in names]
         return [pylink.KeyInput(code) for code in codes]
 

@@ -252,7 +252,7 @@ from metamerlab.rig.backends.eyelink import EyeLinkTracker
 
 dummy = pylink.EyeLink(None)
 pylink.EyeLink = lambda address: dummy
-dummy.isRecording = lambda: 0  # Dummy mode records nothing. It also hangs in set-up.
+dummy.isRecording = lambda: 0  # Dummy mode records nothing. No key ends its set-up.
 with bench(Path(sys.argv[1])) as parts:
     settings = TrackerSettings(kind="eyelink", address="127.0.0.1", rate_hz=1000)
     tracker = EyeLinkTracker(settings, parts.experiment.layout, parts.display, parts.responder)
@@ -265,6 +265,10 @@ with bench(Path(sys.argv[1])) as parts:
     tracker.end_trial({"scaling": 0.5, "stimuli": ("a", "b"), "correct": None})
     assert set(tracker._last_result()) == {"message", "result"}
     assert tracker.fetch_recording(name, parts.log.with_suffix(".edf"), "0" * 32, 1)["problem"]
+    for leave in (tracker.calibrate, tracker.check_drift):
+        parts.display.closed = False
+        parts.display.show = lambda scene: setattr(parts.display, "closed", True)
+        assert not leave() and parts.display.closed
     tracker.close()
 print("accepted")
 """

@@ -145,7 +145,6 @@ def test_closing_the_window_ends_a_drift_check(file, monkeypatch, raises):
         def cut_short(*_):
             assert not parts.display.closed
             parts.display.closed = True
-            assert [key.__key__ for key in fake.graphics.get_input_key()] == [pylink.TERMINATE_KEY]
             if raises:
                 raise RuntimeError("Escape key pressed")
             return pylink.ESC_KEY

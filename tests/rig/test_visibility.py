@@ -1,5 +1,8 @@
 """No trial runs whose images are damaged, or identical as shown."""
 
+from dataclasses import replace
+from itertools import product
+
 import numpy as np
 import pytest
 from support.rigs import QUICK, SCREEN, STIMULI, flip_a_bit, repaint, write_experiment
@@ -8,9 +11,13 @@ from metamerlab.errors import InputError
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.stimulus_set import StimulusSet
+from metamerlab.rig.backends.virtual import VirtualDisplay
+from metamerlab.rig.devices import Scene
 from metamerlab.rig.experiment import open_experiment
 from metamerlab.rig.observers import Parametric
 from metamerlab.rig.overview import overview
+from metamerlab.rig.painter import Painter
+from metamerlab.rig.schedule import session_trials
 from metamerlab.rig.simulate import simulate
 from metamerlab.rig.visibility import identical_pairs
 
@@ -73,6 +80,26 @@ def test_a_difference_that_rounding_removes_needs_dither(tmp_path):
     assert "Rounding" in fault and "screen.dither" in fault
     profile = {"screen": {"dither": True}}
     assert faults(differing_in(tmp_path, np.s_[:], 0.002, profile=profile)) == []
+
+
+@pytest.mark.parametrize("dither", [False, True])
+def test_the_verdict_is_that_of_the_frames_that_are_drawn(tmp_path, dither):
+    rng, verdicts = np.random.default_rng(0), set()
+    for amplitude in np.geomspace(0.001, 0.1, 12):
+        top, left = rng.integers(95, size=2)
+        where, profile = np.s_[top : top + 2, left : left + 2], {"screen": {"dither": dither}}
+        file = differing_in(tmp_path, where, amplitude, task=CIRCLE, profile=profile)
+        with open_experiment(file) as experiment:
+            display = VirtualDisplay(experiment.profile.screen)
+            painter, same = Painter(experiment, display), 0
+            trial = session_trials(experiment.protocol, experiment.selection.outline, 0, 1)[0]
+            for image, draw in product(("camera", "brick"), range(3)):
+                painter.load(replace(trial, image=image, level=0.5, draw=draw))
+                scenes = [Scene("stimulus", (name, "mark")) for name in ("image0", "image1")]
+                same += np.array_equal(*(display.capture(s, experiment.layout.box) for s in scenes))
+        assert sum(int(fault.split()[0]) for fault in faults(file)) == same
+        verdicts.add(same)
+    assert {0, 6} <= verdicts
 
 
 def test_only_pairs_that_are_shown_count(tmp_path):
