@@ -101,7 +101,7 @@ def _sixteen_bits(values: NDArray[Any], white: int) -> NDArray[np.uint16]:
     if white == DEEP_WHITE:
         return values.astype(np.uint16, copy=False)
     stretched = np.rint(np.arange(white + 1) / white * DEEP_WHITE).astype(np.uint16)
-    return stretched[values]
+    return np.asarray(stretched[values])
 
 
 def _pnm(file: Any, path: Path) -> NDArray[Any]:
@@ -145,7 +145,8 @@ def _tiff(path: Path) -> Samples:
         check_size(path, page.imagewidth * page.imagelength, MAX_PHOTOGRAPH_PIXELS)
         if np.max(page.bitspersample) > 8 or page not in pages:
             return _tiff_page(page, path)
-    with PIL.Image.open(path) as file:
+    # Given a name, Pillow maps an uncompressed file, and scrambles it if it must be turned.
+    with path.open("rb") as raw, PIL.Image.open(raw) as file:
         file.seek(pages.index(page))
         if page.sampleformat != tifffile.SAMPLEFORMAT.UINT:
             raise _no_white(path)

@@ -254,3 +254,10 @@ def test_a_damaged_file_gives_an_image_or_a_message(tmp_path, name):
         except InputError:
             refused += 1
     assert refused > 20
+
+
+@pytest.mark.parametrize("values", [RGB[..., 0], DEEP[..., 0]], ids=["8", "16"])
+def test_an_uncompressed_gray_tiff_on_its_side_is_turned(tmp_path, values):
+    tifffile.imwrite(tmp_path / "a.tif", values, extratags=[(274, "H", 1, 6)])
+    upright = np.rot90(values, -1) / np.iinfo(values.dtype).max
+    assert np.allclose(read_image(tmp_path / "a.tif", "linear").image, upright)
