@@ -38,7 +38,7 @@ def limit_file_size():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on a file's size")
-@pytest.mark.parametrize("arguments", ["export a.asc --out out", "gaze a.asc --plot out.png"])
+@pytest.mark.parametrize("arguments", ["export a.asc --out out", "gaze a.asc --plot out.pdf"])
 def test_a_write_that_really_fails_names_the_output(tmp_path, cli, arguments):
     (tmp_path / "a.asc").write_text(asc_block(0, {"LEFT": np.ones((500, 3))}))
     done = cli(*arguments.split(), status=2, cwd=tmp_path, preexec_fn=limit_file_size)

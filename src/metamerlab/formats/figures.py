@@ -1,5 +1,6 @@
 """Saving a plot."""
 
+import io
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,5 +20,8 @@ def check_figure_name(path: Path | str) -> None:
 def save_figure(figure: "Figure", path: Path | str) -> None:
     """Write a figure in the format that the name's ending asks for."""
     check_figure_name(path)
+    # Drawn in memory, because matplotlib's PDF writer crashes when a write fails.
+    drawn = io.BytesIO()
+    figure.savefig(drawn, format=Path(path).suffix[1:].lower(), dpi=120)
     with replacing(Path(path)) as temporary:
-        figure.savefig(temporary, dpi=120)
+        temporary.write_bytes(drawn.getbuffer())
