@@ -21,9 +21,10 @@ from metamerlab.analysis.export.rows import (
     exported_files,
     new_folder,
 )
+from metamerlab.analysis.export.sessions import Warn, checked, chosen_logs
 from metamerlab.analysis.gaze.read import session_recording
 from metamerlab.analysis.gaze.recording import Recording
-from metamerlab.analysis.logs import find_logs
+from metamerlab.analysis.where import Where
 from metamerlab.errors import InputError
 from metamerlab.formats.session import Attempt, Header, Session
 from metamerlab.formats.session_bulk import read_in_bulk
@@ -67,10 +68,15 @@ def export_bids(
     data: Iterable[Path | str],
     out: Path | str,
     *,
+    where: Where | None = None,
     progress: Callable[[int, int], None] | None = None,
+    warn: Warn | None = None,
 ) -> list[Path]:
-    """Write logs, or folders of logs, to a new folder as a BIDS dataset. Return its files."""
-    logs = find_logs(data)
+    """Write logs, or folders of logs, to a new folder as a BIDS dataset. Return its files.
+
+    `where` chooses whole sessions, and `warn` is told of each that is unfinished or has gaps.
+    """
+    logs = chosen_logs(data, where)
     subjects = _labels(header.observer for header in logs.values())
     tasks = _labels(header.protocol.name for header in logs.values())
     runs: Counter[Path] = Counter()
@@ -79,7 +85,7 @@ def export_bids(
             subject, visit = f"sub-{subjects[header.observer]}", f"ses-{header.session}"
             name = f"{subject}_{visit}_task-{tasks[header.protocol.name]}"
             stem = folder / subject / visit / "beh" / name
-            for run in _runs(read_in_bulk(path, all_flips=True)):
+            for run in _runs(checked(read_in_bulk(path, all_flips=True), warn)):
                 runs[stem] += 1
                 _write_run(f"{stem}_run-{runs[stem]}", run)
             if progress:

@@ -85,7 +85,8 @@ def new_folder(out: Path) -> Iterator[Path]:
         present = sorted(path for path in out.iterdir() if not _is_hidden(path))
         if others := [path.name for path in present if path.name not in left]:
             raise InputError(f"{refusal}: it holds {others[0]}. Give another --out.")
-        for path in [*present, *out.glob(".*.partial")]:
+        # Version 0.2.0 worked in a folder with eight random characters in its name.
+        for path in [*present, *out.glob(work.name), *out.glob(".????????.partial")]:
             if path.is_dir():
                 shutil.rmtree(path)
             else:

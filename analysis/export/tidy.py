@@ -10,9 +10,13 @@ import pandas as pd
 
 from metamerlab.analysis.export.lines import csv_cells, number_lines
 from metamerlab.analysis.export.rows import attempt_columns, exported_files, new_folder
+from metamerlab.analysis.export.sessions import Warn, checked, chosen_logs
 from metamerlab.analysis.gaze.read import read_recording, session_recording
 from metamerlab.analysis.gaze.recording import Recording
-from metamerlab.analysis.logs import find_logs, session_labels
+from metamerlab.analysis.logs import session_labels
+from metamerlab.analysis.procedures import analysis_settings
+from metamerlab.analysis.where import Where
+from metamerlab.formats.protocol import AnalysisSettings
 from metamerlab.formats.session import Session, is_finished
 from metamerlab.formats.session_bulk import read_in_bulk
 from metamerlab.formats.tables import write_table
@@ -25,23 +29,26 @@ def export_csv(
     out: Path | str,
     *,
     gaze: bool = False,
+    where: Where | None = None,
     progress: Callable[[int, int], None] | None = None,
-    warn: Callable[[str], None] | None = None,
+    warn: Warn | None = None,
 ) -> list[Path]:
     """Write logs, folders of logs, and ASC or EDF files to a new folder. Return its files.
 
     Logs give ``trials.csv`` (completed, without practice: what is fitted), ``attempts.csv`` (every
     showing), ``sessions.csv`` and ``events.csv``, and with `gaze`, their samples under ``gaze/``.
-    An ASC or EDF file gives its samples and its messages there, and `warn` is told if it was cut
-    short.
+    An ASC or EDF file gives its samples and its messages there. `where` chooses whole sessions,
+    and `warn` is told of each file that was cut short or has gaps.
     """
     paths = list(map(Path, data))
     recordings = [p for p in paths if p.suffix.lower() in (".asc", ".gz", ".edf") and p.is_file()]
-    logs = find_logs(path for path in paths if path not in recordings)
+    logs = chosen_logs((path for path in paths if path not in recordings), where)
+    analysis_of = analysis_settings()
     with new_folder(Path(out)) as folder:
         for done, path in enumerate([*logs, *recordings], 1):
             if path in logs:
-                _write_session(folder, read_in_bulk(path, unread=("phases",)), gaze)
+                session = checked(read_in_bulk(path, unread=("phases",)), warn)
+                _write_session(folder, session, analysis_of(path, session.header), gaze)
             else:
                 recording = read_recording(path)
                 messages = pd.DataFrame(recording.messages, columns=["time_ms", "message"])
@@ -54,11 +61,11 @@ def export_csv(
     return exported_files(Path(out))
 
 
-def _write_session(folder: Path, session: Session, gaze: bool) -> None:
+def _write_session(folder: Path, session: Session, analysis: AnalysisSettings, gaze: bool) -> None:
     header, screen = session.header, session.header.profile.screen
     keys, attempts = session_labels(header), attempt_columns(session)
     # With these, `fit` gives the same result for the table as for the logs.
-    for name, value in header.protocol.analysis:
+    for name, value in analysis:
         attempts[f"protocol_{name}"] = [value] * len(session.attempts)
     fitted = [a.outcome == "completed" and not a.practice for a in session.attempts]
     cells = _cells(attempts)

@@ -25,6 +25,13 @@ def command(
     gaze: Annotated[
         bool, typer.Option("--gaze", help="Add every gaze sample to the CSV. BIDS always has them.")
     ] = False,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="'COLUMN OP VALUE'",
+            help="Only these sessions, as in 'observer != S2'. May be repeated.",
+        ),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write sessions as tidy CSV tables or as a BIDS dataset.
@@ -33,16 +40,22 @@ def command(
     """
     from metamerlab.analysis.export.bids import export_bids
     from metamerlab.analysis.export.tidy import export_csv
+    from metamerlab.analysis.where import clauses
 
     warnings: list[str] = []
     with progress_bar("Exporting") as progress:
         if form is Form.BIDS:
-            files = export_bids(data, out, progress=progress)
+            files = export_bids(data, out, where=where, progress=progress, warn=warnings.append)
         else:
-            files = export_csv(data, out, gaze=gaze, progress=progress, warn=warnings.append)
+            files = export_csv(
+                data, out, gaze=gaze, where=where, progress=progress, warn=warnings.append
+            )
     if as_json:
         print_json({"out": out, "format": form, "files": files, "warnings": warnings})
     else:
         for warning in warnings:
             typer.echo(f"Warning: {warning}")
-        typer.echo(f"Wrote {len(files)} files in {out}.")
+        chosen = (
+            f", of the sessions where {' and '.join(map(str, clauses(where)))}" if where else ""
+        )
+        typer.echo(f"Wrote {len(files)} files in {out}{chosen}.")

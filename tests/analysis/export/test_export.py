@@ -48,9 +48,9 @@ def test_the_tables_hold_every_attempt_and_sample_and_give_the_same_fit(sessions
     assert len(attempts) == sum(len(log.attempts) for log in logs)
     assert set(attempts.text("observer")) == set(OBSERVERS)
     assert set(pd.read_csv(tmp_path / "trials.csv")["condition"]) == {"'=1+1"}
-    (direct,), (exported,) = fit(sessions), fit(tmp_path / "trials.csv")
-    assert exported.n_trials == direct.n_trials < len(attempts)
-    assert (exported.deviance, exported.gain) == pytest.approx((direct.deviance, direct.gain))
+    for direct, exported in zip(fit(sessions), fit(tmp_path / "trials.csv"), strict=True):
+        assert exported.n_trials == direct.n_trials < len(attempts)
+        assert (exported.deviance, exported.gain) == pytest.approx((direct.deviance, direct.gain))
 
     log, overview = first_log(sessions), pd.read_csv(tmp_path / "sessions.csv")
     assert overview["complete"].tolist() == overview["simulated"].tolist() == [True] * 6
@@ -182,3 +182,33 @@ def test_a_second_export_leaves_a_running_one_alone(cut_recording, tmp_path):
         with pytest.raises(InputError, match="another export"):
             export_csv([cut_recording], tmp_path / "out")
     assert (tmp_path / "out/one.csv").exists()
+
+
+def test_where_chooses_whole_sessions(sessions, cli, tmp_path):
+    where = ("--where", "observer != Zoe", "--where", "session>=2")
+    assert "observer != Zoe and" in cli("export", sessions, *where, "--out", tmp_path / "a").stdout
+    rows = pd.read_csv(tmp_path / "a/sessions.csv", dtype=str)
+    assert rows[["observer", "session"]].to_numpy().tolist() == [["007", "2"], ["Zoë", "2"]]
+    bids.export_bids([sessions], tmp_path / "b", where="observer=007")
+    assert [path.name for path in (tmp_path / "b").glob("sub-*")] == ["sub-007"]
+    with pytest.raises(InputError, match="exported whole"):
+        export_csv([sessions], tmp_path / "c", where="scaling>0.3")
+
+
+def test_logs_are_checked_and_analyzed_as_for_a_fit(sessions, tmp_path):
+    study = shutil.copytree(sessions.parent, tmp_path / "study")
+    with (study / "protocol.toml").open("a") as file:
+        file.write("\n[analysis]\nlapse = 0.03\n")
+    log, warnings = first_log(study / "sessions"), []
+    lines = log.path.read_bytes().splitlines(keepends=True)
+    log.path.write_bytes(b"".join(lines[:9]))
+    export_csv([log.path], tmp_path / "a", warn=warnings.append)
+    assert "unfinished" in warnings[0]
+    assert set(pd.read_csv(tmp_path / "a/trials.csv")["protocol_lapse"]) == {0.03}
+    rerun = b"".join(lines).replace(log.header.session_id.encode(), b"0" * 32)
+    log.path.with_name("again.jsonl").write_bytes(rerun)
+    with pytest.raises(InputError, match="both session 1 of observer 007"):
+        export_csv([log.path.parent], tmp_path / "b")
+    log.path.write_bytes(b"".join(lines[:9] + lines[5:]))
+    with pytest.raises(InputError, match="is repeated"):
+        bids.export_bids([log.path], tmp_path / "b")
