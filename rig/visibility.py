@@ -82,10 +82,10 @@ def _sample_levels(
 ) -> dict[str, dict[str, Levels]]:
     """For each image and part, the levels of some pixels that are shown at full contrast."""
     table = DisplayTable.from_profile(experiment.profile)
-    clear = (contrast(experiment.protocol.task, experiment.layout.geometry) == 1) & ~covered
+    weight = np.where(covered, 0, contrast(experiment.protocol.task, experiment.layout.geometry))
     places = {}
     for part, columns in parts.items():
-        rows, offsets = np.nonzero(clear[:, columns])
+        rows, offsets = np.nonzero(weight[:, columns] == 1)
         step = len(rows) // SAMPLE_PIXELS + 1
         places[part] = rows[::step], offsets[::step]
     samples = {}
