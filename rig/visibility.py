@@ -135,7 +135,7 @@ def _cause(
 ) -> str:
     """Why two images look the same in these columns, and the cure."""
     protocol, read = experiment.protocol, experiment.stored.image
-    differs = np.atleast_3d(read(first) != read(second)).any(axis=2)[:, columns]
+    differs = np.atleast_3d(read(first) != read(second))[:, columns].any(axis=2)
     in_aperture = differs & (contrast(protocol.task, experiment.layout.geometry) > 0)[:, columns]
     key = "stimuli.levels" if protocol.stimuli.paired else "the model's scalings"
     if not differs.any():
