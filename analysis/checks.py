@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from metamerlab.analysis.trials import NEVER_POOLED, Group, Labels, Trials, ranks
+from metamerlab.analysis.grouping import APART, Group, ranks
+from metamerlab.analysis.trials import NEVER_POOLED, Labels, Trials
 
 _Columns = dict[str, NDArray[Any]]
 ALPHA = 0.01
@@ -36,7 +37,7 @@ def check_observers(trials: Trials, by: Sequence[str] = ()) -> tuple[ObserverChe
 
     `by` names further columns that tell stimuli apart, so that a change in them is no learning.
     """
-    stimulus = [*NEVER_POOLED, "recipe", "condition", "image", "scaling", "level", trials.level]
+    stimulus = [*NEVER_POOLED, *APART, "recipe", "image", "level", trials.level]
     strata = {*stimulus, *map(trials.column, by)}.intersection(trials.rows) - {"session", "block"}
     columns = [name for name in ("observer", "task", "simulated", "pilot") if name in trials.rows]
     rows, checks = trials.rows, []

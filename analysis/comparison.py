@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from metamerlab.analysis import observer
+from metamerlab.analysis.grouping import Columns, Group, across_observers, as_list
 from metamerlab.analysis.likelihood import (
     Array,
     Counts,
@@ -21,7 +22,7 @@ from metamerlab.analysis.likelihood import (
     closed_exp,
     stack,
 )
-from metamerlab.analysis.trials import Data, Group, Labels, Trials, groups, read_trials
+from metamerlab.analysis.trials import Data, Labels, Trials, read_trials
 from metamerlab.errors import InputError
 from metamerlab.psychometric import Link
 
@@ -144,16 +145,28 @@ def conditions(trials: Trials, group: Group, column: str, reference: object = No
         found.sort(key=lambda part: _by_size(part.labels[column]))
     else:
         found.sort(key=lambda part: not _is(part.labels[column], reference))
-        if not _is(found[0].labels[column], reference):
-            have = ", ".join(str(part.labels[column]) for part in found)
-            raise InputError(f"{trials.source}: no {column} is '{reference}'. There are: {have}.")
     return found
 
 
-def compared_column(trials: Trials, name: str, by: Sequence[str]) -> str:
+def check_reference(trials: Trials, column: str, reference: object) -> None:
+    """Refuse a reference that no trial has."""
+    have = trials.rows[column].unique().tolist()
+    if reference is not None and not any(_is(value, reference) for value in have):
+        names = ", ".join(sorted(map(str, have)))
+        raise InputError(f"{trials.source}: no {column} is '{reference}'. There are: {names}.")
+
+
+def comparable(trials: Trials, column: str, by: Columns, pool: Columns) -> bool:
+    """Whether trials that are otherwise alike have two values in this column."""
+    return any(group.varying(column) for group in across_observers(trials, by, pool, column))
+
+
+def compared_column(trials: Trials, name: str, by: Columns, pool: Columns) -> str:
     """The column's own name. It is an error if no group has two values in it."""
     column = trials.column(name)
-    if not any(group.varying(column) for group in groups(trials, by)):
+    if column in map(trials.column, as_list(pool)):
+        raise InputError(f"'{column}' is given to both --compare and --pool. Leave out one.")
+    if not comparable(trials, column, by, pool):
         raise InputError(
             f"{trials.source}: no group has two values of '{column}' to compare. Models, tasks "
             "and comparisons are always fitted apart: compare their intervals from `fit`."
@@ -177,24 +190,34 @@ def compare(
     *,
     reference: object = None,
     task: str | None = None,
-    by: Sequence[str] | str = (),
+    by: Columns = (),
+    pool: Columns = (),
     lapse: float | None = None,
     link: str | None = None,
 ) -> tuple[Comparison, ...]:
-    """Compare each value of `column` with the `reference` value, within each group.
+    """Compare each value of `column` with the `reference` value, within each observer and group.
 
     The reference is the protocol's first condition, or else the smallest value. The other
-    parameters are those of `fit`.
+    parameters are those of `fit`. Where no observer has two values there is no result, and
+    `results.analyze` compares the groups of observers.
     """
-    by = [by] if isinstance(by, str) else by
-    trials = read_trials(data, task=task, columns=[*by, column])
-    column = compared_column(trials, column, by)
-    pairs = [
-        (group, base, other)
-        for group in groups(trials, by)
-        for base, *others in [conditions(trials, group, column, reference)]
-        for other in others
-    ]
+    trials = read_trials(data, task=task, columns=[*as_list(by), *as_list(pool), column])
+    trials = trials.of_level("scaling")
+    column = compared_column(trials, column, by, pool)
+    check_reference(trials, column, reference)
+    pairs = []
+    for whole in across_observers(trials, by, pool, column):
+        # All observers have one reference, even if some of them lack it.
+        first = conditions(trials, whole, column, reference)[0].labels[column]
+        if reference is not None and not _is(first, reference):
+            continue
+        pooled = "observer" in (column, *map(trials.column, as_list(pool)))
+        for group in (
+            [whole] if pooled or "observer" not in whole.rows else whole.split(["observer"])
+        ):
+            base, *others = conditions(trials, group, column, first)
+            if base.labels[column] == first:
+                pairs += [(group, base, other) for other in others]
     counts = [(base.counts(), other.counts()) for _, base, other in pairs]
     models = [(group.link(link), group.lapse(lapse)) for group, _, _ in pairs]
     results = {}
@@ -257,12 +280,8 @@ def _describe(
     conclusion = conclude(scaling.interval, gain.interval)
     if not above_chance:
         conclusion = "A condition is not reliably above chance, so the two cannot be compared."
-    notes = []
-    if observers := group.varying("observer").get("observer") if column != "observer" else 0:
-        notes.append(
-            f"Pools {observers} observers, whose differences can pass for a shift. "
-            "Add --by observer, or --hierarchical."
-        )
+    # Where conditions are what sets the two apart, as durations do, they are not pooled.
+    notes = dict.fromkeys(note for part in (base, other) for note in part.notes("scaling"))
     return Comparison(
         labels=group.labels,
         column=column,
@@ -288,4 +307,8 @@ def conclude(scaling: Interval, gain: Interval) -> str:
         f"The critical scaling is {moved}" if moved else "No shift in critical scaling was found"
     )
     second = f"the gain is {scaled}" if scaled else "no change in gain was found"
+    if scaling == (None, None):
+        first = "The critical scalings cannot be compared"
+    if gain == (None, None):
+        second = "the gains cannot be compared"
     return f"{first}; {second}."

@@ -1,7 +1,7 @@
 """Ordinary psychometric curves: a threshold and a slope against any level."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import NamedTuple
 
@@ -10,10 +10,20 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtr, ndtri
 
 from metamerlab.analysis.fitting import MISFIT
-from metamerlab.analysis.likelihood import Array, Counts, Interval, Problem, closed, closed_exp
+from metamerlab.analysis.grouping import Columns, Group, as_list, groups
+from metamerlab.analysis.likelihood import (
+    CUTOFF,
+    Array,
+    Counts,
+    Interval,
+    Problem,
+    closed,
+    closed_exp,
+    deviance,
+)
 from metamerlab.analysis.observer import MAX_LAPSE
 from metamerlab.analysis.sources import CHOICES
-from metamerlab.analysis.trials import Data, Group, Labels, groups, read_trials
+from metamerlab.analysis.trials import Data, Labels, read_trials
 from metamerlab.errors import InputError
 
 CHOICE_CRITERION = 0.7602
@@ -106,11 +116,13 @@ def fit_curves(
     level: str = "level",
     *,
     task: str | None = None,
-    by: Sequence[str] | str = (),
+    by: Columns = (),
+    pool: Columns = (),
     lapse: float | None = None,
     shape: str | None = None,
     chance: float | None = None,
     criterion: float | None = None,
+    rng: np.random.Generator | None = None,
 ) -> tuple[CurveFit, ...]:
     """Fit a rising or falling sigmoid against the column `level`, by maximum likelihood.
 
@@ -119,7 +131,7 @@ def fit_curves(
 
     Parameters
     ----------
-    data, task, by, lapse
+    data, task, by, pool, lapse, rng
         As for `fit`.
     shape
         ``"normal"``, ``"logistic"`` or ``"weibull"``. By default the last for the levels of our
@@ -132,9 +144,9 @@ def fit_curves(
     """
     if shape and shape not in SHAPES:
         raise InputError(f"There is no shape '{shape}'. Use one of: {', '.join(SHAPES)}.")
-    by = [by] if isinstance(by, str) else by
-    trials = read_trials(data, task=task, level=level, columns=by)
+    trials = read_trials(data, task=task, level=level, columns=[*as_list(by), *as_list(pool)])
     level, fits = trials.column(level), []
+    trials, rng = replace(trials.of_level(level), level=level), rng or np.random.default_rng(0)
     shape = shape or ("weibull" if level == "level" and "level_name" in trials.rows else "normal")
     choices = set(trials.rows[CHOICES].unique())
     if len(choices) > 1 or (True in choices and (shape == "weibull" or chance is not None)):
@@ -142,15 +154,31 @@ def fit_curves(
             f"{trials.source}: choices take the normal or logistic shape, have no chance level, "
             "and cannot be mixed with right answers. Check the columns and options."
         )
-    for group in groups(trials, by):
+    for group in groups(trials, by, pool):
         floor = None if True in choices else group.chance if chance is None else chance
-        notes = ["No task was stated, so chance was taken as ½."]
-        notes *= trials.task_assumed and floor is not None and chance is None
+        notes = []
+        if trials.task_assumed and floor is not None and chance is None:
+            notes.append("No task was stated, so chance was taken as ½.")
         try:
-            fits.append(_fit(group, level, shape, floor, criterion, group.lapse(lapse), notes))
+            fits.append(_fit(group, level, shape, floor, criterion, group.lapse(lapse), notes, rng))
         except InputError as error:
             raise InputError(f"{trials.source}: {error}") from None
     return tuple(fits)
+
+
+def _step_deviance(counts: Counts, curve: _Curve, lapses: tuple[float, float]) -> float:
+    """The misfit of a curve with no width, which lies in too narrow a valley for a search to find.
+
+    A step can rise exactly at one level, and pass through any proportion there.
+    """
+    levels, k, n = (values[0] for values in counts)
+    lapse = np.linspace(*lapses, 41)[:, None, None]
+    guess = 0.5 if curve.chance is None else curve.chance
+    floor = lapse / 2 if curve.chance is None else np.full_like(lapse, guess)
+    ceiling = 1 - lapse * (1 - guess)
+    side = curve.direction * (levels - levels[:, None])
+    p = np.where(side < 0, floor, np.where(side > 0, ceiling, (k / n).clip(floor, ceiling)))
+    return float(deviance(p, k, n).min())
 
 
 def _fit(
@@ -161,6 +189,7 @@ def _fit(
     criterion: float | None,
     lapse: float | None,
     notes: list[str],
+    rng: np.random.Generator,
 ) -> CurveFit:
     lapses = (0.0, MAX_LAPSE) if lapse is None else (lapse, lapse)
     guess = 0.5 if chance is None else chance
@@ -200,6 +229,8 @@ def _fit(
     anchor, width = float(to_level(parameters[0])), float(np.exp(parameters[1]) * span)
     anchor_interval = closed(to_level(problem.scan(0, pool, best)[0]))
     log_widths = problem.scan(1, pool, best)[0] + np.log(span)
+    if _step_deviance(counts, curve, lapses) < best.deviance[0, 0] + CUTOFF:
+        log_widths[0] = -np.inf
     width_interval = closed_exp(log_widths)
     around = parameters[0] + np.exp(parameters[1]) * np.array([-1e-4, 1e-4])
     slope = float(np.diff(curve(parameters, around))[0] / np.diff(to_level(around))[0])
@@ -216,10 +247,10 @@ def _fit(
         ]
     elif not levels.min() <= anchor <= levels.max():
         notes = [*notes, "The curve's middle lies outside the levels tested."]
-    goodness_p = float(problem.goodness(best, np.random.default_rng(0))[0])
-    notes = [*notes, *group.pooling_notes(level), *[MISFIT] * (goodness_p < 0.01)]
-    if level != "scaling" and (pooled := group.varying("scaling")):
-        notes.append(f"Pools {pooled['scaling']} scalings. Fit them apart with --by scaling.")
+    goodness_p = float(problem.goodness(best, rng)[0])
+    notes = [*notes, *group.notes(level)]
+    if goodness_p < 0.01:
+        notes.append(MISFIT)
     return CurveFit(
         labels={
             k: v for k, v in group.labels.items() if not (choice and (k, v) == ("task", "abx"))

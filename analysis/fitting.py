@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from metamerlab.analysis import observer
+from metamerlab.analysis.grouping import Columns, Group, as_list, groups, ranks
 from metamerlab.analysis.likelihood import (
     Array,
     Counts,
@@ -18,7 +19,7 @@ from metamerlab.analysis.likelihood import (
     stack,
 )
 from metamerlab.analysis.physiology import consistent_areas
-from metamerlab.analysis.trials import Data, Group, Labels, groups, ranks, read_trials
+from metamerlab.analysis.trials import Data, Labels, read_trials
 from metamerlab.psychometric import Link
 
 Progress = Callable[[int, int], None]
@@ -71,7 +72,8 @@ def fit(
     data: Data,
     *,
     task: str | None = None,
-    by: Sequence[str] | str = (),
+    by: Columns = (),
+    pool: Columns = (),
     lapse: float | None = None,
     link: str | None = None,
     rng: np.random.Generator | None = None,
@@ -79,7 +81,8 @@ def fit(
 ) -> tuple[Fit, ...]:
     """Fit the observer model by maximum likelihood.
 
-    Models, tasks and comparisons are always fitted apart, as are simulated, pilot and real data.
+    Observers, conditions and procedures are fitted apart, as are models, tasks, comparisons, and
+    simulated, pilot and real data. `results.analyze` adds the summary across observers.
 
     Parameters
     ----------
@@ -87,6 +90,9 @@ def fit(
         See `read_trials`, which also selects and excludes trials.
     by
         Columns whose values are fitted apart too.
+    pool
+        Columns whose values share one curve: ``observer``, ``condition``, ``protocol`` or
+        ``procedure``.
     lapse
         A fixed lapse rate. Otherwise the protocol's is used, or it is estimated.
     link
@@ -102,9 +108,8 @@ def fit(
     >>> round(result.critical_scaling, 2)
     0.32
     """
-    by = [by] if isinstance(by, str) else by
-    trials = read_trials(data, task=task, columns=by)
-    found, rng = groups(trials, by), rng or np.random.default_rng(0)
+    trials = read_trials(data, task=task, columns=[*as_list(by), *as_list(pool)])
+    found, rng = groups(trials.of_level("scaling"), by, pool), rng or np.random.default_rng(0)
     counts = [group.counts() for group in found]
     notes = ("No task was stated, so ABX was assumed.",) * trials.task_assumed
     models = [(group.link(link), group.lapse(lapse)) for group in found]
@@ -158,7 +163,7 @@ def _fit_alike(
 
 
 def _notes(result: Fit, group: Group) -> Iterator[str]:
-    yield from group.pooling_notes()
+    yield from group.notes("scaling")
     if result.critical_scaling and result.critical_scaling < result.scalings[0]:
         yield "The estimate lies below the smallest scaling tested: it is an extrapolation."
     if result.goodness_p < 0.01:

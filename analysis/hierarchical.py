@@ -1,18 +1,19 @@
 """Estimates that generalize: observer, image and condition effects fitted together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from metamerlab.analysis import observer
-from metamerlab.analysis.comparison import compared_column, conclude, conditions
+from metamerlab.analysis.comparison import check_reference, compared_column, conclude, conditions
 from metamerlab.analysis.fitting import Progress, locate
+from metamerlab.analysis.grouping import Columns, Group, across_observers, as_list, groups
 from metamerlab.analysis.likelihood import Array, Interval
 from metamerlab.analysis.physiology import consistent_areas
-from metamerlab.analysis.trials import Data, Group, Labels, groups, read_trials
+from metamerlab.analysis.trials import Data, Labels, read_trials
 from metamerlab.errors import InputError
 from metamerlab.psychometric import Link
 
@@ -64,7 +65,7 @@ class HierarchicalFit:
     n_trials: int
     link: Link
     critical_scaling: float | None
-    """In the population of observers and images, averaged over conditions."""
+    """In the population of observers and images, averaged over the conditions that locate it."""
     critical_scaling_interval: Interval
     reason: str | None = None
     gain: float | None = None
@@ -74,6 +75,8 @@ class HierarchicalFit:
     consistent_with: tuple[str, ...] = ()
     observers: tuple[Level, ...] = ()
     images: tuple[Level, ...] = ()
+    column: str = "condition"
+    """The one whose values are the `conditions`."""
     conditions: tuple[Level, ...] = ()
     contrasts: tuple[Contrast, ...] = ()
     spreads: tuple[Level, ...] = ()
@@ -92,7 +95,8 @@ def fit_hierarchical(
     data: Data,
     *,
     task: str | None = None,
-    by: Sequence[str] | str = (),
+    by: Columns = (),
+    pool: Columns = (),
     compare: str | None = None,
     reference: object = None,
     lapse: float | None = None,
@@ -106,8 +110,8 @@ def fit_hierarchical(
 
     Parameters
     ----------
-    data, task, by, lapse, link
-        As for `fit`.
+    data, task, by, pool, lapse, link
+        As for `fit`, except that observers are modeled together unless they are in `by`.
     compare, reference
         The column whose values get condition effects (``condition`` by default), and the value
         that the others are compared with.
@@ -116,10 +120,19 @@ def fit_hierarchical(
     """
     if not (2 <= chains <= 64 and 20 <= draws <= 100_000):
         raise InputError("Use 2 to 64 chains, with 20 to 100,000 draws each.")
-    by = [by] if isinstance(by, str) else by
-    trials = read_trials(data, task=task, columns=[*by, *filter(None, [compare])])
-    column = compared_column(trials, compare, by) if compare else "condition"
-    found, fits, rng = groups(trials, by), [], rng or np.random.default_rng(0)
+    by, pool = as_list(by), as_list(pool)
+    trials = read_trials(data, task=task, columns=[*by, *pool, *filter(None, [compare])])
+    trials = trials.of_level("scaling")
+    by, pool = ([trials.column(name) for name in names] for names in (by, pool))
+    if "observer" in pool:
+        raise InputError("--hierarchical models each observer. Leave out --pool observer.")
+    column = compared_column(trials, compare, by, pool) if compare else "condition"
+    modeled = column in trials.rows and (bool(compare) or column not in (*by, *pool))
+    if modeled:
+        check_reference(trials, column, reference)
+    divide = groups if "observer" in by else across_observers
+    found = divide(trials, by, pool, column if modeled else None)
+    fits, rng = [], rng or np.random.default_rng(0)
     for group in found:
         _check_size(group, column, chains * draws, trials.source)
     from metamerlab.analysis.posterior import sample  # JAX takes seconds to start.
@@ -128,18 +141,55 @@ def fit_hierarchical(
         if progress:
             progress(done, len(found))
         settings = group.link(link), group.lapse(lapse)
-        common = group.labels, group.n_trials, settings[0]
-        ((interval, reason),) = locate(observer.solve(group.counts(), *settings))
-        if reason:  # The prior would close the interval, and pass for a measurement.
-            fits.append(HierarchicalFit(*common, None, interval, reason))
-            continue
-        parts = conditions(trials, group, column, reference) if column in group.rows else [group]
-        model = build_model(group, parts, *settings)
-        posterior = sample(model, chains, draws, rng)
-        fits.append(_summarize(posterior, group, parts, column, settings, (chains, draws)))
+        parts = conditions(trials, group, column, reference) if modeled else [group]
+        alone = [locate(observer.solve(part.counts(), *settings))[0] for part in parts]
+        # The prior would close an open interval, and the average would carry it to the others.
+        located = [part for part, (_, reason) in zip(parts, alone, strict=True) if not reason]
+        if located:
+            kept = Group(group.labels, pd.concat([part.rows for part in located]))
+            posterior = sample(build_model(kept, located, *settings), chains, draws, rng)
+            result = _summarize(posterior, kept, located, column, settings, (chains, draws))
+        else:
+            interval, reason = alone[0]
+            if len(parts) > 1:
+                interval, reason = (None, None), f"No {column} locates the critical scaling."
+            result = HierarchicalFit(
+                group.labels, group.n_trials, settings[0], None, interval, reason
+            )
+        fits.append(_with_every_condition(result, parts, alone, column))
     if progress:
         progress(len(found), len(found))
     return tuple(fits)
+
+
+def _with_every_condition(
+    result: HierarchicalFit,
+    parts: Sequence[Group],
+    alone: Sequence[tuple[Interval, str | None]],
+    column: str,
+) -> HierarchicalFit:
+    """Put the conditions that were left out of the model back in their places."""
+    notes = [*result.notes, *(n for part in parts for n in part.notes("observer", "scaling"))]
+    if len(parts) == 1:
+        return replace(result, conditions=(), notes=tuple(notes))
+    unknown = Estimate(None, (None, None))
+    sampled, levels = {level.name: level for level in result.conditions}, []
+    for part, (interval, reason) in zip(parts, alone, strict=True):
+        name = part.labels[column]
+        levels.append(sampled.get(name) or Level(name, Estimate(None, interval), unknown))
+        if reason:
+            notes.append(f"The {column} '{name}' is left out of the model. {reason}")
+    cause = "One condition's trials cannot locate its critical scaling."
+    known = {(c.reference, c.condition): c for c in result.contrasts}
+    pairs = [(levels[0].name, level.name) for level in levels[1:]]
+    contrasts = {pair: Contrast(*pair, unknown, unknown, cause) for pair in pairs} | known
+    return replace(
+        result,
+        column=column,
+        conditions=tuple(levels),
+        contrasts=tuple(contrasts.values()),
+        notes=tuple(dict.fromkeys(notes)),
+    )
 
 
 def _check_size(group: Group, column: str, draws: int, source: str) -> None:
@@ -220,9 +270,6 @@ def _summarize(
         ratios = np.exp(population[:, k] - population[:, 0])
         scaling, gain = _estimate(ratios[:, 0]), _estimate(ratios[:, 1])
         conclusion = conclude(scaling.interval, gain.interval)
-        if None in (shown[0].critical_scaling.value, other.critical_scaling.value):
-            scaling = Estimate(None, (None, None))
-            conclusion = "One condition's trials cannot locate its critical scaling."
         contrasts.append(Contrast(shown[0].name, other.name, scaling, gain, conclusion))
     scaling, gain = (_estimate(draws) for draws in np.exp(population.mean(1)).T)
 
@@ -237,8 +284,6 @@ def _summarize(
     ] * (not converged)
     if single := [name for name in ("observer", "image") if name not in posterior.effects]:
         notes.append(f"With one {' and one '.join(single)}, the estimate cannot speak for others.")
-    apart = not any(part.varying("condition") for part in parts)
-    notes += group.pooling_notes("observer", column, *["condition"] * apart)
     return HierarchicalFit(
         labels=group.labels,
         n_trials=group.n_trials,
@@ -251,7 +296,7 @@ def _summarize(
         consistent_with=consistent_areas(scaling.interval),
         observers=family("observer", posterior.lapse),
         images=family("image") if "image" in posterior.effects else (),
-        conditions=tuple(shown) if contrasts else (),
+        conditions=tuple(shown),
         contrasts=tuple(contrasts),
         spreads=tuple(
             Level(name, _estimate(s[:, 0]), _estimate(s[:, 1]))

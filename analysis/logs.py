@@ -13,13 +13,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from metamerlab.analysis.sources import CHOICES
+from metamerlab.analysis.completeness import refuse_repeated_lines, what_is_missing
+from metamerlab.analysis.procedures import analysis_settings, procedure_id
+from metamerlab.analysis.sources import CHOICES, IMAGE_HASH, source_hash
 from metamerlab.errors import InputError
+from metamerlab.formats.protocol import AnalysisSettings
 from metamerlab.formats.schema import validate
 from metamerlab.formats.session import Event, Header, Session, open_log
 from metamerlab.formats.session_bulk import read_in_bulk
 
-_UNREAD = ("flips_s", "phases", "stimuli", "gaze_rows", "enforced_s")
+LOG_NOTE = "log_note"
+"""The column that says what a row's log lacks."""
+_UNREAD = ("flips_s", "phases", "gaze_rows", "enforced_s")
 _TEXT = ("condition", "cue", "model", "comparison", "image", "outcome")
 _NUMBERS = {"block": int, "practice": bool, "answer": int} | dict.fromkeys(
     (
@@ -62,7 +67,9 @@ def find_logs(data: Iterable[Path | str]) -> dict[Path, Header]:
 def session_labels(header: Header) -> dict[str, Any]:
     """What every row of a session shares."""
     labels = header.model_dump(include={"observer", "session", "session_id", "simulated", "pilot"})
-    return labels | {"protocol": header.protocol.name, "task": header.protocol.task.kind}
+    protocol = header.protocol
+    labels |= {"protocol": protocol.name, "task": protocol.task.kind}
+    return labels | {"procedure": procedure_id(header)}
 
 
 def recipe_of(header: Header) -> Callable[[str], str]:
@@ -77,8 +84,11 @@ def recipe_of(header: Header) -> Callable[[str], str]:
 def log_rows(paths: Iterable[Path]) -> tuple[list[Log], pd.DataFrame]:
     """These logs, and one row for each of their attempts."""
     logs, sizes, parts = [], [], defaultdict[str, list[NDArray[Any]]](list)
+    labels, analysis_of = [], analysis_settings()
     for path in paths:
         session = read_in_bulk(path, unread=_UNREAD)
+        refuse_repeated_lines(session)
+        labels.append(_shared(session, analysis_of(path, session.header)))
         logs.append(Log(path, session.header, session.events))
         sizes.append(len(session.attempts))
         for name, values in _columns(session).items():
@@ -86,7 +96,7 @@ def log_rows(paths: Iterable[Path]) -> tuple[list[Log], pd.DataFrame]:
     if not any(sizes):
         return logs, pd.DataFrame()
     rows = _frame({name: np.concatenate(parts.pop(name)) for name in list(parts)})
-    each = pd.DataFrame([_shared(log.header) for log in logs])
+    each = pd.DataFrame(labels)
     shared = _frame({name: each[name].to_numpy() for name in each.columns})
     shared = shared.take(np.arange(len(logs)).repeat(sizes)).reset_index(drop=True)
     leveled = {bool(log.header.level) for log, size in zip(logs, sizes, strict=True) if size}
@@ -100,15 +110,20 @@ def _columns(session: Session) -> dict[str, NDArray[Any]]:
     # Equal texts become one object, or a million rows would hold gigabytes of them.
     text = {name: list(map(intern, map(attrgetter(name), attempts))) for name in _TEXT}
     text["recipe"] = list(map(recipe_of(session.header), text["model"]))
+    # A session's stimuli are fixed, so one attempt on each photograph tells which picture it is.
+    shown = {a.image: a.stimuli for a in attempts if a.scaling and a.stimuli}
+    hashes = {image: source_hash(stimuli[0]) for image, stimuli in shown.items()}
+    text[IMAGE_HASH] = [hashes.get(image, "") for image in text["image"]]
     numbers = {n: np.array([*map(attrgetter(n), attempts)], kind) for n, kind in _NUMBERS.items()}
     deviations = np.array([a.gaze and a.gaze.max_deviation_deg for a in attempts], float)
     numbers["max_deviation_deg"] = deviations
     return {name: np.array(values, object) for name, values in text.items()} | numbers
 
 
-def _shared(header: Header) -> dict[str, Any]:
-    link, lapse = header.protocol.analysis.link, header.protocol.analysis.lapse
+def _shared(session: Session, analysis: AnalysisSettings) -> dict[str, Any]:
+    header, link, lapse = session.header, analysis.link, analysis.lapse
     return session_labels(header) | {
+        LOG_NOTE: what_is_missing(session),
         "n_trials": 1.0,
         CHOICES: False,
         "level_name": header.level or "",

@@ -6,7 +6,8 @@ categorical, so that a million rows take little memory.
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,19 @@ import numpy as np
 import pandas as pd
 
 from metamerlab.errors import InputError
+from metamerlab.formats.cells import share_of_numbers
 from metamerlab.formats.tables import Table, column_key, read_table
 
 LABELS = {
-    "observer": ("observer", "subject", "participant"),
+    "observer": tuple(
+        person + ending
+        for ending in ("", "_id", "_nr", "_no", "_num", "_number", "_name", "_code")
+        for person in ("observer", "subject", "participant", "subj")
+    ),
     "image": ("image", "image_name"),
     **{n: (n,) for n in ("model", "task", "comparison", "condition", "outcome", "recipe")},
     "level_name": ("level_name",),
+    "procedure": ("procedure",),
 }
 """Columns that are always text, and the names that a table may give them."""
 FLAGS = ("simulated", "pilot", "practice")
@@ -31,6 +38,13 @@ _ORDER = ("session", "block", "answer", "response")
 _SCORES = ("correct", "n_correct", "chosen", "n_chosen")
 CHOICES = "scores_are_choices"
 """The column that is true where the successes are choices, and not right answers."""
+IMAGE_HASH = "image_hash"
+"""The column that tells two photographs of one name apart."""
+UNUSED = "unused column "
+"""Leads the name of a table's own column that may tell conditions apart, so a fit can name it."""
+_SAMPLE_ROWS, _FEW_WORDS, _FEW_NUMBERS = 1000, 100, 6
+"""A column with more values among its first rows is a measurement, and not a label."""
+ROLES = ("scaling", "level", *_SCORES, "n_trials", *LABELS, *FLAGS, *MEASURES, *_ORDER)
 _EXPORTED_TEXT = ("session_id", "protocol", "protocol_link", "cue")
 _EXPORTED_NUMBERS = ("trial", "stimulus_ms", "protocol_lapse")
 """Columns of logs that are read from a table only if `export` wrote it."""
@@ -56,6 +70,11 @@ def as_table(
 def name_key(name: str) -> str:
     """What two spellings of one name share."""
     return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
+def source_hash(stimulus_id: str) -> str:
+    """The digits of its photograph's hash in the id of a metamer or an original."""
+    return stimulus_id[-16:-8]
 
 
 def _filled(table: Table, column: str) -> "pd.Categorical[str]":
@@ -91,23 +110,36 @@ def labels(table: Table, name: str) -> "pd.Categorical[Any]":
 
 
 def table_rows(
-    data: Path | pd.DataFrame, level: str | None, columns: Sequence[str] | None
+    data: Path | pd.DataFrame,
+    level: str | None,
+    columns: Sequence[str] | None,
+    roles: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
     """The rows of a table of trials or counts, with the known columns and those in `columns`.
 
     A `level` of None means ``level`` where ``level_name`` is filled in, and else ``scaling``.
+    `roles` gives the table's own name for any of `ROLES`.
     """
     aliases = [alias for names in LABELS.values() for alias in names]
-    known = [level or "scaling", *_SCORES, "n_trials", *aliases, "level", *FLAGS, *MEASURES]
-    keep = (
-        None
-        if columns is None
-        else [*known, *_ORDER, *_EXPORTED_TEXT, *_EXPORTED_NUMBERS, *columns]
-    )
-    table = as_table(data, known[:6], keep)
-    leveled = bool(table.find("level_name")) and any(table.text("level_name").categories)
-    level = level or ("level" if leveled else "scaling")
-    rows: dict[str, object] = {level: table.numbers(level)}
+    expect = [level or "scaling", *_SCORES, "n_trials", *(roles or {}).values()]
+    keep = None
+    if isinstance(data, pd.DataFrame) and columns is not None:
+        keep = [*expect, *ROLES, *aliases, *_EXPORTED_TEXT, *_EXPORTED_NUMBERS, "stimulus_1"]
+        keep += [*columns, *map(str, data.index.names), *_label_like(data)]
+    table = _with_roles(as_table(data, expect, keep), roles or {})
+    kinds = list(table.text("level_name").categories) if table.find("level_name") else []
+    leveled = any(kinds)
+    mixed = leveled and "" in kinds and bool(table.find("scaling") and table.find("level"))
+    rows: dict[str, object] = {}
+    if mixed and level in (None, "scaling", "level"):  # An export of metamers and other stimuli.
+        rows = {name: table.numbers(name, missing=True) for name in ("scaling", "level")}
+        level = "level"
+    else:
+        level = level or ("level" if leveled else "scaling")
+        _require(table, level)
+        _require(table, *_SCORES)
+        table = _only_trials(table, level)
+        rows[level] = table.numbers(level)
     if level == "scaling":
         scalings = table.numbers(level)
         table.refuse(level, scalings <= 0, "is no scaling. It must be above 0")
@@ -124,17 +156,105 @@ def table_rows(
             )
     rows |= {name: table.booleans(name) == 1 for name in FLAGS if table.find(name)}
     rows |= {name: table.numbers(name, missing=True) for name in MEASURES if table.find(name)}
-    if table.find("session_id") and table.find("recipe"):
-        rows |= {name: table.text(name) for name in _EXPORTED_TEXT if table.find(name)}
-        rows |= {n: table.numbers(n, missing=True) for n in _EXPORTED_NUMBERS if table.find(n)}
     taken = {column_key(name) for name in [*rows, *_SCORES]}
+    exported = table.find("session_id") and table.find("recipe")
+    if exported:
+        rows |= _exported(table, rows)
+        taken |= set(map(column_key, rows))
+    else:
+        read = [table.find(*spellings) or "" for spellings in LABELS.values()]
+        rows |= _unused(table, taken | set(map(column_key, [*read, *_ORDER])), level)
     if not leveled:
         rows.pop("level_name", None)
     for name in [*_ORDER, *(filter(None, table.columns) if columns is None else columns)]:
         if column_key(name) not in taken and (name not in _ORDER or table.find(name)):
             taken.add(column_key(name))
-            rows[name] = table.text(name) if name.lower() in aliases else labels(table, name)
+            # An export has empty cells wherever nothing was measured, and none that are merged.
+            plain = name.lower() in aliases or (exported and "" in table.text(name).categories)
+            rows[name] = table.text(name) if plain else labels(table, name)
     return pd.DataFrame(rows)
+
+
+def _require(table: Table, *names: str) -> None:
+    """`Table.require`, with the cure for a table that has the column under another name."""
+    try:
+        table.require(*names)
+    except InputError as error:
+        cure = f" If it has another name, give --column {names[0]}=NAME."
+        raise InputError(f"{error}{cure if names[0] in ROLES else ''}") from None
+
+
+def _with_roles(table: Table, roles: Mapping[str, str]) -> Table:
+    """The table, with the columns that were given a role under that role's name."""
+    known = {column_key(role): role for role in ROLES}
+    renamed = {}
+    for role, name in roles.items():
+        if column_key(role) not in known:
+            raise InputError(f"--column: there is no role '{role}'. Use: {', '.join(ROLES)}.")
+        renamed[column_key(table.require(name))] = known[column_key(role)]
+    if len(set(renamed.values())) < len(roles):
+        raise InputError("--column: a role or a column is given twice. Give each once.")
+    displaced = dict.fromkeys(map(column_key, renamed.values()), "")
+    names = tuple((displaced | renamed).get(column_key(name), name) for name in table.columns)
+    return replace(table, columns=names)
+
+
+def _only_trials(table: Table, level: str) -> Table:
+    """Without the rows that PsychoPy and jsPsych write for instructions and other events."""
+    no_level = np.isnan(table.numbers(level, missing=True))
+    if not no_level.any():
+        return table
+    others = replace(table, cells=table.cells[no_level])
+    score = table.find("n_correct", "n_chosen") or table.require(*_SCORES)
+    read = others.numbers if column_key(score).startswith("n") else others.booleans
+    no_level[no_level] = np.isnan(read(score, missing=True))
+    if no_level.all():
+        raise InputError(
+            f"{table.path}: no row has a {level} or a {score}. Name other columns with --column."
+        )
+    return replace(table, cells=table.cells[~no_level])
+
+
+def _exported(table: Table, rows: Mapping[str, object]) -> dict[str, object]:
+    """The further columns of a table that `export` wrote."""
+    found: dict[str, object] = {n: table.text(n) for n in _EXPORTED_TEXT if table.find(n)}
+    found |= {n: table.numbers(n, missing=True) for n in _EXPORTED_NUMBERS if table.find(n)}
+    if "scaling" in rows and table.find("stimulus_1"):
+        ids = table.text("stimulus_1")
+        hashes = np.array([source_hash(name) for name in ids.categories], object)[ids.codes]
+        found[IMAGE_HASH] = np.where(np.isnan(table.numbers("scaling", missing=True)), "", hashes)
+    if table.find("trial") and table.find("attempt"):
+        keys = pd.DataFrame({name: table.text(name) for name in ("session_id", "trial", "attempt")})
+        table.refuse("trial", keys.duplicated().to_numpy(), "is there twice. Delete the repeats")
+    return found
+
+
+def _label_like(frame: pd.DataFrame) -> Iterator[str]:
+    for name, cells in frame.head(_SAMPLE_ROWS).items():
+        if all(isinstance(cell, Hashable) for cell in cells) and cells.nunique() <= _FEW_WORDS:
+            yield str(name)
+
+
+def _unused(table: Table, used: set[str], level: str) -> dict[str, object]:
+    """The table's own columns of text, and those of a few numbers that differ at equal level."""
+    keys, found = list(map(column_key, table.columns)), dict[str, object]()
+    for position, cells in table.cells.items():
+        name = table.columns[int(str(position))]
+        key = column_key(name)
+        if not key or key in used or keys.count(key) > 1:
+            continue
+        if cells.head(_SAMPLE_ROWS).nunique() > _FEW_WORDS:
+            continue
+        text = table.text(name)
+        values = list(filter(None, text.categories))
+        if len(values) < 2:
+            continue
+        if share_of_numbers(values) == 1:
+            pairs = pd.DataFrame({"level": table.text(level), "own": text}).drop_duplicates()
+            if len(values) > _FEW_NUMBERS or pairs["level"].is_unique:
+                continue
+        found[UNUSED + name] = text
+    return found
 
 
 def _scores(table: Table) -> tuple[object, object, bool]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from metamerlab.analysis.averages import ComparisonSummary, CurveSummary, Summary
 from metamerlab.analysis.checks import ObserverCheck
 from metamerlab.analysis.comparison import Change, Comparison
 from metamerlab.analysis.curves import CurveFit
@@ -16,11 +17,13 @@ from metamerlab.analysis.fitting import Fit
 from metamerlab.analysis.hierarchical import Estimate, HierarchicalFit
 from metamerlab.analysis.likelihood import Interval
 from metamerlab.analysis.physiology import HingedLine, consistent_areas
+from metamerlab.analysis.results import Results
 from metamerlab.analysis.trials import title
 from metamerlab.errors import InputError
 
-Result = Fit | HierarchicalFit | Comparison | CurveFit | HingedLine | ObserverCheck
-_RESULT_COLUMNS = re.compile(rb"scaling_low|threshold_low|worst_drift_deg|failing|bias_p")
+Mean = Summary | CurveSummary | ComparisonSummary
+Result = Fit | HierarchicalFit | Comparison | CurveFit | HingedLine | ObserverCheck | Mean
+_RESULT_COLUMNS = re.compile(rb"scaling_low|threshold_low")
 """Every table of results has one of these."""
 
 
@@ -34,6 +37,33 @@ def _labeled(result: Any, flat: bool) -> dict[str, Any]:
 def records(results: Iterable[Any]) -> list[dict[str, Any]]:
     """Each result as plain data, led by its group's columns."""
     return [_labeled(result, flat=False) for result in results]
+
+
+def as_json(results: Results) -> dict[str, Any]:
+    """Everything that an analysis found, as plain data."""
+    tables = {name: records(found) for name, found in results.tables().items()}
+    return tables | {"selection": list(map(str, results.trials.selected))}
+
+
+def as_text(results: Results) -> str:
+    """The same for the terminal, where what comes last is seen first: the summaries."""
+    tables, trials = results.tables(), results.trials
+    flagged = [check for check in results.checks if check.notes]
+    shown = [*tables["fits"], *results.comparisons, *flagged]
+    shown += [*tables["summaries"], *results.comparison_summaries]
+    lines = [describe(result) + "\n" for result in shown]
+    if trials.selected:
+        lines.append(selection(results))
+    for rule in trials.exclusions:
+        lines.append(f"Excluded {rule.removed:,}, leaving {rule.remaining:,}: {rule.rule}")
+    return "\n".join([*lines, "Intervals are 95%."])
+
+
+def selection(results: Results) -> str:
+    """What ``--where`` chose, in a line."""
+    trials = results.trials
+    count = int(trials.attempts["n_trials"].sum())
+    return f"Selected {count:,} attempts where {', and '.join(map(str, trials.selected))}."
 
 
 def frame(results: Iterable[Any]) -> pd.DataFrame:
@@ -136,7 +166,10 @@ def areas(interval: Interval) -> str:
     >>> areas((0.2, 0.3)), areas((0.3, 0.35))
     ('consistent with V1', 'between V1 and V2')
     """
-    if names := consistent_areas(interval):
+    names = consistent_areas(interval)
+    if len(names) > 3:
+        return "too wide to tell the areas apart"
+    if names:
         return f"consistent with {', '.join(names)}"
     below, above = consistent_areas((None, interval[0])), consistent_areas((interval[1], None))
     if below and above:
@@ -160,6 +193,16 @@ def describe(result: Result) -> str:
         lines += [("gain ratio", change(result.gain))]
         lines += [("ΔAIC", ", ".join(f"{name} {aic:.1f}" for name, aic in result.aic.items()))]
         notes = (result.conclusion, *notes)
+    elif isinstance(result, ComparisonSummary):
+        heading += f": {result.column} {result.condition} over {result.reference}"
+        heading += f", across {result.n_observers} observers"
+        ratio = estimate(result.critical_scaling_ratio, result.critical_scaling_interval)
+        lines = [("critical scaling ratio", ratio)]
+        lines += [("gain ratio", estimate(result.gain_ratio, result.gain_interval))]
+        notes = (result.conclusion, *notes)
+    elif isinstance(result, Summary | CurveSummary):
+        heading += f": mean of {result.n_observers} observers"
+        lines = _summary_lines(result)
     elif isinstance(result, HingedLine):
         lines = [
             ("cells", f"{result.n_cells:,}"),
@@ -174,6 +217,21 @@ def describe(result: Result) -> str:
     notes = [*filter(None, [getattr(result, "reason", None)]), *notes]
     body = [f"  {name:<23} {text}" for name, text in lines]
     return "\n".join([heading, *body, *(f"  {note}" for note in notes)])
+
+
+def _summary_lines(mean: Summary | CurveSummary) -> list[tuple[str, str]]:
+    lines = [("trials", f"{mean.n_trials:,}")]
+    if isinstance(mean, CurveSummary):
+        lines.append(("threshold", estimate(mean.threshold, mean.threshold_interval)))
+        if mean.pse_interval:
+            lines.append(("subjective equality", estimate(mean.pse, mean.pse_interval)))
+        return lines
+    interval = mean.critical_scaling_interval
+    lines.append(("critical scaling", estimate(mean.critical_scaling, interval)))
+    lines.append(("gain", estimate(mean.gain, mean.gain_interval)))
+    if mean.critical_scaling:
+        lines.append(("physiology", areas(interval)))
+    return lines
 
 
 def _fit_lines(fit: Fit) -> list[tuple[str, str]]:
@@ -195,14 +253,20 @@ def _hierarchical_lines(fit: HierarchicalFit) -> list[tuple[str, str]]:
         ("trials", f"{fit.n_trials:,}"),
         ("critical scaling", estimate(fit.critical_scaling, fit.critical_scaling_interval)),
     ]
+    if fit.conditions:  # Each has a line of its own, which an average over them would upstage.
+        lines = lines[:1]
+    elif not fit.reason:
+        lines.append(("gain", estimate(fit.gain, fit.gain_interval)))
+        lines.append(("physiology", areas(fit.critical_scaling_interval)))
+    for level in fit.conditions:
+        text = f"critical scaling {posterior(level.critical_scaling)}, gain {posterior(level.gain)}"
+        if level.critical_scaling.value:
+            text += f"; {areas(level.critical_scaling.interval)}"
+        lines.append((str(level.name), text))
     if fit.reason:
         return lines
-    lines += [
-        ("gain", estimate(fit.gain, fit.gain_interval)),
-        ("physiology", areas(fit.critical_scaling_interval)),
-        ("sampling", sampling(fit)),
-    ]
-    families = {"": fit.conditions, "observer ": fit.observers, "image ": fit.images}
+    lines.append(("sampling", sampling(fit)))
+    families = {"observer ": fit.observers, "image ": fit.images}
     for prefix, levels in (families | {"SD of ln, by ": fit.spreads}).items():
         lines += [
             (

@@ -1,7 +1,7 @@
 """Critical spacing against eccentricity."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,6 +49,8 @@ def critical_spacing(
     data: pd.DataFrame | Path | str | Sequence[Path | str],
     *,
     by: Sequence[str] = (),
+    pool: Sequence[str] = (),
+    roles: Mapping[str, str] | None = None,
     chance: float | None = None,
     criterion: float | None = None,
     lapse: float | None = None,
@@ -61,7 +63,9 @@ def critical_spacing(
         Logs of the crowding stimuli, or a table with ``eccentricity_deg``, ``spacing_deg`` and
         either ``correct`` or ``n_correct`` and ``n_trials``.
     by
-        Columns whose values get a line each.
+        Columns whose values get a line each, as observers and conditions do.
+    pool, roles
+        As for `fit` and `read_trials`.
     chance, criterion, lapse
         As for `fit_curves`. A table that states no task needs `chance`.
     """
@@ -70,13 +74,20 @@ def critical_spacing(
     )
     logs = any(Path(p).is_dir() or Path(p).suffix.lower() == ".jsonl" for p in paths)
     level, columns = ("level", list(by)) if logs else (SPACING, [*by, ECCENTRICITY])
-    trials = read_trials(data, level=level, columns=columns)
+    trials = read_trials(data, level=level, columns=[*columns, *pool], roles=roles)
     if trials.task_assumed and chance is None:
         raise InputError(
             f"{trials.source}: give --chance, such as 0.1 for a choice of ten letters."
         )
     fits = fit_curves(
-        trials, level, by=columns, shape="weibull", chance=chance, criterion=criterion, lapse=lapse
+        trials,
+        level,
+        by=columns,
+        pool=pool,
+        shape="weibull",
+        chance=chance,
+        criterion=criterion,
+        lapse=lapse,
     )
     place = "model" if logs else trials.column(ECCENTRICITY)
     lines: dict[tuple[object, ...], tuple[Labels, dict[float, CurveFit]]] = {}
@@ -125,7 +136,12 @@ def _line(labels: Labels, curves: dict[float, CurveFit], source: str) -> Crowdin
     scatter = max(1, 2 * line.cost / max(len(x) - 2, 1))
     margin = Z * float(np.sqrt(scatter * np.linalg.inv(slopes.T @ slopes)[0, 0]))
     slope, intercept = map(float, line.x)
-    notes = [note for fit in curves.values() for note in fit.notes if note.startswith("Pools")]
+    notes = [
+        note
+        for fit in curves.values()
+        for note in fit.notes
+        if note.startswith(("Pools", "Session"))
+    ]
     return Crowding(
         labels=labels,
         slope=slope,

@@ -6,30 +6,44 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from metamerlab.analysis import summary
+from metamerlab.analysis.averages import CurveSummary
 from metamerlab.analysis.curves import CurveFit
-from metamerlab.analysis.pages import figures, quality
-from metamerlab.analysis.pages.items import Listing, Plot, Section
+from metamerlab.analysis.pages import figures
+from metamerlab.analysis.pages.items import Item, Listing, Plot, Section
 from metamerlab.analysis.summary import estimate, number, p_value
-from metamerlab.analysis.trials import Trials, titles
+from metamerlab.analysis.trials import titles
 
-COLUMNS = 3
+COLUMNS, MAX_PANELS = 3, 60
 
 
-def level_sections(trials: Trials, by: Sequence[str], fits: Sequence[CurveFit]) -> list[Section]:
-    """Thresholds and curves, and then the sections on quality."""
+def level_sections(fits: Sequence[CurveFit], means: Sequence[CurveSummary]) -> list[Section]:
+    """Thresholds and curves."""
     names = titles(fit.labels for fit in fits)
     caption = (
         "Proportion correct with 95% intervals, and the fitted Weibull curves. A bar marks each "
         "threshold's interval; a dashed curve has no threshold that the data locate."
     )
     notes = [f"{name}: {note}" for name, fit in zip(names, fits, strict=True) for note in fit.notes]
-    found = [
-        Section("Thresholds", [_listing(names, fits), *notes]),
-        Section("Psychometric curves", [Plot("curves", _curves(names, fits), caption)]),
-        quality.gaze_and_timing(trials),
-        quality.exclusions_and_checks(trials, by),
+    items: list[Item] = [_means(means)] if means else []
+    items += [_listing(names, fits), *notes]
+    if len(fits) > MAX_PANELS:
+        caption += f" These are the first {MAX_PANELS} panels."
+    plot = Plot("threshold-curves", _curves(names[:MAX_PANELS], fits[:MAX_PANELS]), caption)
+    return [Section("Thresholds", items), Section("Threshold curves", [plot])]
+
+
+def _means(means: Sequence[CurveSummary]) -> Listing:
+    rows = [
+        {
+            "Mean across observers": name,
+            "Observers": f"{mean.n_observers:,}",
+            "Trials": f"{mean.n_trials:,}",
+            "Threshold": estimate(mean.threshold, mean.threshold_interval),
+            "Notes": " ".join(filter(None, [mean.reason, *mean.notes])),
+        }
+        for name, mean in zip(titles(mean.labels for mean in means), means, strict=True)
     ]
-    return [section for section in found if section.items]
+    return Listing("threshold-summaries", rows, summary.frame(means))
 
 
 def _listing(names: Sequence[str], fits: Sequence[CurveFit]) -> Listing:
@@ -44,7 +58,7 @@ def _listing(names: Sequence[str], fits: Sequence[CurveFit]) -> Listing:
         }
         for name, fit in zip(names, fits, strict=True)
     ]
-    return Listing("estimates", rows, summary.frame(fits))
+    return Listing("thresholds", rows, summary.frame(fits))
 
 
 def _curves(names: Sequence[str], fits: Sequence[CurveFit]) -> Figure:

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Sequence
 from metamerlab import __version__
 from metamerlab.analysis.curves import CurveFit
 from metamerlab.analysis.fitting import Fit
-from metamerlab.analysis.hierarchical import HierarchicalFit
 from metamerlab.analysis.observer import MAX_LAPSE
 from metamerlab.analysis.pages.gallery import Shelf
+from metamerlab.analysis.pages.shown import Shown, shown_sentence
+from metamerlab.analysis.procedures import procedure_id, procedure_names
+from metamerlab.analysis.results import Results
 from metamerlab.analysis.summary import sampling
 from metamerlab.analysis.trials import Trials
 from metamerlab.formats.protocol_session import gaps_ms
@@ -42,6 +44,14 @@ WINDOWS = {
     "cosine": "cosine windows",
     "c1": "maxima under half-overlapping windows",
 }
+OPERATORS = {
+    "=": "",
+    "!=": "not ",
+    "<": "below ",
+    "<=": "at most ",
+    ">": "above ",
+    ">=": "at least ",
+}
 TRACKERS = {
     "eyelink": "an EyeLink",
     "mouse": "the mouse, standing in for a tracker",
@@ -68,18 +78,14 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def methods(
-    trials: Trials,
-    gallery: Sequence[Shelf],
-    fits: Sequence[Fit] | Sequence[CurveFit],
-    sampled: Sequence[HierarchicalFit],
-    compared: bool,
-) -> list[str]:
+def methods(results: Results, gallery: Sequence[Shelf], errors: Sequence[Shown]) -> list[str]:
     """A paragraph for each way in which sessions ran, one on the metamers, one on the analysis."""
+    trials = results.trials
+    differences = procedure_names(log.header for log in trials.logs)
     sessions: dict[object, list[Header]] = {}
     for header in (log.header for log in trials.logs):
         kind = header.simulated, header.pilot, _display(header, ""), _task(header)
-        sessions.setdefault(kind, []).append(header)
+        sessions.setdefault((kind, procedure_id(header)), []).append(header)
     paragraphs = []
     for first, *others in sessions.values():
         rows = trials.rows[trials.rows["session_id"].isin([h.session_id for h in (first, *others)])]
@@ -89,22 +95,27 @@ def methods(
         when = counted(rows["session_id"].nunique(), "pilot " * first.pilot + "session")
         rates = sorted(round(header.refresh_hz, 1) for header in (first, *others))
         images = counted(rows["image"].nunique(), "image" if first.level else "photograph")
+        apart = f" ({differences[procedure_id(first)]})" if differences else ""
         paragraphs.append(
-            f"{who} contributed {counted(len(rows), 'trial')} on {images} in {when}. "
+            f"{who} contributed {counted(len(rows), 'trial')} on {images} in {when}{apart}. "
             f"{_display(first, listed([rates[0], rates[-1]], 'to'))} {_task(first)}"
         )
     paragraphs += _irregularities(trials)
     # Copies of one set, as in each observer's folder, hold the same metamers.
     shown = {s.pixel_sha256 + s.id: s for shelf in gallery for s in shelf.shown}
     qualities = [s.quality for s in shown.values() if s.quality]
-    if qualities and trials.level == "scaling":
-        paragraphs.append(
+    sentences = []
+    if qualities and not results.curves:
+        sentences.append(
             f"Of the {counted(len(qualities), 'metamer')}, {sum(q.converged for q in qualities):,} "
             f"converged and {sum(q.near_copy for q in qualities) or 'none'} nearly copied the "
-            "photograph. Before rounding to the display's levels, the worst relative error of the "
-            f"pooled statistics (RMS over bands) was {max(q.band_error for q in qualities):.2%}."
+            "photograph."
         )
-    return [*paragraphs, _analysis(trials, fits, sampled, compared)]
+    if errors:
+        sentences.append(shown_sentence(errors))
+    if sentences:
+        paragraphs.append(" ".join(sentences))
+    return [*paragraphs, _analysis(results)]
 
 
 def _irregularities(trials: Trials) -> list[str]:
@@ -180,45 +191,59 @@ def _task(header: Header) -> str:
     )
 
 
-def _analysis(
-    trials: Trials,
-    every: Sequence[Fit | CurveFit],
-    sampled: Sequence[HierarchicalFit],
-    compared: bool,
-) -> str:
+def _lapses(fits: Sequence[Fit | CurveFit]) -> str:
+    rates = []
+    for fit in fits:
+        fixed = fit.lapse_fixed if isinstance(fit, CurveFit) else not fit.lapse_interval
+        rates.append(f"fixed at {fit.lapse:g}" if fixed else f"estimated between 0 and {MAX_LAPSE}")
+    return f"The lapse rate was {listed(rates, 'or')}."
+
+
+def _analysis(results: Results) -> str:
+    trials = results.trials
     removed = [f"{rule.removed:,} ({rule.rule})" for rule in trials.exclusions]
     chosen = [
-        f"{name} was {listed(value if isinstance(value, list | tuple | set) else [value], 'or')}"
-        for name, value in trials.selected.items()
+        f"{clause.column} was {OPERATORS[clause.operator]}{listed(clause.values, 'or')}"
+        for clause in trials.selected
     ]
     text = f"Only attempts whose {listed(chosen)} were analyzed. " * bool(chosen) + (
         f"Of {counted(int(trials.attempts['n_trials'].sum()), 'attempt')}, "
         f"{listed(removed) or 'none'} were excluded. "
     )
-    fixed = (f.lapse_fixed if isinstance(f, CurveFit) else not f.lapse_interval for f in every)
-    rates = (
-        f"fixed at {fit.lapse:g}" if held else f"estimated between 0 and {MAX_LAPSE}"
-        for fit, held in zip(every, fixed, strict=True)
-    )
-    lapses = f"The lapse rate was {listed(rates, 'or')}."
-    if curves := [fit for fit in every if isinstance(fit, CurveFit)]:
-        return (
-            f"{text}A Weibull function of the level was fitted by maximum likelihood, with 95% "
-            f"profile-likelihood intervals. {lapses} The threshold is the level at "
-            f"{listed(f'{100 * fit.criterion:.3g}%' for fit in curves)} correct. The analysis used "
-            f"metamerlab {__version__}."
+    if curves := results.curves:
+        text += (
+            "A Weibull function of the level was fitted by maximum likelihood, with 95% "
+            f"profile-likelihood intervals. {_lapses(curves)} The threshold is the level at "
+            f"{listed(f'{100 * fit.criterion:.3g}%' for fit in curves)} correct. "
         )
-    fits = [fit for fit in every if isinstance(fit, Fit)]
-    text += (
-        "Sensitivity was modeled as "
-        "d′ = gain · (1 − s₀²/s²) at scalings s above the critical scaling s₀, and as 0 below it "
-        "(Freeman & Simoncelli, 2011), and was turned into proportion correct by "
-        f"{listed(LINKS[fit.link] for fit in fits)}. {lapses} "
-        "Parameters were fitted by maximum likelihood, with 95% profile-likelihood intervals. "
-    )
-    if compared:
+    if fits := results.fits:
+        text += (
+            "Sensitivity was modeled as d′ = gain · (1 − s₀²/s²) at scalings s above the critical "
+            "scaling s₀, and as 0 below it (Freeman & Simoncelli, 2011), and was turned into "
+            f"proportion correct by {listed(LINKS[fit.link] for fit in fits)}. {_lapses(fits)} "
+            "Parameters were fitted by maximum likelihood, with 95% profile-likelihood intervals. "
+        )
+    labels = (*results.fits, *results.curves)[0].labels
+    several = [
+        name
+        for name in ("observer", "condition", "procedure")
+        if name in trials.rows and trials.rows[name].nunique() > 1
+    ]
+    if apart := [name for name in several if name in labels]:
+        text += f"Each {listed(apart)} was fitted separately. "
+    notes = (note for fit in (*results.fits, *results.curves) for note in fit.notes)
+    pools = " ".join(note for note in notes if note.startswith("Pools"))
+    if pooled := [f"{name}s" for name in several if f" {name}s" in pools and name not in labels]:
+        text += f"Trials were pooled over {listed(pooled)}. "
+    if results.curve_summaries or (results.summaries and not results.sampled):
+        text += (
+            "Estimates were averaged across observers as logarithms, with Student's 95% interval, "
+            "or that of the propagated measurement error where it was wider, and an allowance for "
+            "bias in the single fits. "
+        )
+    if results.comparisons:
         text += "Conditions were compared by likelihood-ratio tests, with one lapse rate a pair. "
-    if ran := [fit for fit in sampled if not fit.reason]:
+    if ran := [fit for fit in results.sampled if not fit.reason]:
         text += (
             "A hierarchical model with effects of observer, image and condition on ln s₀ and "
             "ln gain (after Broderick et al., eLife 90554) was sampled with NUTS in "

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from metamerlab.analysis import summary
-from metamerlab.analysis.checks import check_observers
+from metamerlab.analysis.checks import ObserverCheck
 from metamerlab.analysis.pages import figures
 from metamerlab.analysis.pages.items import Item, Listing, Plot, Section
 from metamerlab.analysis.summary import p_value
@@ -74,7 +74,7 @@ def _measure(value: object, unit: str) -> str:
     return f"{value:.2f}{unit}" if isinstance(value, int | float) and not pd.isna(value) else "–"
 
 
-def exclusions_and_checks(trials: Trials, by: Sequence[str]) -> Section:
+def exclusions_and_checks(trials: Trials, checks: Sequence[ObserverCheck]) -> Section:
     """What each rule removed, and each observer's bias and learning."""
     rows = [
         {
@@ -90,7 +90,7 @@ def exclusions_and_checks(trials: Trials, by: Sequence[str]) -> Section:
         if rows
         else "No trial was excluded."
     ]
-    if checks := check_observers(trials, by):
+    if checks:
         names = titles(check.labels for check in checks)
         rows = [
             {

@@ -5,23 +5,27 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from metamerlab.analysis import summary
-from metamerlab.analysis.comparison import compared_column
-from metamerlab.analysis.curves import CurveFit, fit_curves
-from metamerlab.analysis.fitting import Fit, fit
-from metamerlab.analysis.hierarchical import fit_hierarchical
-from metamerlab.analysis.pages import figures, sections
+from metamerlab.analysis.comparison import comparable
+from metamerlab.analysis.curves import CurveFit
+from metamerlab.analysis.fitting import Fit
+from metamerlab.analysis.grouping import Columns, across_observers, as_list, groups
+from metamerlab.analysis.pages import figures, quality, sections
+from metamerlab.analysis.pages.exporting import check_folder, write_files
 from metamerlab.analysis.pages.gallery import shelves
+from metamerlab.analysis.pages.headlines import headlines
 from metamerlab.analysis.pages.items import Listing, Plot, Section
 from metamerlab.analysis.pages.level_sections import level_sections
 from metamerlab.analysis.pages.methods import counted, methods
 from metamerlab.analysis.pages.rendering import data_url, render
-from metamerlab.analysis.trials import Data, Trials, groups, read_trials, title
+from metamerlab.analysis.pages.shown import errors_as_shown, shown_section
+from metamerlab.analysis.results import Results, analyze, with_comparisons
+from metamerlab.analysis.trials import Data, Trials, read_trials
 from metamerlab.errors import InputError
-from metamerlab.formats.files import replacing
 from metamerlab.formats.tables import write_table
 
 MAX_GROUPS = 60
@@ -29,13 +33,21 @@ MAX_GROUPS = 60
 
 @dataclass(frozen=True)
 class Report:
-    """What `write_report` wrote, and its main fits."""
+    """What `write_report` wrote, and what it found."""
 
     path: Path
-    fits: tuple[Fit, ...]
+    results: Results
     exported: tuple[Path, ...]
-    curves: tuple[CurveFit, ...] = ()
-    """In place of `fits`, for stimuli other than metamers."""
+
+    @property
+    def fits(self) -> tuple[Fit, ...]:
+        """One for each observer and condition of metamers."""
+        return self.results.fits
+
+    @property
+    def curves(self) -> tuple[CurveFit, ...]:
+        """The same for other stimuli."""
+        return self.results.curves
 
 
 def write_report(
@@ -44,7 +56,8 @@ def write_report(
     *,
     stimuli: Path | str | None = None,
     task: str | None = None,
-    by: Sequence[str] | str = (),
+    by: Columns = (),
+    pool: Columns = (),
     lapse: float | None = None,
     link: str | None = None,
     compare: str | None = None,
@@ -58,87 +71,81 @@ def write_report(
 
     Parameters
     ----------
-    data, task, by, lapse, link, rng
-        As for `fit`.
+    data, task, by, pool, lapse, link, rng
+        As for `results.analyze`, which makes the estimates.
     out
         The page, ending in ``.html``.
     stimuli
         The stimulus set to show, if not the one that the logs name.
     compare, reference
-        As for `compare`. Conditions are compared by default, where there are several. Those of
-        stimuli other than metamers are fitted apart.
+        As for `compare`. Conditions are compared by default, where there are several.
     hierarchical, draws
         Add the hierarchical model, and take the effects of observers and images from it.
     export
-        A folder for every figure as PDF and SVG, and every table as CSV.
+        A folder for every figure as PDF and SVG, and every table as CSV. They replace those of an
+        earlier report.
     """
-    out, by = Path(out), [by] if isinstance(by, str) else list(by)
+    out = Path(out)
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out}: a report is a web page. End its name in .html.")
-    trials = read_trials(data, task=task, columns=[*by, *filter(None, [compare])])
-    by = list(map(trials.column, by))
-    column = compared_column(trials, compare, by) if compare else "condition"
-    analysis = sections.Analysis(trials, by, lapse, link, column, reference)
-    leveled = trials.level != "scaling"
-    if leveled and (hierarchical or link or compare):
-        raise InputError("A curve against a level takes none of --compare, --hierarchical, --link.")
-    if leveled and analysis.divides(column):
-        by = [*by, column]  # The page has no other place for conditions.
-    if (count := len(groups(trials, by))) > MAX_GROUPS:
+    by, pool = as_list(by), as_list(pool)
+    trials = read_trials(data, task=task, columns=[*by, *pool, *filter(None, [compare])])
+    by, pool = ([trials.column(name) for name in names] for names in (by, pool))
+    column = trials.column(compare) if compare else "condition"
+    divide = groups if "observer" in by else across_observers
+    if (count := len(divide(trials.of_level("scaling"), by, pool))) > MAX_GROUPS:
         raise InputError(
             f"{trials.source}: {count} groups are too many for one page (the limit is "
             f"{MAX_GROUPS}). Divide by fewer columns, or get a table from `fit --csv`."
         )
-    curves = fit_curves(trials, trials.level, by=by, lapse=lapse) if leveled else ()
-    fits = () if leveled else fit(trials, by=by, lapse=lapse, link=link, rng=rng)
-    gallery, cautions = shelves(trials, Path(stimuli) if stimuli else None)
-    sampled = (
-        fit_hierarchical(
-            trials,
-            by=by,
-            lapse=lapse,
-            link=link,
-            compare=compare,
-            reference=reference,
-            draws=draws,
-            rng=rng,
-        )
-        if hierarchical
-        else ()
-    )
+    settings: dict[str, Any] = {"by": by, "pool": pool, "lapse": lapse, "link": link}
+    results = analyze(
+        trials, compare=compare, reference=reference if compare or hierarchical else None,
+        hierarchical=hierarchical, draws=draws, rng=rng, **settings,
+    )  # fmt: skip
+    if results.fits and not results.comparisons and column not in pool:
+        metamers = trials.of_level("scaling")
+        if column in metamers.rows and comparable(metamers, column, by, pool):
+            results = with_comparisons(results, column, reference, **settings)
+    given = Path(stimuli) if stimuli else None
+    gallery, cautions = shelves(trials, given)
+    shown = errors_as_shown(trials, given)
     with figures.style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables spell such labels out.
-        parts = (
-            level_sections(trials, by, curves)
-            if leveled
-            else sections.sections(analysis, fits, sampled)
-        )
+        parts = [shown_section(shown)]
+        if results.fits:
+            apart = [*by, column] if compare else by
+            parts += sections.sections(sections.Analysis(results, apart, pool, lapse, link, column))
+        if results.curves:
+            parts += level_sections(results.curves, results.curve_summaries)
+        parts.append(quality.gaze_and_timing(trials))
+        parts.append(quality.exclusions_and_checks(trials, results.checks))
+        parts = [part for part in parts if part.items]
         files = _files(parts, with_pdf=export is not None)
     exported = [Path(export) / name for name in files] if export else []
-    summary.refuse_overwrite([out, *exported], trials.files)
-    for path in exported:
-        with replacing(path) as temporary:
-            temporary.write_bytes(files[path.name])
+    summary.refuse_overwrite([out], trials.files)
+    if export:
+        check_folder(Path(export), files, trials.files)
+        write_files(Path(export), files)
     kinds = {"svg": "image/svg+xml", "csv": "text/csv", "pdf": "application/pdf"}
-    everyone = [result.labels for result in fits]
     render(
         "report.html",
         out,
         heading=", ".join(dict.fromkeys(log.header.protocol.name for log in trials.logs))
         or ", ".join(path.name for path in trials.files)
         or "Results",
-        facts=_facts(trials),
+        facts=[*_facts(trials), *map(str, trials.selected)],
         banners=_banners(trials),
-        cards=[(title(result.labels, everyone), result) for result in sampled or fits],
+        cards=headlines(results),
         sections=parts,
         files={name: data_url(content, kinds[name[-3:]]) for name, content in files.items()},
         gallery=gallery,
         cautions=cautions,
-        methods=methods(trials, gallery, fits or curves, sampled, analysis.divides(column)),
+        methods=methods(results, gallery, shown),
         summary=summary,
-        noun="stimuli" if leveled else "metamers",
+        noun="stimuli" if results.curves else "metamers",
     )
-    return Report(out, fits, tuple(exported), curves)
+    return Report(out, results, tuple(exported))
 
 
 def _files(parts: Sequence[Section], *, with_pdf: bool) -> dict[str, bytes]:

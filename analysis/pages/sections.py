@@ -1,19 +1,22 @@
 """The report's sections, and the content of those that give estimates."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass
+from typing import Any
 
 import pandas as pd
 
 from metamerlab.analysis import summary
-from metamerlab.analysis.comparison import compare
-from metamerlab.analysis.fitting import Fit, fit
-from metamerlab.analysis.hierarchical import HierarchicalFit
-from metamerlab.analysis.pages import figures, quality
+from metamerlab.analysis.averages import Summary
+from metamerlab.analysis.fitting import Fit
+from metamerlab.analysis.grouping import groups
+from metamerlab.analysis.pages import figures
 from metamerlab.analysis.pages.figures import Mark
+from metamerlab.analysis.pages.headlines import headlines
 from metamerlab.analysis.pages.items import Item, Listing, Plot, Section
+from metamerlab.analysis.results import Results, fit_and_summarize, unsummarized
 from metamerlab.analysis.summary import estimate, number, p_value, posterior
-from metamerlab.analysis.trials import Labels, Trials, groups, title, titles
+from metamerlab.analysis.trials import Labels, Trials, title, titles
 
 MAX_MARKS, MAX_PANELS = 120, 24
 """More rows or panels than these are left to the tables."""
@@ -21,48 +24,27 @@ MAX_MARKS, MAX_PANELS = 120, 24
 
 @dataclass(frozen=True)
 class Analysis:
-    """The trials, and how every section fits them."""
+    """The results, and the settings with which a section fits any further division of them."""
 
-    trials: Trials
+    results: Results
     by: list[str]
+    pool: list[str]
     lapse: float | None
     link: str | None
     column: str
     """The one along which conditions are compared."""
-    reference: object
-    _fitted: dict[tuple[str, ...], tuple[Fit, ...]] = field(default_factory=dict)
-
-    def divides(self, column: str) -> bool:
-        """Whether some group has several values in this column."""
-        return any(group.varying(column) for group in groups(self.trials, self.by))
-
-    def fits(self, *columns: str) -> tuple[Fit, ...]:
-        """The fits when groups are divided by these columns too."""
-        if columns not in self._fitted:
-            by = [*self.by, *columns]
-            self._fitted[columns] = fit(self.trials, by=by, lapse=self.lapse, link=self.link)
-        return self._fitted[columns]
 
 
-def sections(
-    analysis: Analysis, fits: Sequence[Fit], sampled: Sequence[HierarchicalFit]
-) -> list[Section]:
-    """Every section for which the data have something to say."""
-    apart = analysis.fits(analysis.column) if analysis.divides(analysis.column) else ()
-    found = [
-        _estimates(analysis, fits, apart, sampled),
-        Section("Psychometric curves", [_curves("curves", apart or fits, analysis.column)]),
-        Section("Conditions", _conditions(analysis, sampled) if apart else []),
-        Section("Observers", _effects(analysis, "observer", sampled)),
-        Section("Images", _effects(analysis, "image", sampled)),
-        quality.gaze_and_timing(analysis.trials),
-        quality.exclusions_and_checks(analysis.trials, analysis.by),
+def sections(analysis: Analysis) -> list[Section]:
+    """The sections on critical scalings."""
+    results = analysis.results
+    return [
+        _estimates(results),
+        Section("Psychometric curves", [_curves("curves", results.fits, analysis.column)]),
+        Section("Conditions", _conditions(results)),
+        Section("Observers", _sampled_effects(results, "observer") or _observers(results)),
+        Section("Images", _sampled_effects(results, "image") or _images(analysis)),
     ]
-    return [section for section in found if section.items]
-
-
-def _mark(name: str, result: Fit | HierarchicalFit) -> Mark:
-    return Mark(name, result.critical_scaling, result.critical_scaling_interval)
 
 
 def _listing(name: str, named: Sequence[tuple[str, Fit]], folded: bool = False) -> Listing:
@@ -83,44 +65,63 @@ def _listing(name: str, named: Sequence[tuple[str, Fit]], folded: bool = False) 
     return Listing(name, rows, summary.frame(f for _, f in named), folded)
 
 
-def _estimates(
-    analysis: Analysis,
-    fits: Sequence[Fit],
-    apart: Sequence[Fit],
-    sampled: Sequence[HierarchicalFit],
-) -> Section:
-    everyone, column, named = [f.labels for f in fits], analysis.column, []
-    for prefix, whole in zip(_prefixes(everyone), fits, strict=True):
-        parts = [f for f in apart if whole.labels.items() <= f.labels.items()]
-        if len(parts) > 1:
-            named.append((f"{prefix}pooled", whole))
-            named += [(prefix + title({column: f.labels[column]}), f) for f in parts]
-        else:
-            named.append((title(whole.labels, everyone), whole))
-    marks = [_mark(*pair) for pair in named]
-    marks += [
-        _mark(f"{p}hierarchical", f) for p, f in zip(_prefixes(everyone), sampled, strict=False)
+def _means(name: str, means: Sequence[Summary], folded: bool = False) -> Listing:
+    rows = [
+        {
+            "Mean across observers": label,
+            "Observers": f"{s.n_observers:,}",
+            "Trials": f"{s.n_trials:,}",
+            "Critical scaling": estimate(s.critical_scaling, s.critical_scaling_interval),
+            "Gain": estimate(s.gain, s.gain_interval),
+        }
+        for label, s in zip(titles(s.labels for s in means), means, strict=True)
     ]
+    return Listing(name, rows, summary.frame(means), folded)
+
+
+def _named(fits: Sequence[Fit]) -> list[tuple[str, Fit]]:
+    return list(zip(titles(f.labels for f in fits), fits, strict=True))
+
+
+def _estimates(results: Results) -> Section:
+    marks = [Mark(card.name, card.value, card.interval) for card in headlines(results)]
+    alone = _named(unsummarized(results.fits, results.summaries))
+    everyone = [f.labels for f in results.sampled]
     caption = "Gray bands are receptive-field scalings. An arrowhead marks an open interval."
     caption += f" These are the first {MAX_MARKS} estimates." * (len(marks) > MAX_MARKS)
-    if truth := _simulated_scaling(analysis.trials):
+    if truth := _simulated_scaling(results.trials.of_level("scaling")):
         caption += f" The dashed line is the simulated observer's true value, {truth:g}."
-    items: list[Item] = [
-        Plot("estimates", figures.physiology(marks[:MAX_MARKS], truth), caption),
-        _listing("estimates", named),
-        *(f"{name}: {f.reason}" for name, f in named if f.reason),
-    ]
-    if ran := [f for f in sampled if not f.reason]:
+    items: list[Item] = [Plot("estimates", figures.physiology(marks[:MAX_MARKS], truth), caption)]
+    if results.summaries and not results.sampled:
+        items.append(_means("summaries", results.summaries))
+    if len(alone) == len(results.fits):
+        items.append(_listing("estimates", alone))
+    if ran := [f for f in results.sampled if not f.reason]:
         rows = [
             {
                 "Hierarchical model": title(f.labels, everyone),
-                "Critical scaling": estimate(f.critical_scaling, f.critical_scaling_interval),
-                "Gain": estimate(f.gain, f.gain_interval),
+                "Trials": f"{f.n_trials:,}",
                 "Sampling": summary.sampling(f) + ("" if f.converged else ": NOT CONVERGED"),
             }
             for f in ran
         ]
         items.append(Listing("hierarchical", rows, summary.frame(ran)))
+    levels = [(f.labels, level) for f in results.sampled for level in f.conditions]
+    if levels:
+        labels, found = zip(*levels, strict=True)
+        rows = [
+            {
+                "Hierarchical model": f"{prefix}{level.name}",
+                "Critical scaling": posterior(level.critical_scaling),
+                "Gain": posterior(level.gain),
+            }
+            for prefix, level in zip(_prefixes(labels), found, strict=True)
+        ]
+        items.append(Listing("hierarchical-conditions", rows, _labeled(labels, found)))
+    if len(alone) < len(results.fits):
+        named = _named(results.fits)
+        items.append(_listing("estimates", named, folded=len(named) > MAX_PANELS))
+        items += [f"{name}: {f.reason}" for name, f in named if f.reason][:MAX_PANELS]
     return Section("Estimates against physiology", items)
 
 
@@ -144,22 +145,33 @@ def _curves(name: str, fits: Sequence[Fit], column: str) -> Plot:
     return Plot(name, figures.curves(dict(list(panels.items())[:MAX_PANELS])), caption)
 
 
-def _conditions(a: Analysis, sampled: Sequence[HierarchicalFit]) -> list[Item]:
-    # Differences between observers can pass for a shift, so each is compared with themselves.
-    by = [*a.by, "observer"] if a.divides("observer") else a.by
-    if not any(group.varying(a.column) for group in groups(a.trials, by)):
-        by = a.by
-    found = compare(a.trials, a.column, reference=a.reference, by=by, lapse=a.lapse, link=a.link)
+def _conditions(results: Results) -> list[Item]:
+    found, means, sampled = results.comparisons, results.comparison_summaries, results.sampled
+    items: list[Item] = []
+    if means and not sampled:
+        rows = [
+            {
+                "Across observers": f"{prefix}{c.condition} over {c.reference}",
+                "Ratio of critical scalings": estimate(
+                    c.critical_scaling_ratio, c.critical_scaling_interval
+                ),
+                "Ratio of gains": estimate(c.gain_ratio, c.gain_interval),
+                "Conclusion": " ".join([c.conclusion, *c.notes]),
+            }
+            for prefix, c in zip(_prefixes([c.labels for c in means]), means, strict=True)
+        ]
+        items.append(Listing("condition-summaries", rows, summary.frame(means)))
     rows = [
         {
             "": f"{prefix}{c.condition} over {c.reference}",
             "Ratio of critical scalings": summary.change(c.critical_scaling),
             "Ratio of gains": summary.change(c.gain),
-            "Conclusion": " ".join([c.conclusion, *c.notes]),
+            "Conclusion": c.conclusion,
         }
         for prefix, c in zip(_prefixes([c.labels for c in found]), found, strict=True)
     ]
-    items: list[Item] = [Listing("conditions", rows, summary.frame(found))]
+    if found:
+        items.append(Listing("conditions", rows, summary.frame(found), len(rows) > MAX_PANELS))
     if contrasts := [c for f in sampled for c in f.contrasts]:
         labels = [f.labels for f in sampled for _ in f.contrasts]
         rows = [
@@ -185,38 +197,63 @@ def _labeled(labels: Sequence[Labels], results: Sequence[object]) -> pd.DataFram
     return pd.DataFrame(labels).join(summary.frame(results), lsuffix="_group")
 
 
-def _effects(analysis: Analysis, column: str, sampled: Sequence[HierarchicalFit]) -> list[Item]:
-    if not analysis.divides(column):
+def _marks(found: Sequence[Fit | Summary]) -> tuple[list[Mark], list[Mark]]:
+    scalings, gains = [], []
+    for name, f in zip(titles(f.labels for f in found), found, strict=True):
+        scalings.append(Mark(name, f.critical_scaling, f.critical_scaling_interval))
+        gains.append(Mark(name, f.located_gain if isinstance(f, Fit) else f.gain, f.gain_interval))
+    return scalings, gains
+
+
+def _observers(results: Results) -> list[Item]:
+    if not results.summaries or len(results.fits) > MAX_MARKS:
         return []
-    name, count = f"{column}s", len(groups(analysis.trials, [*analysis.by, column]))
-    if count > 4 * MAX_MARKS:
-        return [f"There are too many {name} to show. `fit --by {column} --csv` lists them."]
-    if levels := [level for f in sampled for level in getattr(f, name)]:
-        labels = [f.labels | {column: level.name} for f in sampled for level in getattr(f, name)]
-        scalings, gains = (
-            [
-                Mark(n, *astuple(getattr(v, key)))
-                for n, v in zip(titles(labels), levels, strict=True)
-            ]
-            for key in ("critical_scaling", "gain")
-        )
-        rows = [
-            {"": s.label, "Critical scaling": estimate(*s[1:]), "Gain": estimate(*g[1:])}
-            for s, g in zip(scalings, gains, strict=True)
-        ]
-        listing = Listing(name, rows, _labeled(labels, levels).drop(columns="name"), folded=True)
-        caption = f"Each {column} in the hierarchical model, with 95% intervals."
-    else:
-        fits = analysis.fits(column)
-        named = list(zip(titles(f.labels for f in fits), fits, strict=True))
-        scalings = [_mark(*pair) for pair in named]
-        gains = [Mark(label, f.located_gain, f.gain_interval) for label, f in named]
-        listing = _listing(name, named, folded=True)
-        caption = f"Each {column} fitted alone, with 95% intervals."
+    caption = "Each observer fitted alone, with 95% intervals."
+    return [Plot("observers", figures.effects(*_marks(results.fits)), caption)]
+
+
+def _images(a: Analysis) -> list[Item]:
+    trials = a.results.trials.of_level("scaling")
+    if "image" in (*a.by, *a.pool) or "image" not in trials.rows:
+        return []
+    found = groups(trials, a.by, a.pool)
+    if not any(group.varying("image") for group in found):
+        return []
+    if sum(group.rows["image"].nunique() for group in found) > 4 * MAX_MARKS:
+        return ["There are too many images and observers to fit each alone. Add --hierarchical."]
+    settings: dict[str, Any] = {"pool": a.pool, "lapse": a.lapse, "link": a.link}
+    fits, means = fit_and_summarize(trials, by=[*a.by, "image"], **settings)
+    alone = unsummarized(fits, means)
+    shown: list[Fit | Summary] = [*means, *alone]
     items: list[Item] = []
-    if count <= MAX_MARKS:
+    if len(shown) <= MAX_MARKS:
+        caption = "Each image fitted alone, with 95% intervals."
+        if means:
+            caption += " These are the means across observers."
+        items.append(Plot("images", figures.effects(*_marks(shown)), caption))
+    if means:
+        items.append(_means("image-summaries", means, folded=True))
+    if alone:
+        items.append(_listing("images", _named(alone), folded=True))
+    return items
+
+
+def _sampled_effects(results: Results, column: str) -> list[Item]:
+    name = f"{column}s"
+    found = [(f, level) for f in results.sampled for level in getattr(f, name)]
+    if len(found) <= len(results.sampled):
+        return []
+    labels, levels = [f.labels | {column: level.name} for f, level in found], [v for _, v in found]
+    scalings, gains = (
+        [Mark(n, *astuple(getattr(v, key))) for n, v in zip(titles(labels), levels, strict=True)]
+        for key in ("critical_scaling", "gain")
+    )
+    rows = [
+        {"": s.label, "Critical scaling": estimate(*s[1:]), "Gain": estimate(*g[1:])}
+        for s, g in zip(scalings, gains, strict=True)
+    ]
+    items: list[Item] = []
+    if len(found) <= MAX_MARKS:
+        caption = f"Each {column} in the hierarchical model, with 95% intervals."
         items.append(Plot(name, figures.effects(scalings, gains), caption))
-    if column == "observer":
-        within = [analysis.column] * analysis.divides(analysis.column)
-        items.append(_curves("observer-curves", analysis.fits(column, *within), analysis.column))
-    return [*items, listing]
+    return [*items, Listing(name, rows, _labeled(labels, levels).drop(columns="name"), folded=True)]

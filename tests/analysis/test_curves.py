@@ -6,6 +6,7 @@ import pytest
 from scipy.stats import logistic, norm
 
 from metamerlab.analysis.curves import fit_curves
+from metamerlab.analysis.results import analyze
 from metamerlab.errors import InputError
 
 LEVELS = np.geomspace(2, 40, 9)
@@ -55,6 +56,20 @@ def test_a_flat_curve_has_no_threshold(p):
     (found,) = fit_curves(table(p, 100), "contrast", task="2afc")
     assert found.threshold is None
     assert "do not bracket" in found.notes[0]
+
+
+def test_choices_that_a_step_fits_give_only_a_bound():
+    steep = {"offset": [-8, -4, -2, -1, 1, 2, 4, 8], "n_chosen": [0, 0, 0, 2, 20, 20, 20, 20]}
+    (found,) = fit_curves(pd.DataFrame(steep).assign(n_trials=20), "offset")
+    assert found.threshold is None
+    assert found.threshold_interval == (None, pytest.approx(0.562, abs=0.002))
+
+
+def test_the_seed_reaches_the_goodness_of_fit():
+    counts = table(0.5 + 0.49 * norm.cdf(LEVELS, 12, 4), 100)
+    rngs = map(np.random.default_rng, (1, 1, 2))
+    p = [analyze(counts, level="contrast", rng=rng).curves[0].goodness_p for rng in rngs]
+    assert p[0] == p[1] != p[2]
 
 
 def test_a_criterion_below_chance_is_refused():

@@ -91,7 +91,7 @@ def test_a_staircase_with_a_new_scaling_on_every_trial(rng):
 def test_dispersion_tells_unlike_observers_from_like_ones(rng):
     def pooled(criticals):
         tables = [counts_table(rng, c, observer=f"o{k}") for k, c in enumerate(criticals)]
-        return fit(pd.concat(tables))[0]
+        return fit(pd.concat(tables), pool="observer")[0]
 
     alike, unlike = pooled([0.35] * 8), pooled(np.geomspace(0.25, 0.5, 8))
     assert 0.6 < alike.dispersion < 1.5

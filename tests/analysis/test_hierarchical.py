@@ -43,6 +43,19 @@ def test_condition_effects_and_a_short_run_through_the_report(cli, tmp_path):
     assert "NOT CONVERGED" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+def test_a_condition_at_chance_does_not_move_the_others():
+    rng = np.random.default_rng(0)
+    cued, invalid = (
+        pd.concat(counts_table(rng, gain=gain, observer=who, condition=name) for who in "ab")
+        for name, gain in (("cued", 4), ("invalid", 0))
+    )
+    (alone,), (both,) = (fit_hierarchical(t, draws=20) for t in (cued, pd.concat([cued, invalid])))
+    assert both.critical_scaling_interval == alone.critical_scaling_interval
+    assert [c.critical_scaling.value for c in both.conditions] == [alone.critical_scaling, None]
+    assert both.contrasts[0].critical_scaling.value is None
+    assert "'invalid' is left out" in " ".join(both.notes)
+
+
 def test_the_prior_does_not_turn_guessing_into_a_number(cli, tmp_path):
     rng = np.random.default_rng(0)
     table = pd.concat(counts_table(rng, gain=0, observer=name) for name in "abc")

@@ -9,9 +9,10 @@ from scipy import stats
 from scipy.linalg import null_space
 from support.behavior import counts_table
 
+from metamerlab.analysis.grouping import groups
 from metamerlab.analysis.hierarchical import build_model
 from metamerlab.analysis.posterior import diagnose
-from metamerlab.analysis.trials import groups, read_trials
+from metamerlab.analysis.trials import read_trials
 from metamerlab.psychometric import proportion_correct, sensitivity
 
 
@@ -31,7 +32,7 @@ def published_density(table, found):
 def test_the_density_is_the_plain_models_up_to_a_constant():
     rng = np.random.default_rng(0)
     table = pd.concat(counts_table(rng, observer=k, model="energy") for k in range(3))[1:]
-    (group,) = groups(read_trials(table))
+    (group,) = groups(read_trials(table), pool="observer")
     model, differences = build_model(group, [group], "abx", None), []
 
     @jax.jit

@@ -11,6 +11,7 @@ from metamerlab.analysis.checks import check_observers
 from metamerlab.analysis.exclusions import Criteria, Exclusion
 from metamerlab.analysis.export.tidy import export_csv
 from metamerlab.analysis.fitting import fit
+from metamerlab.analysis.results import analyze
 from metamerlab.analysis.trials import read_trials
 from metamerlab.errors import InputError
 
@@ -25,10 +26,11 @@ def protocol(tmp_path):
     return experiment(tmp_path)
 
 
-def test_a_folder_of_logs_gives_one_fit_and_says_what_it_pools(cli, protocol, rng):
+def test_a_folder_of_logs_is_pooled_only_when_asked_and_says_so(cli, protocol, rng):
     for name in ("007", "NA"):
         log = write_log(protocol, name, rng)
-    (found,) = json.loads(cli("fit", log.parent, log, "--json").stdout)["fits"]
+    pool = "--pool", "observer", "--pool", "condition"
+    (found,) = json.loads(cli("fit", log.parent, log, *pool, "--json").stdout)["fits"]
     assert (found["n_trials"], found["simulated"]) == (2160, True)
     assert found["critical_scaling"] == pytest.approx(0.35, rel=0.1)
     assert "2 observers and 2 conditions" in found["notes"][0]
@@ -43,7 +45,7 @@ def test_unlike_data_are_never_pooled(tmp_path, protocol, rng):
     write_log(protocol, "pilot", rng, simulated=False, pilot=True)
     cosine = PROTOCOL.replace('model = "energy"', 'model = "energy"\nwindow = "cosine"')
     write_log(experiment(tmp_path / "other", cosine), "cosine", rng)
-    assert [found.n_trials for found in fit(tmp_path)] == [1080] * 4
+    assert [found.n_trials for found in fit(tmp_path, pool=["observer", "condition"])] == [1080] * 4
     for column, values in (("model", "ab"), ("comparison", "ab"), ("task", ["ABX", "2afc"])):
         assert len(fit(pd.concat(counts_table(rng, **{column: v}) for v in values))) == 2
 
@@ -62,7 +64,7 @@ def test_the_protocol_sets_the_link_and_lapse_unless_they_are_given(tmp_path, rn
     assert [(f.link, f.lapse) for f in found] == [("abx-differencing", 0.03), ("abx", 0)]
     write_log(experiment(tmp_path / "plain"), "b", rng)
     with pytest.raises(InputError, match="differ in their link"):
-        fit(tmp_path)
+        analyze(tmp_path)
 
 
 def test_trials_counts_and_spreadsheet_files_agree(tmp_path, rng):
@@ -135,7 +137,7 @@ def test_each_rule_accounts_for_what_it_removed(cli, protocol, rng):
         Exclusion("duration off by over 5 ms", 40, 800, 50),
     )
     done = cli("fit", log, "--max-deviation-deg", 1.05, "--max-timing-error-ms", 5, "--json")
-    assert json.loads(done.stdout)["fits"][0]["n_trials"] == 800
+    assert sum(found["n_trials"] for found in json.loads(done.stdout)["fits"]) == 800
     with pytest.raises(InputError, match="no trial has a max_deviation_deg"):
         read_trials(counts_table(rng), criteria=criteria)
 
@@ -196,12 +198,13 @@ def test_tables_that_repeat_or_respell_each_other_are_refused(tmp_path, rng):
         read_trials(paths[::2])
 
 
-def test_a_protocol_edited_between_observers_is_said_to_be_pooled(tmp_path, protocol, rng):
+def test_a_protocol_edited_between_observers_is_fitted_apart(tmp_path, protocol, rng):
     write_log(protocol, "a", rng)
     write_log(experiment(tmp_path / "b", PROTOCOL.replace("= 400", "= 800")), "b", rng)
-    same, edited = fit(tmp_path, by="condition")
-    assert "duration" not in same.notes[0]
-    assert "2 durations" in edited.notes[0]
+    found = analyze(tmp_path)
+    assert [s.labels["condition"] for s in found.summaries] == ["200 ms"]
+    edited = [f.labels["condition"] for f in found.fits[2:]]
+    assert edited == ["400 ms (shown for 400 ms)", "400 ms (shown for 800 ms)"]
 
 
 def test_a_users_columns_may_have_any_name(rng):

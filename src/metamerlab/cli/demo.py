@@ -16,7 +16,7 @@ def command(
 
     Example: metamerlab demo --out demo-output
     """
-    from metamerlab.analysis.summary import describe
+    from metamerlab.analysis.summary import describe, records
     from metamerlab.workflows.demo import OBSERVER, demo
 
     result = demo(out, progress_bar)
@@ -25,15 +25,17 @@ def command(
             {
                 "simulated": True,
                 "true_critical_scaling": OBSERVER.critical_scaling,
-                "critical_scaling": result.fit.critical_scaling,
-                "critical_scaling_interval": result.fit.critical_scaling_interval,
-                "n_trials": result.fit.n_trials,
+                "critical_scaling": result.fits[0].critical_scaling,
+                "critical_scaling_interval": result.fits[0].critical_scaling_interval,
+                "n_trials": result.fits[0].n_trials,
+                "fits": records(result.fits),
                 "report": result.report,
             }
         )
         return
     typer.echo(
-        f"The simulated observer's critical scaling is {OBSERVER.critical_scaling}. The fit:"
+        f"The simulated observer's critical scaling is {OBSERVER.critical_scaling}. The fits:"
     )
-    typer.echo(describe(result.fit))
+    for fit in result.fits:
+        typer.echo(describe(fit))
     typer.echo(f"Open {result.report}")

@@ -1,8 +1,7 @@
 """``metamerlab fit``."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -15,14 +14,16 @@ def command(
     data: options.DataArgument,
     task: options.TaskOption = None,
     by: options.ByOption = None,
+    pool: options.PoolOption = None,
     lapse: options.LapseOption = None,
     link: options.LinkOption = None,
     where: options.WhereOption = None,
+    column: options.ColumnOption = None,
     compare: options.CompareOption = None,
     reference: options.ReferenceOption = None,
     hierarchical: options.HierarchicalOption = False,
     draws: options.DrawsOption = 1000,
-    seed: Annotated[int, typer.Option(min=0, help="For sampling and goodness of fit.")] = 0,
+    seed: options.SeedOption = 0,
     level: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Fit an ordinary curve against it instead.")
     ] = None,
@@ -48,18 +49,20 @@ def command(
 ) -> None:
     """Estimate the critical scaling, gain and lapse rate, with 95% intervals.
 
-    A table has `scaling` and either `correct` or `n_correct` and `n_trials`. Models, tasks and
-    comparisons are always fitted apart, as are simulated, pilot and real data. Logs of stimuli
-    other than metamers give a Weibull threshold and beta for each series.
+    A table has `scaling` and either `correct` or `n_correct` and `n_trials`. Each observer,
+    condition and procedure is fitted apart, and each condition is summarized across observers.
+    Logs of stimuli other than metamers give a Weibull threshold and beta for each series.
 
-    Example: metamerlab fit sessions --by observer --compare condition
+    Example: metamerlab fit sessions --compare condition
     """
     import numpy as np
 
-    from metamerlab.analysis import checks, comparison, curves, fitting, physiology, summary
+    from metamerlab.analysis import summary
     from metamerlab.analysis.exclusions import Criteria
-    from metamerlab.analysis.hierarchical import fit_hierarchical
+    from metamerlab.analysis.physiology import fit_receptive_fields
+    from metamerlab.analysis.results import analyze
     from metamerlab.analysis.trials import read_trials
+    from metamerlab.formats.tables import write_table
 
     criteria = Criteria(
         max_deviation_deg, max_lost_share, max_timing_error_ms, max_dropped_frames,
@@ -68,63 +71,38 @@ def command(
     if csv and csv.suffix.lower() not in (".csv", ".tsv"):
         raise InputError(f"{csv}: end the name in .csv or .tsv.")
     summary.refuse_overwrite([csv] if csv else [], data)
-    if reference and not (compare or hierarchical):
-        raise InputError("--reference needs --compare COLUMN.")
-    by = by or []
-    results: dict[str, Sequence[Any]] = {}
+    by, pool = by or [], pool or []
     if field_size:
-        if len(data) > 1 or level or compare or hierarchical or where or criteria != Criteria():
+        others = level, compare, reference, hierarchical, where, pool, column
+        if len(data) > 1 or any(others) or criteria != Criteria():
             raise InputError("--field-size takes one table, and --by. Leave out the rest.")
-        results["fits"] = physiology.fit_receptive_fields(data[0], field_size, by)
-        return _show(results, csv, as_json)
+        lines = fit_receptive_fields(data[0], field_size, by)
+        if csv:
+            write_table(csv, summary.frame(lines))
+        if as_json:
+            print_json({"fits": summary.records(lines)})
+        else:
+            typer.echo("\n\n".join([*map(summary.describe, lines), "Intervals are 95%."]))
+        return
 
     trials = read_trials(
         data,
         task=task,
-        where=options.selection(where),
+        where=where,
         criteria=criteria,
         level=level,
-        columns=[*by, *filter(None, [compare])],
+        columns=[*by, *pool, *filter(None, [compare])],
+        roles=options.roles(column),
     )
-    level = level or (None if trials.level == "scaling" else trials.level)
-    if level and (compare or hierarchical or link):
-        raise InputError("A curve against a level takes none of --compare, --hierarchical, --link.")
-    if not level and (shape, chance, criterion) != (None, None, None):
-        raise InputError("--shape, --chance and --criterion need --level COLUMN.")
-    model: dict[str, Any] = {"by": by, "lapse": lapse, "link": link}
-    rng = np.random.default_rng(seed)
-    if level:
-        results["fits"] = curves.fit_curves(
-            trials, level, by=by, lapse=lapse, shape=shape, chance=chance, criterion=criterion
-        )
-    elif hierarchical:
-        with progress_bar("Sampling") as progress:
-            results["fits"] = fit_hierarchical(
-                trials, compare=compare, reference=reference, draws=draws, rng=rng,
-                progress=progress, **model,
-            )  # fmt: skip
-    elif compare:
-        compared = comparison.compare(trials, compare, reference=reference, **model)
-        results["fits"] = fitting.fit(trials, by=[*by, compare], lapse=lapse, link=link, rng=rng)
-        results["comparisons"] = compared
-    else:
-        results["fits"] = fitting.fit(trials, rng=rng, **model)
-    results |= {"exclusions": trials.exclusions, "checks": checks.check_observers(trials, by)}
-    return _show(results, csv, as_json)
-
-
-def _show(results: Mapping[str, Sequence[Any]], csv: Path | None, as_json: bool) -> None:
-    from metamerlab.analysis import summary
-    from metamerlab.formats.tables import write_table
-
+    with progress_bar("Sampling") as progress:
+        results = analyze(
+            trials, by=by, pool=pool, lapse=lapse, link=link, compare=compare, reference=reference,
+            hierarchical=hierarchical, draws=draws, level=level, shape=shape, chance=chance,
+            criterion=criterion, rng=np.random.default_rng(seed), progress=progress,
+        )  # fmt: skip
     if csv:
-        write_table(csv, summary.frame(results["fits"]))
+        write_table(csv, summary.frame(results.tables()["fits"]))
     if as_json:
-        print_json({name: summary.records(found) for name, found in results.items()})
-        return
-    flagged = [check for check in results.get("checks", ()) if check.notes]
-    for result in (*results["fits"], *results.get("comparisons", ()), *flagged):
-        typer.echo(summary.describe(result) + "\n")
-    for rule in results.get("exclusions", ()):
-        typer.echo(f"Excluded {rule.removed:,}, leaving {rule.remaining:,}: {rule.rule}")
-    typer.echo("Intervals are 95%.")
+        print_json(summary.as_json(results))
+    else:
+        typer.echo(summary.as_text(results))

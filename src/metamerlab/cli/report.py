@@ -22,13 +22,16 @@ def command(
     ] = None,
     task: options.TaskOption = None,
     by: options.ByOption = None,
+    pool: options.PoolOption = None,
     lapse: options.LapseOption = None,
     link: options.LinkOption = None,
     where: options.WhereOption = None,
+    column: options.ColumnOption = None,
     compare: options.CompareOption = None,
     reference: options.ReferenceOption = None,
     hierarchical: options.HierarchicalOption = False,
     draws: options.DrawsOption = 1000,
+    seed: options.SeedOption = 0,
     max_deviation_deg: options.DeviationOption = None,
     max_lost_share: options.LostOption = None,
     max_timing_error_ms: options.TimingOption = None,
@@ -41,22 +44,31 @@ def command(
 
     Example: metamerlab report sessions --out report.html --export figures
     """
+    import numpy as np
+
+    from metamerlab.analysis import summary
     from metamerlab.analysis.exclusions import Criteria
     from metamerlab.analysis.pages.report import write_report
-    from metamerlab.analysis.summary import records
     from metamerlab.analysis.trials import read_trials
 
     criteria = Criteria(
         max_deviation_deg, max_lost_share, max_timing_error_ms, max_dropped_frames,
         min_response_ms, max_response_ms,
     )  # fmt: skip
-    columns = [*(by or []), *filter(None, [compare])]
-    allowed = options.selection(where)
+    trials = read_trials(
+        data,
+        task=task,
+        where=where,
+        criteria=criteria,
+        columns=[*(by or []), *(pool or []), *filter(None, [compare])],
+        roles=options.roles(column),
+    )
     report = write_report(
-        read_trials(data, task=task, where=allowed, criteria=criteria, columns=columns),
+        trials,
         out or data[0].resolve().parent / "report.html",
         stimuli=stimuli,
         by=by or [],
+        pool=pool or [],
         lapse=lapse,
         link=link,
         compare=compare,
@@ -64,17 +76,13 @@ def command(
         hierarchical=hierarchical,
         draws=draws,
         export=export,
+        rng=np.random.default_rng(seed),
     )
     if as_json:
-        print_json(
-            {
-                "report": report.path,
-                "exported": report.exported,
-                "fits": records(report.fits or report.curves),
-            }
-        )
-    else:
-        typer.echo(
-            f"Wrote {report.path}"
-            + f", and {len(report.exported)} files in {export}" * bool(export)
-        )
+        files = {"report": report.path, "exported": report.exported}
+        print_json(files | summary.as_json(report.results))
+        return
+    if trials.selected:
+        typer.echo(summary.selection(report.results))
+    exported = f", and {len(report.exported)} files in {export}" if export else ""
+    typer.echo(f"Wrote {report.path}{exported}")

@@ -18,10 +18,31 @@ ByOption = Annotated[
     list[str] | None,
     typer.Option("--by", metavar="COLUMN", help="Fit each value apart. May be repeated."),
 ]
+PoolOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--pool",
+        metavar="COLUMN",
+        help="Fit one curve through every observer, condition or procedure. May be repeated.",
+    ),
+]
 WhereOption = Annotated[
     list[str] | None,
-    typer.Option("--where", metavar="COLUMN=VALUE", help="Use only these rows. May be repeated."),
+    typer.Option(
+        "--where",
+        metavar="'COLUMN OP VALUE'",
+        help="Use only these rows. OP is =, !=, <, <=, > or >=. May be repeated.",
+    ),
 ]
+ColumnOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="ROLE=NAME",
+        help="A table's own name for a column, as in correct=key_resp.corr. May be repeated.",
+    ),
+]
+SeedOption = Annotated[int, typer.Option(min=0, help="For sampling and goodness of fit.")]
 LapseOption = Annotated[
     float | None, typer.Option("--lapse", metavar="RATE", help="Fix the share of guessed trials.")
 ]
@@ -49,12 +70,12 @@ EarlyOption = Annotated[Limit, typer.Option(help="Exclude quicker responses.")]
 LateOption = Annotated[Limit, typer.Option(help="Exclude slower responses.")]
 
 
-def selection(where: list[str] | None) -> dict[str, list[str]]:
-    """The values that ``--where`` allows in each column."""
-    allowed: dict[str, list[str]] = {}
-    for clause in where or []:
-        column, equals, value = clause.partition("=")
-        if not equals:
-            raise InputError(f"--where {clause}: write it as COLUMN=VALUE.")
-        allowed.setdefault(column.strip(), []).append(value.strip())
-    return allowed
+def roles(column: list[str] | None) -> dict[str, str]:
+    """The table's column that ``--column`` gives each role."""
+    named: dict[str, str] = {}
+    for text in column or []:
+        role, _, name = (part.strip() for part in text.partition("="))
+        if not name or role in named:
+            raise InputError(f"--column {text}: write it as ROLE=NAME, once for each role.")
+        named[role] = name
+    return named

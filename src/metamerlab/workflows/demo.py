@@ -27,7 +27,8 @@ Stage = Callable[[str], AbstractContextManager[Callable[[int, int], None]]]
 class Demo:
     """What the demo found."""
 
-    fit: Fit
+    fits: tuple[Fit, ...]
+    """One for each condition. The observer is the same in both."""
     report: Path
 
 
@@ -60,4 +61,4 @@ def demo(out: Path | str, stage: Stage = _silent) -> Demo:
         operator = Operator(progress=lambda status: progress(status.done, status.total))
         simulate(protocol, OBSERVER, folder / "sessions", seed=0, operator=operator)
     report = write_report(folder / "sessions", folder / "report.html")
-    return Demo(report.fits[0], report.path)
+    return Demo(report.fits, report.path)

@@ -1,6 +1,7 @@
 import base64
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,14 +10,17 @@ from PIL import Image
 from support.behavior import PROTOCOL, counts_table, experiment, write_log
 from support.sets import GOOD, noise_set
 
-from metamerlab.analysis.fitting import fit
+from metamerlab.analysis.pages.exporting import check_folder, write_files
 from metamerlab.analysis.pages.gallery import shelves
 from metamerlab.analysis.pages.methods import methods
 from metamerlab.analysis.pages.quality import gaze_and_timing
 from metamerlab.analysis.pages.rendering import picture
 from metamerlab.analysis.pages.report import write_report
+from metamerlab.analysis.pages.shown import errors_as_shown
+from metamerlab.analysis.results import analyze
 from metamerlab.analysis.trials import read_trials
 from metamerlab.errors import InputError
+from metamerlab.formats.as_shown import note_name
 from metamerlab.formats.profile import read_profile
 from metamerlab.formats.stimulus_set import StimulusSet, pixel_hash, write_set
 
@@ -35,15 +39,19 @@ def test_the_page_from_logs(cli, tmp_path, visit):
     protocol.write_text(PROTOCOL.replace("[[conditions]]", TEXTURE, 1))
     noise_set(protocol, GOOD.model_copy(update={"converged": False, "near_copy": True}))
     options = "--export", tmp_path / "out", "--max-deviation-deg", 1.15, "--json"
-    (found,) = json.loads(cli("report", tmp_path / "sessions", *options).stdout)["fits"]
+    printed = json.loads(cli("report", tmp_path / "sessions", *options).stdout)
+    fitted = json.loads(cli("fit", tmp_path / "sessions", *options[2:]).stdout)
+    assert (printed["fits"], printed["summaries"]) == (fitted["fits"], fitted["summaries"])
 
     # Alone in a folder, it must lack nothing.
     (tmp_path / "alone").mkdir()
     page = visit((tmp_path / "report.html").rename(tmp_path / "alone" / "report.html"))
     assert "Simulated data" in page.inner_text(".banner")
-    assert page.inner_text(".value") == f"{found['critical_scaling']:.3f}"
+    assert page.locator(".value").all_inner_texts() == [
+        f"{s['critical_scaling']:.3f}" for s in printed["summaries"]
+    ]
     assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
-    assert page.locator(".plot").count() == 6
+    assert page.locator(".plot").count() == 5
     assert MARKUP in page.inner_text("#table-sessions")
     assert "gaze beyond 1.15°\t216\t216\t1,944" in page.inner_text("#table-exclusions")
     assert "400 ms over 200 ms" in page.inner_text("#table-conditions")
@@ -67,7 +75,7 @@ def test_the_page_from_logs(cli, tmp_path, visit):
     with page.expect_download() as download:
         page.click("a[download='estimates.csv']")
     table = pd.read_csv(download.value.path())
-    assert table["critical_scaling"][0] == pytest.approx(found["critical_scaling"])
+    assert table["critical_scaling"][0] == pytest.approx(printed["fits"][0]["critical_scaling"])
     assert table.equals(pd.read_csv(tmp_path / "out" / "estimates.csv"))
     assert (tmp_path / "out" / "curves.pdf").read_bytes().startswith(b"%PDF")
     assert b"<svg" in (tmp_path / "out" / "images.svg").read_bytes()
@@ -97,6 +105,54 @@ def test_a_set_that_changed_or_is_missing_is_said_to_be(tmp_path):
         assert words in report.path.read_text(encoding="utf-8")
 
 
+def test_errors_are_those_measured_for_the_sessions_display_or_said_to_be_unknown(tmp_path):
+    protocol = experiment(tmp_path)
+    trials = read_trials(write_log(protocol, "a", np.random.default_rng(0)))
+
+    def said():
+        shown = errors_as_shown(trials, None)
+        return " ".join(methods(analyze(trials), shelves(trials, None)[0], shown))
+
+    def measure(profile):
+        with StimulusSet(tmp_path / "stimuli.h5") as stored:
+            miss = {"band_error": 0.0411, "log_error": 0.05, "group_errors": {}}
+            errors = {k: miss | {"pixel_sha256": s.pixel_sha256} for k, s in stored.stimuli.items()}
+            notes = {note_name(profile): {"errors": errors}}
+            rows = list(stored.stimuli.values())
+            write_set(tmp_path / "new.h5", stored.header, rows, lambda s: stored.image(s.id), notes)
+        (tmp_path / "new.h5").replace(tmp_path / "stimuli.h5")
+
+    own = read_profile(tmp_path / "rig.toml")
+    measure(own.model_copy(update={"screen": own.screen.model_copy(update={"dither": True})}))
+    assert "were not measured" in said()
+    assert "relative error" not in said()
+    measure(own)
+    assert "was 4.11%, and 36 of the metamers missed" in said()
+
+
+def test_a_second_export_replaces_the_first_and_spares_the_labs_files(tmp_path):
+    (tmp_path / "images.csv").write_text("the lab's own")
+    write_files(tmp_path, {"estimates.csv": b"first", "observers.svg": b"first"})
+    check_folder(tmp_path, ["estimates.csv"], [])
+    write_files(tmp_path, {"estimates.csv": b"second"})
+    left = {path.name: path.read_text() for path in tmp_path.glob("[!.]*")}
+    assert left == {"images.csv": "the lab's own", "estimates.csv": "second"}
+    with pytest.raises(InputError, match="not known to be a report's"):
+        check_folder(tmp_path, ["images.csv"], [])
+    (tmp_path / "estimates.csv").write_text("annotated")
+    with pytest.raises(InputError, match="was edited"):
+        check_folder(tmp_path, ["curves.svg"], [])
+
+
+def test_metamers_and_thresholds_share_a_page_and_leave_no_file_to_the_next_study(tmp_path):
+    logs = Path(__file__).parents[2] / "formats" / "released" / "0.2.0" / "sessions"
+    both = write_report(logs, tmp_path / "report.html", export=tmp_path / "out")
+    assert (len(both.fits), len(both.curves)) == (1, 2)
+    table = counts_table(np.random.default_rng(0))
+    second = write_report(table, tmp_path / "report.html", export=tmp_path / "out")
+    assert set((tmp_path / "out").glob("[!.]*")) == set(second.exported) < set(both.exported)
+
+
 def test_data_are_never_overwritten(tmp_path):
     counts_table(np.random.default_rng(0)).to_csv(data := tmp_path / "estimates.csv", index=False)
     before = data.read_bytes()
@@ -117,7 +173,7 @@ def test_a_picture_is_reduced_by_averaging_light(channels):
 
 
 def test_too_many_groups_are_refused_before_any_is_fitted(tmp_path, monkeypatch):
-    monkeypatch.setattr("metamerlab.analysis.pages.report.fit", None)
+    monkeypatch.setattr("metamerlab.analysis.pages.report.analyze", None)
     trials = pd.DataFrame({"observer": range(61), "scaling": 0.5, "correct": 1})
     with pytest.raises(InputError, match="61 groups are too many"):
         write_report(trials, tmp_path / "report.html", by="observer")
@@ -132,7 +188,7 @@ def test_the_methods_say_what_was_selected_given_up_and_changed(tmp_path):
         for kind, data in events.items():
             print(json.dumps({"record": "event", "kind": kind, "data": data}), file=file)
     trials = read_trials(log, where={"condition": "400 ms"})
-    text = " ".join(methods(trials, [], fit(trials), (), False))
+    text = " ".join(methods(analyze(trials), [], []))
     for words in ("whose condition was 400 ms", "giving up 1 trial", "viewed from 58 cm"):
         assert words in text
     assert "The rig warned: Too warm." in gaze_and_timing(trials).items

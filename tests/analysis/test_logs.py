@@ -1,0 +1,134 @@
+"""Logs as they reach an analysis: copied, damaged, and from studies that changed on the way."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.behavior import PROTOCOL, experiment, write_log
+
+from metamerlab.analysis.export.tidy import export_csv
+from metamerlab.analysis.fitting import fit
+from metamerlab.analysis.results import analyze
+from metamerlab.analysis.trials import read_trials
+from metamerlab.errors import InputError
+
+SHORT = PROTOCOL.replace("repeats = 30", "repeats = 4")
+RELEASED = Path(__file__).parents[1] / "formats" / "released" / "0.2.0"
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def protocol(tmp_path):
+    return experiment(tmp_path / "study", SHORT)
+
+
+def test_two_runs_of_one_session_are_refused_as_logs_and_as_an_export(tmp_path, protocol, rng):
+    first = write_log(protocol, "a", rng)
+    again = write_log(protocol, "again", rng, observer="a")
+    exports = [export_csv([log], tmp_path / log.stem)[-1] for log in (first, again)]
+    for data in (first.parent, exports, [first, exports[1]]):
+        with pytest.raises(InputError, match="both session 1 of observer a"):
+            read_trials(data)
+    write_log(protocol, "again", rng, observer="a", session=2)
+    assert len(read_trials(first.parent).rows) == 288
+
+
+def test_observers_that_differ_in_letter_case_are_refused(tmp_path, protocol, rng):
+    write_log(protocol, "AB", rng)
+    write_log(experiment(tmp_path / "other", SHORT), "ab", rng)
+    with pytest.raises(InputError, match="'ab' is nearly 'AB'"):
+        read_trials(tmp_path)
+
+
+def test_repeated_lines_are_refused_and_lost_ones_named(protocol, rng):
+    log = write_log(protocol, "a", rng)
+    lines = log.read_text().splitlines(keepends=True)
+
+    def notes(kept):
+        log.write_text("".join(kept))
+        return " ".join(note for note in fit(log)[0].notes if "a.jsonl" in note)
+
+    assert notes(lines) == ""
+    assert "missing for 26 of its trials, from trial 20" in notes(lines[:20] + lines[46:])
+    assert "missing for 5 of its trials, from trial 140" in notes(lines[:-6] + lines[-1:])
+    assert "cut short: it ends after 98 trials" in notes([*lines[:99], lines[99][:50]])
+    with pytest.raises(InputError, match="trial 30, attempt 1 is repeated"):
+        notes(lines[:40] + lines[30:])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ("seeds = 2", 'seeds = 2\nprojection = "linear"', "projection linear"),
+        ("width_deg = 2", "width_deg = 3", "size 3° × 1.5°"),
+        ("seeds = 2", "seeds = 2\nfixation_deg = [0.5, 0]", "fixation point (0.5°, 0°)"),
+        ("[blocks]", '[task]\naperture = "circle"\n[blocks]', "aperture circle"),
+        ("[blocks]", "[timing]\ngaps_ms = [500, 500]\n[blocks]", "gaps 500 and 500 ms"),
+        ("[blocks]", "[task]\nfeedback = true\n[blocks]", "feedback on"),
+        ("[blocks]", "[fixation]\ntracked = false\n[blocks]", "tracking off"),
+    ],
+)
+def test_procedures_are_fitted_apart_and_named(tmp_path, protocol, rng, old, new, named):
+    write_log(protocol, "a", rng)
+    write_log(experiment(tmp_path / "other", SHORT.replace(old, new)), "b", rng)
+    found = analyze(tmp_path, pool="condition")
+    assert found.summaries == ()
+    assert {f.labels["observer"]: f.labels["procedure"] for f in found.fits}["b"] == named
+
+
+def test_an_export_keeps_procedures_apart_until_they_are_pooled(tmp_path, protocol, rng):
+    other = experiment(tmp_path / "other", SHORT + "[task]\nfeedback = true")
+    logs = [write_log(protocol, "a", rng), write_log(other, "b", rng)]
+    table = export_csv(logs, tmp_path / "tables")[-1]
+    assert analyze(table).summaries == ()
+    assert "Pools 2 procedures." in analyze(table, pool="procedure").summaries[0].notes
+
+
+def test_the_protocol_beside_the_logs_decides_the_analysis(protocol, rng):
+    write_log(protocol, "a", rng)
+    protocol.write_text(SHORT + '[analysis]\nlink = "abx-differencing"\nlapse = 0.03')
+    folder = write_log(protocol, "a2", rng, observer="a", session=2).parent
+    assert {(f.link, f.lapse) for f in fit(folder)} == {("abx-differencing", 0.03)}
+    shutil.copy(protocol, copy := protocol.with_name("copy.toml"))
+    protocol.write_text(SHORT)
+    with pytest.raises(InputError, match=r"differ in \[analysis\]"):
+        fit(folder)
+    copy.unlink()
+    assert all(f.link == "abx" and f.lapse_interval for f in fit(folder))
+    protocol.write_text(SHORT + "[analysis]\nlapses = 0.03")
+    with pytest.raises(InputError, match="lapses"):
+        fit(folder)
+
+
+def test_two_pictures_of_one_name_are_two_images(tmp_path, protocol, rng):
+    def replaced(attempt):
+        if "brick" in attempt["image"]:
+            attempt["stimuli"] = [s[:-16] + "0123abcd" + s[-8:] for s in attempt["stimuli"]]
+
+    logs = [write_log(protocol, "a", rng), write_log(protocol, "b", rng, change=replaced)]
+    for data in (logs, export_csv(logs, tmp_path / "tables")[-1]):
+        images = read_trials(data).rows["image"].unique()
+        assert len(images) == 4
+        assert sum(name.endswith("brick (0123abcd)") for name in images) == 1
+
+
+def test_durations_are_compared_across_the_conditions_that_hold_them(protocol, rng):
+    (found,) = analyze(write_log(protocol, "a", rng), compare="stimulus_ms").comparisons
+    assert (found.reference, found.condition) == (200, 400)
+
+
+def test_metamer_and_threshold_logs_in_one_folder_are_fitted_apart(cli, tmp_path):
+    folder = RELEASED / "sessions"
+    fits = json.loads(cli("fit", folder, "--json").stdout)["fits"]
+    assert ["threshold" in found for found in fits] == [False, True, True]
+    metamers, pairs = (analyze(log) for log in sorted(folder.glob("*.jsonl")))
+    for data in (folder, export_csv([folder], tmp_path / "tables")[-1]):
+        both = analyze(data)
+        assert (both.fits, both.curves[0].n_trials) == (metamers.fits, pairs.curves[0].n_trials)
+        assert analyze(read_trials(data, where="protocol=pairs")).curves == pairs.curves

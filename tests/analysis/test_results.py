@@ -1,0 +1,128 @@
+"""Nothing is pooled unasked, and a summary speaks for observers in general."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from support.behavior import counts_table, observers
+
+from metamerlab.analysis.averages import Measured, mean_of
+from metamerlab.analysis.fitting import fit, locate
+from metamerlab.analysis.observer import solve
+from metamerlab.analysis.results import analyze
+from metamerlab.errors import InputError
+
+TRUTHS = {"a": 0.27, "b": 0.30, "c": 0.33}
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def study(rng, shift=1.0):
+    return pd.concat(
+        counts_table(rng, critical * ratio, gain, trials=5000, observer=name, condition=condition)
+        for name, critical in TRUTHS.items()
+        for condition, ratio, gain in (("cued", 1, 4), ("uncued", shift, 2))
+    )
+
+
+def test_each_condition_is_summarized_over_its_observers_own_fits(cli, tmp_path, rng):
+    study(rng).to_csv(tmp_path / "data.csv", index=False)
+    found = json.loads(cli("fit", tmp_path / "data.csv", "--json").stdout)
+    fits = pd.DataFrame(found["fits"])
+    assert fits["critical_scaling"].tolist() == pytest.approx([*TRUTHS.values()] * 2, rel=0.06)
+    assert [mean["condition"] for mean in found["summaries"]] == ["cued", "uncued"]
+    for mean, (_, own) in zip(found["summaries"], fits.groupby("condition"), strict=True):
+        interval = stats.ttest_1samp(np.log(own["critical_scaling"]), 0).confidence_interval()
+        assert mean["critical_scaling"] == pytest.approx(stats.gmean(own["critical_scaling"]))
+        low, high = np.log(mean["critical_scaling_interval"])
+        assert 0 < interval.low - low < 0.001
+        assert 0 < high - interval.high < 0.001
+
+
+def test_the_sixteen_estimates_of_2011_need_no_by(shared_data):
+    published = pd.read_csv(shared_data / "behaviour" / "freeman2011_published_fits.csv")
+    published = published.query("observer != 'average'")
+    fits = fit(shared_data / "behaviour" / "freeman2011_counts.csv", lapse=0)
+    ours = {(f.labels["observer"], f.labels["model"], f.labels["condition"]): f for f in fits}
+    assert len(published) == 16
+    for row in published.itertuples():
+        found = ours[row.observer, row.model, row.condition]
+        assert found.critical_scaling == pytest.approx(row.critical_scaling, abs=0.011)
+
+
+@pytest.mark.parametrize(("count", "spread"), [(3, 0.15), (24, 0.0)])
+def test_the_interval_covers_the_populations_value(rng, count, spread):
+    critical = 0.35 * np.exp(rng.normal(0, spread, 720))
+    solution = solve(observers(rng, critical, 4, 0.02, "abx", 100), "abx")
+    values = np.exp(solution.best.parameters[:, 0, 0])
+    measured = [
+        Measured("", None if reason else value, interval)
+        for value, (interval, reason) in zip(values, locate(solution), strict=True)
+    ]
+    means = [mean_of(measured[k : k + count]) for k in range(0, len(measured), count)]
+    covered = [(m.interval[0] or 0) < 0.35 < (m.interval[1] or np.inf) for m in means]
+    assert np.mean(covered) >= 0.92
+    assert np.mean([m.value is not None for m in means]) > 0.95
+
+
+def test_a_guesser_is_left_out_and_a_keen_observer_opens_the_interval(rng):
+    cued = study(rng).query("condition == 'cued'")
+
+    def with_one_more(**truth):
+        extra = counts_table(rng, observer="d", condition="cued", **truth)
+        return analyze(pd.concat([cued, extra])).summaries[0]
+
+    guesser, keen = with_one_more(gain=0), with_one_more(critical=0.01, gain=3)
+    assert guesser.critical_scaling == pytest.approx(analyze(cued).summaries[0].critical_scaling)
+    assert "leaves out d" in guesser.notes[0]
+    assert keen.critical_scaling is keen.critical_scaling_interval[0] is None
+    assert "For d only a bound" in keen.reason
+
+
+def test_conditions_are_compared_within_observers_or_else_between_them(rng):
+    table = study(rng, shift=1.5)
+    within = analyze(table, compare="condition", by="condition")
+    assert [c.labels["observer"] for c in within.comparisons] == list(TRUTHS)
+    between = analyze(table.assign(observer=table.observer + table.condition), compare="condition")
+    assert between.comparisons == ()
+    (narrow,), (wide,) = (r.comparison_summaries for r in (within, between))
+    for mean in (narrow, wide):
+        assert mean.critical_scaling_ratio == pytest.approx(1.5, rel=0.03)
+    low, high = narrow.critical_scaling_interval
+    assert wide.critical_scaling_interval[0] < low < 1.5 < high < wide.critical_scaling_interval[1]
+
+
+def test_a_gain_that_is_open_for_one_observer_bounds_the_mean(rng):
+    gains = {"a": 3, "b": 3.5, "c": 60}
+    table = pd.concat(counts_table(rng, gain=g, observer=name) for name, g in gains.items())
+    (mean,) = analyze(table, lapse=0.02).summaries
+    assert mean.gain is mean.gain_interval[1] is None
+    assert 0 < mean.gain_interval[0] < 3
+
+
+def test_thresholds_are_summarized_too(rng):
+    table = study(rng).rename(columns={"scaling": "contrast"})
+    found = analyze(table, level="contrast", shape="weibull")
+    assert (len(found.curves), len(found.curve_summaries)) == (6, 2)
+    expected = stats.gmean([curve.threshold for curve in found.curves[:3]])
+    assert found.curve_summaries[0].threshold == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"pool": "task"}, "cannot describe several"),
+        ({"pool": "observer", "by": "observer"}, "both --by and --pool"),
+        ({"pool": "condition", "compare": "condition"}, "both --compare and --pool"),
+        ({"pool": "observers"}, "no column named 'observers'"),
+        ({"compare": "condition", "reference": "cue"}, "no condition is 'cue'"),
+    ],
+)
+def test_options_that_contradict_are_refused(rng, options, message):
+    with pytest.raises(InputError, match=message):
+        analyze(study(rng).assign(task="abx"), **options)
