@@ -15,11 +15,11 @@ from metamerlab.analysis.physiology import consistent_areas
 from metamerlab.analysis.trials import Labels
 
 OPEN: Interval = (None, None)
-SHARED_ERROR = 0.25
+SHARED_ERROR = 1 / 3
 """The share of a fit's interval that averaging is not trusted to remove.
 
 A small fit errs slightly in one direction for every observer. Without this allowance, the interval
-for 24 observers covers 80% and not 95% (benchmarks/fit_summary.py).
+for 24 observers can cover as little as 80% (benchmarks/fit_summary.py).
 """
 
 
@@ -254,6 +254,17 @@ def _compared(
     gain: Mean,
     notes: tuple[str, ...],
 ) -> ComparisonSummary:
-    ratios = scaling.value, scaling.interval, gain.value, gain.interval
-    conclusion = conclude(scaling.interval, gain.interval)
-    return ComparisonSummary(labels, *names, count, *ratios, conclusion, notes)
+    column, reference, condition = names
+    return ComparisonSummary(
+        labels=labels,
+        column=column,
+        reference=reference,
+        condition=condition,
+        n_observers=count,
+        critical_scaling_ratio=scaling.value,
+        critical_scaling_interval=scaling.interval,
+        gain_ratio=gain.value,
+        gain_interval=gain.interval,
+        conclusion=conclude(scaling.interval, gain.interval),
+        notes=notes,
+    )

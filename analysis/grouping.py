@@ -50,7 +50,7 @@ class Group:
         if (link == "oddity") != (default == "oddity"):
             raise InputError(
                 f"The {link} link and the {self.labels['task']} task have different chance "
-                "levels. Check --task and --link."
+                "levels. Check --task, --link and the protocol's [analysis]."
             )
         return cast(Link, link)
 
@@ -80,7 +80,8 @@ class Group:
 
     def notes(self, *modeled: str) -> list[str]:
         """What these trials lack, and what they run together besides the `modeled` columns."""
-        rows, notes = self.rows, []
+        rows = self.rows
+        notes: list[str] = []
         if LOG_NOTE in rows:
             notes += filter(None, rows[LOG_NOTE].unique())
         pooled = self.varying(*(name for name in APART if name not in modeled))
@@ -160,7 +161,9 @@ def groups(
             raise InputError(f"'{name}' is given to both --by and --pool. Leave out one.")
     accepted = [column_key(UNUSED + name) for name in [*pool, *filter(None, [along])]]
     rows = trials.rows.drop(
-        columns=[n for n in trials.rows if str(n).startswith(UNUSED) and column_key(n) in accepted]
+        columns=[
+            n for n in trials.rows.columns if n.startswith(UNUSED) and column_key(n) in accepted
+        ]
     )
     columns = [name for name in NEVER_POOLED if name in rows]
     # Two protocols may give one name to models with other windows or scales.

@@ -223,7 +223,8 @@ def _analysis(results: Results) -> str:
             f"proportion correct by {listed(LINKS[fit.link] for fit in fits)}. {_lapses(fits)} "
             "Parameters were fitted by maximum likelihood, with 95% profile-likelihood intervals. "
         )
-    labels = (*results.fits, *results.curves)[0].labels
+    every: list[Fit | CurveFit] = [*results.fits, *results.curves]
+    labels = every[0].labels
     several = [
         name
         for name in ("observer", "condition", "procedure")
@@ -231,7 +232,7 @@ def _analysis(results: Results) -> str:
     ]
     if apart := [name for name in several if name in labels]:
         text += f"Each {listed(apart)} was fitted separately. "
-    notes = (note for fit in (*results.fits, *results.curves) for note in fit.notes)
+    notes = (note for fit in every for note in fit.notes)
     pools = " ".join(note for note in notes if note.startswith("Pools"))
     if pooled := [f"{name}s" for name in several if f" {name}s" in pools and name not in labels]:
         text += f"Trials were pooled over {listed(pooled)}. "
