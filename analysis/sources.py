@@ -123,9 +123,9 @@ def table_rows(
     aliases = [alias for names in LABELS.values() for alias in names]
     expect = [level or "scaling", *_SCORES, "n_trials", *(roles or {}).values()]
     keep = None
-    if isinstance(data, pd.DataFrame) and columns is not None:
-        keep = [*expect, *ROLES, *aliases, *_EXPORTED_TEXT, *_EXPORTED_NUMBERS, "stimulus_1"]
-        keep += [*columns, *map(str, data.index.names), *_label_like(data)]
+    if columns is not None and (isinstance(data, pd.DataFrame) or _is_large(data)):
+        keep = [*expect, *ROLES, *aliases, *_EXPORTED_TEXT, *_EXPORTED_NUMBERS]
+        keep += ["stimulus_1", "attempt", *columns, *_label_like(data, expect)]
     table = _with_roles(as_table(data, expect, keep), roles or {})
     kinds = list(table.text("level_name").categories) if table.find("level_name") else []
     leveled = any(kinds)
@@ -229,7 +229,22 @@ def _exported(table: Table, rows: Mapping[str, object]) -> dict[str, object]:
     return found
 
 
-def _label_like(frame: pd.DataFrame) -> Iterator[str]:
+def _is_large(path: Path) -> bool:
+    """Whether the memory saved by skipping its columns of measurements is worth a second look."""
+    return (
+        path.suffix.lower() not in (".xlsx", ".xlsm")
+        and path.is_file()
+        and path.stat().st_size > 2**24
+    )
+
+
+def _label_like(data: Path | pd.DataFrame, expect: Sequence[str]) -> Iterator[str]:
+    if isinstance(data, pd.DataFrame):
+        frame = data
+        yield from map(str, data.index.names)
+    else:
+        table = read_table(data, expect, sample=True)
+        frame = table.cells.rename(columns=dict(enumerate(table.columns)))
     for name, cells in frame.head(_SAMPLE_ROWS).items():
         if all(isinstance(cell, Hashable) for cell in cells) and cells.nunique() <= _FEW_WORDS:
             yield str(name)

@@ -71,14 +71,14 @@ def write_logs(folder):
     first, *attempts = log.read_text().splitlines(keepends=True)
     log.unlink()
     for number in range(TRIALS // 1000):
-        header = json.loads(first) | {"session_id": f"s{number}", "observer": f"o{number % 50}"}
+        header = json.loads(first) | {"session_id": f"s{number}", "observer": f"o{number}"}
         lines = [json.dumps(header) + "\n", *attempts[:1000]]
         log.with_stem(f"s{number}").write_text("".join(lines))
 
 
 def load_and_fit(name, path):
     start = time.process_time()
-    (result,) = fit(path)
+    (result,) = fit(path, pool=["observer", "condition"])
     peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
     seconds = time.process_time() - start
     print(f"{result.n_trials:,} trials in {name}: {seconds:.1f} s, {peak_mib:.0f} MiB", flush=True)

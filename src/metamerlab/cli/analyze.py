@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from metamerlab.cli.analyze_models import commands, within
+from metamerlab.cli import trial_options
 from metamerlab.cli.common import JsonOption, print_json, progress_bar
 from metamerlab.errors import InputError
 
@@ -132,6 +133,8 @@ def crowding(
     data: Annotated[list[Path], typer.Argument(help="Session logs, folders of them, or tables.")],
     figure: FigureOption = None,
     by: Annotated[list[str] | None, typer.Option(help="A column to fit separately by.")] = None,
+    pool: trial_options.PoolOption = None,
+    column: trial_options.ColumnOption = None,
     chance: Annotated[float | None, typer.Option(help="Default: that of the task.")] = None,
     criterion: Annotated[
         float | None, typer.Option(help="Proportion correct. Default: midway from chance to 1.")
@@ -148,7 +151,15 @@ def crowding(
     from metamerlab.analysis.neural.crowding import BOUMA, critical_spacing
     from metamerlab.analysis.trials import title
 
-    found = critical_spacing(data, by=by or (), chance=chance, criterion=criterion, lapse=lapse)
+    found = critical_spacing(
+        data,
+        by=by or (),
+        pool=pool or (),
+        roles=trial_options.roles(column),
+        chance=chance,
+        criterion=criterion,
+        lapse=lapse,
+    )
     if figure:
         from metamerlab.analysis.neural.figures import plot_crowding
 

@@ -7,7 +7,7 @@ import re
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, TextIO
@@ -41,7 +41,11 @@ _SEPARATORS = (",", ";", "\t", "|", " ")
 
 
 def read_table(
-    path: Path | str, expect: Collection[str], *, keep: Collection[str] | None = None
+    path: Path | str,
+    expect: Collection[str],
+    *,
+    keep: Collection[str] | None = None,
+    sample: bool = False,
 ) -> Table:
     """Read delimited UTF-8 text or an ``.xlsx`` workbook.
 
@@ -55,6 +59,8 @@ def read_table(
         numbers, and if there is none, the columns are called ``1``, ``2`` and so on.
     keep
         The only columns that will be asked for, which saves memory. All if None.
+    sample
+        Read only the first million cells or so.
     """
     path = Path(path)
     if not path.is_file():
@@ -70,7 +76,8 @@ def read_table(
                     if expect
                     else InputError(f"{path}: no row of numbers was found. Check the file.")
                 )
-            cells = pd.concat(_read_cells(path, file, header, keep))
+            chunks = _read_cells(path, file, header, keep)
+            cells = pd.concat(islice(chunks, 1) if sample else chunks)
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text. Save it as 'CSV UTF-8' or .xlsx.") from None
     if not len(cells):
