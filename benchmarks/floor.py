@@ -46,7 +46,8 @@ def photograph(name, shape):
     from metamerlab.stimuli.framing import frame
     from metamerlab.stimuli.image_files import read_image, to_gray
 
-    path = next(PHOTOS.glob(f"{name}.*"), None) or locate(name, Path())
+    shared = [path for path in PHOTOS.glob("*") if path.stem == name]
+    path = shared[0] if shared else locate(name, Path())
     image = read_image(path, "linear" if "linear" in path.name else "auto").image
     return frame(to_gray(image), shape, "enlarge", name)
 

@@ -55,12 +55,4 @@ def _mends(new: dict[str, Stimulus], old: dict[str, Stimulus], old_path: Path) -
         return False
     changed = [key for key in old if old[key].pixel_sha256 != new[key].pixel_sha256]
     with StimulusSet(old_path) as stored:
-        return all(_is_damaged(stored, key) for key in changed)
-
-
-def _is_damaged(stored: StimulusSet, stimulus_id: str) -> bool:
-    try:
-        stored.image(stimulus_id)
-    except InputError:
-        return True
-    return False
+        return all(stored.is_damaged(key) for key in changed)

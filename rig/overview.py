@@ -85,7 +85,9 @@ def overview(
         faults += color_faults(planned, profile)
     if stored:
         selection = select(settings, stored)
-        faults += identical_pairs(Experiment(protocol, profile, stored, selection, layout))
+        experiment = Experiment(protocol, profile, stored, selection, layout)
+        faults += identical_pairs(experiment)
+        faults += preflight.spoiled_by_display(experiment) + preflight.unmeasured(experiment)
         faults += preflight.unconverged(selection) + preflight.primaries_faults(stored, profile)
         warnings += preflight.near_copies(selection) + lost_levels(selection, stored, profile)
     per_session = math.ceil(trials / protocol.blocks.sessions)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from metamerlab.errors import InputError
-from metamerlab.formats.as_shown import summarize
+from metamerlab.formats.as_shown import spoiled, stored_errors, summarize
 from metamerlab.formats.profile import PRIMARIES_NOTE, RigProfile, ScreenSettings
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.selection import Selection
@@ -40,20 +40,28 @@ def refuse(faults: list[str]) -> None:
 
 
 def unconverged(selection: Selection) -> list[str]:
-    """Metamers that miss the protocol's tolerances."""
+    """Metamers that miss the protocol's tolerances, with the cure for why they do."""
     if not selection.unconverged:
         return []
+    first = selection.unconverged[0]
+    count = f"{len(selection.unconverged)}, such as {first.id}"
     if selection.listed:
         return [
-            f"Unconverged syntheses are in use: {len(selection.unconverged)}, such as "
-            f"{selection.unconverged[0].id}. Build them from a protocol with a higher "
-            "max_evaluations, max_band_error or max_group_error in its stimuli.options."
+            f"Unconverged syntheses are in use: {count}. Build them from a protocol with a higher "
+            "max_band_error or max_group_error in its stimuli.options, and report that tolerance."
         ]
-    return [
-        f"Unconverged metamers would bias the critical scaling: {len(selection.unconverged)}, such "
-        f"as {selection.unconverged[0].id}. Raise the model's max_evaluations and run `metamerlab "
-        "build`, or loosen its max_band_error, max_log_error or max_group_error in the protocol."
-    ]
+    assert first.quality
+    if first.quality.converged or not first.quality.starts:
+        cure = "Run `metamerlab build`, which makes them again."
+    elif first.quality.evaluations == first.settings.get("max_evaluations"):
+        cure = "It ran out of evaluations. Raise the model's max_evaluations, and build again."
+    else:
+        cure = (
+            "It stalled from every start, so more evaluations would not help. Large areas of pure "
+            "black or white do this. Narrow stimuli.luminance_range, to [0.05, 0.95] or further, "
+            f"or leave out {first.source}, and build again."
+        )
+    return [f"Unconverged {first.model} metamers would bias the critical scaling: {count}. {cure}"]
 
 
 def near_copies(selection: Selection) -> list[str]:
@@ -69,14 +77,27 @@ def near_copies(selection: Selection) -> list[str]:
     ]
 
 
-def lost_in_display(experiment: Experiment) -> list[str]:
-    """Metamers that `check --rig` found not to survive this display's levels."""
-    rows = summarize(experiment.protocol.stimuli, experiment.stored, experiment.profile)
-    if not (outside := sum(row.outside_tolerance for row in rows or ())):
+def spoiled_by_display(experiment: Experiment) -> list[str]:
+    """Metamers that were measured on this display's levels, and do not hold on them."""
+    errors = stored_errors(experiment.stored, experiment.profile)
+    if not (missed := spoiled(experiment.protocol.stimuli, experiment.selection, errors)):
         return []
     return [
-        f"Metamers that miss their tolerance as this display shows them: {outside}. See "
-        "`metamerlab check PROTOCOL --rig FILE`."
+        f"Metamers miss their tolerance as this display shows them: {len(missed)}, such as "
+        f"{missed[0].id}. Run `metamerlab build` with this rig profile, which mends them or names "
+        "the photograph that is too dark."
+    ]
+
+
+def unmeasured(experiment: Experiment) -> list[str]:
+    """Metamers of which it is not known whether they hold on this display's levels."""
+    settings = experiment.protocol.stimuli
+    if settings.paired or summarize(settings, experiment.stored, experiment.profile):
+        return []
+    return [
+        "The metamers have not been measured on this calibration of the display. Run `metamerlab "
+        "build` with this rig profile on a machine that has the synthesis extra, and use the set "
+        "that it leaves. It changes only those that do not hold."
     ]
 
 

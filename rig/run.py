@@ -74,7 +74,12 @@ def run(
     with open_experiment(protocol, rig, stimuli, book.begun if book else None) as opened:
         experiment = _with_tracker(opened, tracker)
         settings, kind = experiment.protocol, _tracker_kind(experiment)
-        if faults := preflight.unconverged(experiment.selection):
+        faults = preflight.unconverged(experiment.selection)
+        # An observer under way keeps the pixels that they began with, whatever is found of them.
+        under_way = bool(book and book.begun)
+        if not under_way:
+            faults += preflight.spoiled_by_display(experiment)
+        if faults:
             raise InputError(f"{experiment.stored.path}: {faults[0]}")
         if kind == "none" and pilot:
             raise InputError(
@@ -96,13 +101,13 @@ def run(
                     f"{book.path(settings.blocks.sessions)}: observer {observer} has finished "
                     "every session of this protocol. Check the id."
                 )
-            with _prepared(course, simulated_observer, operator) as loop:
+            with _prepared(course, simulated_observer, operator, under_way) as loop:
                 return loop.run(max_trials)
 
 
 @contextmanager
 def _prepared(
-    course: Course, observer: Observer | None, operator: Operator
+    course: Course, observer: Observer | None, operator: Operator, under_way: bool
 ) -> Iterator[SessionLoop]:
     """Pass the preflight and open the devices. No log is begun before that."""
     experiment, pilot = course.experiment, course.header.pilot
@@ -114,6 +119,11 @@ def _prepared(
     faults += color_faults(experiment.selection.listed, profile)
     faults += preflight.primaries_faults(experiment.stored, profile)
     faults += preflight.disk_faults(course.path.parent, needed if kind else 0)
+    doubts = preflight.spoiled_by_display(experiment) + preflight.unmeasured(experiment)
+    if under_way:
+        doubts = [f"{doubt} This observer goes on with the same pixels." for doubt in doubts]
+    else:
+        faults, doubts = faults + doubts, []
     preflight.refuse([] if pilot else faults)
     with closing(WindowDisplay(profile.screen)) as display:
         refresh = preflight.measure_refresh(display)
@@ -131,7 +141,7 @@ def _prepared(
         warnings = faults + display_faults + preflight.near_copies(experiment.selection)
         warnings += experiment.notices
         warnings += preflight.old_calibration(profile, datetime.date.today())
-        warnings += preflight.lost_in_display(experiment)
+        warnings += doubts
         warnings += lost_levels(experiment.selection, experiment.stored, profile)
         for warning in warnings:
             operator.warn(warning)

@@ -56,6 +56,7 @@ def simulate(
         settings, profile, selection = experiment.protocol, experiment.profile, experiment.selection
         refresh_hz = profile.screen.refresh_hz
         warnings = preflight.unconverged(selection) + preflight.near_copies(selection)
+        warnings += preflight.spoiled_by_display(experiment)
         warnings += preflight.duration_faults(settings, refresh_hz)
         warnings += experiment.notices
         for warning in warnings:

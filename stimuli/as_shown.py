@@ -1,68 +1,126 @@
 """Measuring metamers again as a display shows them, and as an eye that has strayed sees them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 import torch
+from pydantic import JsonValue
 
 from metamerlab.calibration.luminance import DisplayTable
-from metamerlab.formats.as_shown import (
-    GAZE_OFFSETS_DEG,
-    AsShown,
-    ShownErrors,
-    note_name,
-    stored_errors,
-)
+from metamerlab.formats.as_shown import GAZE_OFFSETS_DEG, AsShown, ShownErrors, note_name
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol_stimuli import ModelSettings, StimulusSettings
-from metamerlab.formats.selection import Family, select
-from metamerlab.formats.stimulus_set import Stimulus, StimulusSet
+from metamerlab.formats.schema import validate
+from metamerlab.formats.selection import Family, Selection, select_from
+from metamerlab.formats.stimulus_set import Stimulus
 from metamerlab.formats.store import Store, sole_writer
-from metamerlab.geometry import offset_px
+from metamerlab.geometry import Geometry, offset_px
 from metamerlab.stimuli.from_settings import make_model
 from metamerlab.stimuli.tensors import choose_device, to_tensor
 
-Group = tuple[Stimulus, list[Stimulus]]
-"""An original and some of its metamers."""
+Pair = tuple[Stimulus, Stimulus]
+"""An original, and one of its metamers."""
 
 
-@torch.no_grad()
-def _measure(
-    groups: list[Group],
-    model: ModelSettings,
-    scaling: float,
-    offset_deg: float,
-    settings: StimulusSettings,
-    stored: StimulusSet,
-    table: DisplayTable,
-    trusted: Path | None,
-) -> dict[str, ShownErrors]:
-    # Gaze moves along a diagonal, which favors neither of the image's axes.
-    geometry, device = stored.header.geometry, choose_device()
-    step = offset_px(offset_deg, geometry.pixels_per_degree) / math.sqrt(2)
-    gaze = geometry.fixation[0] + step, geometry.fixation[1] + step
-    geometry = replace(geometry, fixation_px=gaze)
-    pooler = make_model(model, geometry, scaling, settings.fovea_deg, settings.color, trusted)
-    pooler.to(device)
+class Gauge:
+    """Measures metamers on one display. It begins with what their set has on record."""
 
-    def shown(stimulus: Stimulus) -> dict[str, torch.Tensor]:
-        image = table.shown(stored.image(stimulus.id))
-        return pooler.statistics(to_tensor(image)[None].to(device))
+    def __init__(
+        self,
+        settings: StimulusSettings,
+        geometry: Geometry,
+        profile: RigProfile,
+        store: Store,
+        trusted: Path | None,
+        device: str | None = None,
+    ) -> None:
+        self._settings, self._geometry, self._trusted = settings, geometry, trusted
+        self._table, self._note = DisplayTable.from_profile(profile), note_name(profile)
+        self._device = choose_device(device)
+        self.errors = dict(validate(AsShown, store.notes.get(self._note, {}), store.path).errors)
 
-    measured = {}
-    for original, metamers in groups:
-        criterion = pooler.criterion(shown(original))
-        for metamer in metamers:
-            errors = criterion.errors(shown(metamer))
-            measured[metamer.id] = ShownErrors(
-                pixel_sha256=metamer.pixel_sha256,
-                band_error=float(errors.band),
-                log_error=float(errors.log),
-                group_errors=dict(zip(criterion.groups, errors.groups[0].tolist(), strict=True)),
-            )
-    return measured
+    def notes(self) -> Mapping[str, JsonValue]:
+        """The record to store in the set."""
+        return {self._note: AsShown(errors=self.errors).model_dump(mode="json")}
+
+    def measure(
+        self, store: Store, model: ModelSettings, scaling: float, pairs: Iterable[Pair]
+    ) -> None:
+        """Add to `errors` those metamers of one model and scaling that are new or have changed."""
+        new = [
+            (original, metamer)
+            for original, metamer in pairs
+            if metamer.id not in self.errors
+            or self.errors[metamer.id].pixel_sha256 != metamer.pixel_sha256
+        ]
+        self.errors |= self._at(0, store, model, scaling, new)
+
+    def measure_off_fixation(
+        self, store: Store, model: ModelSettings, scaling: float, pairs: Iterable[Pair]
+    ) -> None:
+        """Add the first seed's band error as gaze strays, after `measure`."""
+        firsts = [(o, m) for o, m in pairs if m.seed == 0 and not self.errors[m.id].off_fixation]
+        for offset_deg in GAZE_OFFSETS_DEG:
+            for key, moved in self._at(offset_deg, store, model, scaling, firsts).items():
+                curve = (*self.errors[key].off_fixation, moved.band_error)
+                self.errors[key] = self.errors[key].model_copy(update={"off_fixation": curve})
+
+    @torch.no_grad()
+    def _at(
+        self,
+        offset_deg: float,
+        store: Store,
+        model: ModelSettings,
+        scaling: float,
+        pairs: list[Pair],
+    ) -> dict[str, ShownErrors]:
+        if not pairs:
+            return {}
+        # Gaze moves along a diagonal, which favors neither of the image's axes.
+        row, column = self._geometry.fixation
+        step = offset_px(offset_deg, self._geometry.pixels_per_degree) / math.sqrt(2)
+        geometry = replace(self._geometry, fixation_px=(row + step, column + step))
+        fovea_deg, color = self._settings.fovea_deg, self._settings.color
+        pooler = make_model(model, geometry, scaling, fovea_deg, color, self._trusted)
+        pooler.to(self._device)
+
+        def shown(stimulus: Stimulus) -> torch.Tensor:
+            return to_tensor(self._table.shown(store.pixels(stimulus)))[None].to(self._device)
+
+        measured = {}
+        for original, group in groupby(pairs, key=lambda pair: pair[0]):
+            target = shown(original)
+            criterion = pooler.criterion(pooler.statistics(target))
+            for _, metamer in group:
+                image = shown(metamer)
+                errors = criterion.errors(pooler.statistics(image))
+                groups = zip(criterion.groups, errors.groups[0].tolist(), strict=True)
+                measured[metamer.id] = ShownErrors(
+                    pixel_sha256=metamer.pixel_sha256,
+                    band_error=float(errors.band),
+                    log_error=float(errors.log),
+                    group_errors=dict(groups),
+                    blank=bool(target.amin() == target.amax()),
+                )
+        return measured
+
+
+def by_scaling(
+    settings: StimulusSettings, selection: Selection
+) -> Iterator[tuple[ModelSettings, float, list[Pair]]]:
+    """The metamers that share their windows."""
+    for model in settings.models:
+        for scaling in model.scalings:
+            pairs = [
+                (original, metamer)
+                for image, original in selection.originals.items()
+                for metamer in selection.metamers[Family(image, model.name, scaling)]
+            ]
+            yield model, scaling, pairs
 
 
 def measure_as_shown(
@@ -71,38 +129,23 @@ def measure_as_shown(
     profile: RigProfile,
     progress: Callable[[int, int], None] | None = None,
     trusted: Path | None = None,
+    off_fixation: bool = True,
 ) -> None:
     """Measure the metamers not yet measured for this display, and store the result in the set.
 
     Read it with `formats.as_shown.summarize`, which needs no torch.
     """
-    table = DisplayTable.from_profile(profile)
-    with sole_writer(path):
-        with StimulusSet(path) as stored:
-            errors, selection = stored_errors(stored, profile), select(settings, stored)
-            header = stored.header
-            steps = [(model, scaling) for model in settings.models for scaling in model.scalings]
-            for done, (model, scaling) in enumerate(steps):
-                if progress:
-                    progress(done, len(steps))
-                groups = []
-                for image, original in selection.originals.items():
-                    seeds = selection.metamers[Family(image, model.name, scaling)]
-                    if new := [s for s in seeds if s.id not in errors]:
-                        groups.append((original, new))
-                if not groups:
-                    continue
-                errors |= _measure(groups, model, scaling, 0, settings, stored, table, trusted)
-                firsts = [(original, new[:1]) for original, new in groups if new[0].seed == 0]
-                for offset_deg in GAZE_OFFSETS_DEG if firsts else ():
-                    moved = _measure(
-                        firsts, model, scaling, offset_deg, settings, stored, table, trusted
-                    )
-                    for key, measured in moved.items():
-                        curve = (*errors[key].off_fixation, measured.band_error)
-                        errors[key] = errors[key].model_copy(update={"off_fixation": curve})
-        Store(path).merge(
-            header, {note_name(profile): AsShown(errors=errors).model_dump(mode="json")}
-        )
+    with sole_writer(path), closing(Store(path)) as store:
+        header = store.headers[path]
+        gauge = Gauge(settings, header.geometry, profile, store, trusted)
+        steps = list(by_scaling(settings, select_from(settings, header, store.stimuli, path)))
+        for done, step in enumerate(steps):
+            if progress:
+                progress(done, len(steps))
+            gauge.measure(store, *step)
+            if off_fixation:
+                gauge.measure_off_fixation(store, *step)
+        if not gauge.notes().items() <= store.notes.items():
+            store.merge(header, gauge.notes())
     if progress:
         progress(len(steps), len(steps))

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from metamerlab.errors import InputError
-from metamerlab.formats.cue import Sectors
-from metamerlab.formats.design import curves
+from metamerlab.formats.cue import check_aperture_and_cue
 from metamerlab.formats.photographs import Photograph, find, locate
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import Protocol
@@ -60,8 +59,7 @@ def check_buildable(
                 f"asks for {count:,} metamers, and the limit is {MAX_METAMERS:,}. Use fewer "
                 "photographs, scalings or seeds."
             )
-        if any(curve.condition.cue != "uncued" for curve in curves(design)):
-            Sectors(design, geometry)
+        check_aperture_and_cue(design, geometry)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     if not can_synthesize():

@@ -39,10 +39,15 @@ def frame(image: Image, shape: tuple[int, int], framing: Framing, name: object) 
     return framed
 
 
+def into_range(image: Image, luminance_range: tuple[float, float]) -> Image:
+    """An image with its black and white moved to these luminances."""
+    low, high = luminance_range
+    return (image * np.float32(high - low) + np.float32(low)).clip(0, 1)
+
+
 def prepare(path: Path, settings: StimulusSettings, shape: tuple[int, int]) -> Decoded:
     """A photograph as a protocol shows it: decoded, framed, and within the luminance range."""
     decoded = read_image(path, settings.encoding)
     image = (to_color if settings.color else to_gray)(decoded.image)
-    low, high = settings.luminance_range
-    image = frame(image, shape, settings.framing, path) * np.float32(high - low) + np.float32(low)
-    return Decoded(image.clip(0, 1), decoded.encoding)
+    image = frame(image, shape, settings.framing, path)
+    return Decoded(into_range(image, settings.luminance_range), decoded.encoding)

@@ -29,6 +29,8 @@ COMPILED_SAMPLES = 2**16
 """On smaller grids the CPU kernel would not repay the time that it takes to load."""
 REACH = 4
 """Gaussians are cut at this many standard deviations, where they are 0.0003 of their peak."""
+COSINE_MEAN_WEIGHT = (7 / 8) ** 2
+"""Σw²/Σw of a whole cosine window."""
 
 
 def _cosine(x: Array) -> Array:
@@ -77,10 +79,14 @@ class Pooling(nn.Module):
         Each kept window's flat position in `Windows.counts`.
     area
         Its summed weight, in image pixels. The weights over any pixel sum to about one.
+    support
+        The area of the pixels that it depends on. For a whole window that is its `area`. A window
+        that barely touches the image has little weight, but spreads it over many pixels.
     """
 
     index: Tensor
     area: Tensor
+    support: Tensor
     scale: Tensor
 
     def __init__(self, windows: Windows, grid: Grid) -> None:
@@ -141,6 +147,11 @@ class Pooling(nn.Module):
         mass = self._blur(self.gather.each(torch.ones(1, len(first))))[0][0]
         self.register_buffer("scale", 1 / mass, persistent=False)
         self.register_buffer("area", mass * grid.step_px**2, persistent=False)
+        support = self.area
+        if not gaussian:
+            mean_weight = torch.from_numpy(gather.power(2).sum(1)) / mass
+            support = self.area * (COSINE_MEAN_WEIGHT / mean_weight).clamp(min=1)
+        self.register_buffer("support", support, persistent=False)
 
     def _blur(self, cells: Tensor) -> tuple[Tensor]:
         if not self.lattice:

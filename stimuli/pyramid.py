@@ -1,7 +1,7 @@
 """The complex steerable pyramid (Portilla & Simoncelli 2000), for images of any size."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import EllipsisType
 from typing import Literal
@@ -59,14 +59,23 @@ def _below(radius: Tensor, octave: int) -> Tensor:
     return radius.log2().neg_().sub_(octave).clamp_(0, 1).mul_(math.pi / 2).sin_()
 
 
-def finest_band(image: Tensor) -> Tensor:
-    """The finest oriented scale of images (..., height, width), with all orientations together."""
+def _filtered(image: Tensor, gain: Callable[[Tensor], Tensor]) -> Tensor:
+    """Images times a gain that depends on spatial frequency, as a share of the Nyquist limit."""
     height, width = image.shape[-2:]
     y = torch.fft.fftfreq(height, 0.5, device=image.device)[:, None]
     radius = torch.hypot(y, torch.fft.rfftfreq(width, 0.5, device=image.device))
-    spectrum = torch.fft.rfft2(image) * (_below(radius, 0) * _above(radius, 1))
-    band: Tensor = torch.fft.irfft2(spectrum, (height, width))
-    return band
+    filtered: Tensor = torch.fft.irfft2(torch.fft.rfft2(image) * gain(radius), (height, width))
+    return filtered
+
+
+def finest_band(image: Tensor) -> Tensor:
+    """The finest oriented scale of images (..., height, width), with all orientations together."""
+    return _filtered(image, lambda radius: _below(radius, 0) * _above(radius, 1))
+
+
+def from_scale(image: Tensor, scale: int) -> Tensor:
+    """Images (..., height, width) with nothing left but this oriented scale and all coarser."""
+    return _filtered(image, lambda radius: _below(radius, scale) ** 2)
 
 
 class SteerablePyramid(nn.Module):

@@ -11,6 +11,7 @@ from metamerlab.errors import InputError
 from metamerlab.formats.photographs import locate
 from metamerlab.formats.protocol_stimuli import Encoding
 from metamerlab.geometry import Geometry, Projection
+from metamerlab.stimuli.framing import into_range
 from metamerlab.stimuli.from_settings import ModelChoice
 from metamerlab.stimuli.image_files import (
     check_output,
@@ -42,6 +43,7 @@ def synthesize_file(
     seed: int = 0,
     color: bool | None = None,
     encoding: Encoding = "auto",
+    luminance_range: tuple[float, float] = (0.0, 1.0),
     fixation_px: tuple[float, float] | None = None,
     fovea_deg: float = 0.5,
     projection: Projection = "linear",
@@ -60,8 +62,12 @@ def synthesize_file(
         pixels_per_degree = 1.0
     start_path = None if settings.start == "noise" else locate(settings.start, Path())
     check_output(out, source, start_path)
-    target = read_as(source, encoding, color)
-    start = read_as(start_path, encoding, target.ndim == 3) if start_path else None
+    if not 0 <= luminance_range[0] < luminance_range[1] <= 1:
+        raise InputError("--luminance-range takes a low and a higher value, within 0 to 1.")
+    target = into_range(read_as(source, encoding, color), luminance_range)
+    start = None
+    if start_path:
+        start = into_range(read_as(start_path, encoding, target.ndim == 3), luminance_range)
     began_s = time.perf_counter()
     geometry = Geometry(
         target.shape[0], target.shape[1], pixels_per_degree, fixation_px, projection

@@ -1,13 +1,16 @@
 """Working out what a set lacks, having it made, and merging it in."""
 
 import errno
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 from metamerlab.errors import InputError
-from metamerlab.formats.cue import cue_notes
+from metamerlab.formats.as_shown import spoiled
+from metamerlab.formats.cue import check_aperture_and_cue, cue_notes
 from metamerlab.formats.pair_sets import draw_into
 from metamerlab.formats.pairs import note_name
 from metamerlab.formats.photographs import Photograph, find_all
@@ -25,6 +28,7 @@ from metamerlab.formats.selection import (
 from metamerlab.formats.stimulus_set import SetHeader, Stimulus, StimulusSet, pixel_hash
 from metamerlab.formats.store import Store, discard_damaged_shards, sole_writer
 from metamerlab.geometry import Geometry
+from metamerlab.stimuli.as_shown import Gauge, by_scaling
 from metamerlab.stimuli.build import costs
 from metamerlab.stimuli.build.cluster import Cluster
 from metamerlab.stimuli.build.jobs import Item, Job, start_name
@@ -48,10 +52,12 @@ class Built:
 
     path: Path
     made: int
-    """Metamers, or a maker's images, that this call made. The others were already there."""
+    """Images that this call made or mended, besides originals. The others were already there."""
     selection: Selection
     """All of the protocol's stimuli, with their errors."""
     warnings: tuple[str, ...] = ()
+    spoiled: tuple[Stimulus, ...] = ()
+    """Metamers that do not hold on the profile's display, and could not be mended."""
 
 
 def build(
@@ -68,6 +74,7 @@ def build(
 ) -> Built:
     """Make the stimuli of a protocol that its set lacks, or that are damaged in it.
 
+    Metamers are measured as the profile's display shows them, and mended if its levels spoil them.
     Nothing is lost: if that changes what a protocol shows, the set as it was is kept beside it.
 
     Parameters
@@ -96,7 +103,7 @@ def build(
     if settings.paired:
         if cluster or workers:
             raise InputError("Only metamers are built by a cluster or workers. Leave that out.")
-        return _build_pairs(settings, folder, profile, path, device, trusted, progress)
+        return _build_pairs(design, folder, profile, path, device, trusted, progress)
     geometry = settings.geometry(profile.screen.pixels_per_degree)
     found = find_all(settings, folder)
     photographs = [photograph for listed in found.values() for photograph in listed]
@@ -111,6 +118,8 @@ def build(
         count = metamer_count(settings, len(photographs))
         largest = max(costs.memory_bytes(m, geometry, settings.color) for m in settings.models)
         runner = cluster or Local.plan(device, workers, count, largest)
+        here = "cpu" if cluster else device  # A cluster's login node may have no GPU.
+        gauge = Gauge(settings, header.geometry, profile, store, trusted, here)
         jobs = []
         for model in settings.models:
             each = costs.memory_bytes(model, geometry, settings.color)
@@ -121,18 +130,29 @@ def build(
                 start=find_start(model, settings, folder),
                 items=(),
                 header=header,
+                profile=profile,
                 folder=store.folder,
                 checkpoint_s=checkpoint_s,
                 trusted=trusted,
                 code_sha256=source_hash(model.source, trusted),
             )
-            jobs += _jobs(template, photographs, store, runner.batch(geometry.shape, each))
+            jobs += _jobs(template, photographs, store, gauge, runner.batch(geometry.shape, each))
         made, failures = _run(runner, jobs, progress)
         store.close()
         with closing(Store(store.path)) as finished:
-            selection = _merge(finished, design, header, failures)
+            selection = _merge(finished, design, header, gauge, failures)
     pictures = {name: original.pixel_sha256 for name, original in selection.originals.items()}
-    return Built(path, made, selection, tuple(identical_copies(pictures)))
+    missed = tuple(spoiled(settings, selection, gauge.errors))
+    return Built(path, made, selection, (*identical_copies(pictures), *_too_dark(missed)), missed)
+
+
+def _too_dark(missed: tuple[Stimulus, ...]) -> list[str]:
+    return [
+        f"The photograph {name} is too dark or too faint for this display: {count} of its metamers "
+        "do not hold on the display's 256 levels, and `run` will refuse them. Brighten it or raise "
+        "its contrast in an image editor, or leave it out, and build again."
+        for name, count in Counter(metamer.source for metamer in missed).items()
+    ]
 
 
 @contextmanager
@@ -163,7 +183,7 @@ def _header(
 
 
 def _build_pairs(
-    settings: StimulusSettings,
+    design: Protocol,
     folder: Path,
     profile: RigProfile,
     path: Path,
@@ -172,12 +192,13 @@ def _build_pairs(
     progress: Callable[[int, int], None] | None,
 ) -> Built:
     """Have the maker draw what the set lacks. A ready set is only read through."""
-    made = 0
+    settings, made = design.stimuli, 0
     files: dict[str, str] = {}
     if settings.maker:
         geometry = settings.geometry(profile.screen.pixels_per_degree)
         with _writing(path) as store:
             header = _header(settings, geometry, {}, store)
+            check_aperture_and_cue(design, header.geometry)
             wanted = plan(
                 settings, header.geometry, folder, profile=profile, device=device, trusted=trusted
             )
@@ -228,11 +249,28 @@ def _serves(store: Store, job: Job, item: Item) -> bool:
         return False
     if stimulus.settings.get("code_sha256", "") != job.code_sha256:
         return False
-    failed_already = stimulus.settings == job.stored_settings and not stimulus.quality.converged
+    same_effort = stimulus.settings == job.stored_settings and stimulus.quality.starts > 0
+    failed_already = same_effort and not stimulus.quality.converged
     return failed_already or within_tolerance(stimulus.quality, job.model)
 
 
-def _jobs(template: Job, photographs: list[Photograph], store: Store, batch: int) -> list[Job]:
+def _to_mend(store: Store, job: Job, made: list[Item], gauge: Gauge) -> list[Item]:
+    """Those of the stored metamers that have converged, and that the display's levels spoil."""
+    metamers = [store.stimuli[job.id_of(item)] for item in made]
+    originals = [item.original for item in made]
+    gauge.measure(store, job.model, job.scaling, zip(originals, metamers, strict=True))
+    return [
+        item.model_copy(update={"spoiled_in": store.files[metamer.id]})
+        for item, metamer in zip(made, metamers, strict=True)
+        if metamer.quality
+        and within_tolerance(metamer.quality, job.model)
+        and not within_tolerance(gauge.errors[metamer.id], job.model)
+    ]
+
+
+def _jobs(
+    template: Job, photographs: list[Photograph], store: Store, gauge: Gauge, batch: int
+) -> list[Job]:
     originals = [_original_id(photograph, template.settings) for photograph in photographs]
     items = [
         Item(original=store.stimuli[key], file=store.files[key], seed=seed)
@@ -242,7 +280,10 @@ def _jobs(template: Job, photographs: list[Photograph], store: Store, batch: int
     jobs = []
     for scaling in template.model.scalings:
         job = template.model_copy(update={"scaling": scaling})
-        missing = tuple(x for x in items if not _serves(store, job, x))
+        serves = [_serves(store, job, item) for item in items]
+        for item in _to_mend(store, job, list(compress(items, serves)), gauge):
+            jobs.append(job.model_copy(update={"items": (item,)}))
+        missing = tuple(item for item, served in zip(items, serves, strict=True) if not served)
         for first in range(0, len(missing), batch):
             jobs.append(job.model_copy(update={"items": missing[first : first + batch]}))
     return jobs
@@ -270,7 +311,9 @@ def _run(
     return made, failures
 
 
-def _merge(store: Store, design: Protocol, header: SetHeader, failures: list[str]) -> Selection:
+def _merge(
+    store: Store, design: Protocol, header: SetHeader, gauge: Gauge, failures: list[str]
+) -> Selection:
     if failures:
         store.merge(header, {})
         raise InputError(
@@ -283,6 +326,9 @@ def _merge(store: Store, design: Protocol, header: SetHeader, failures: list[str
     for name, note in notes.items():
         if isinstance(note, dict) and isinstance(earlier := store.notes.get(name), dict):
             notes[name] = earlier | note
+    for step in by_scaling(design.stimuli, selection):
+        gauge.measure(store, *step)
+    notes |= gauge.notes()
     stored = store.headers.get(store.path)
     same = (
         stored and stored.photographs == header.photographs and notes.items() <= store.notes.items()

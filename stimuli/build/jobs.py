@@ -2,12 +2,16 @@
 
 import hashlib
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from pydantic import JsonValue
 
+from metamerlab.calibration.luminance import DisplayTable
+from metamerlab.formats.as_shown import note_name
 from metamerlab.formats.photographs import Photograph
+from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol_stimuli import ModelSettings, StimulusSettings
 from metamerlab.formats.schema import Record
 from metamerlab.formats.selection import stimulus_id
@@ -25,6 +29,7 @@ from metamerlab.stimuli.framing import prepare
 from metamerlab.stimuli.from_settings import make_model, make_tolerance
 from metamerlab.stimuli.models import PoolingModel
 from metamerlab.stimuli.synthesis import Metamer, synthesize_batch
+from metamerlab.stimuli.synthesis.metamers import as_rounded
 from metamerlab.stimuli.synthesis.solver import Progress
 from metamerlab.stimuli.tensors import Image
 
@@ -36,6 +41,8 @@ class Item(Record):
     file: Path
     """The set or shard that holds the original."""
     seed: int
+    spoiled_in: Path | None = None
+    """The file that holds this metamer, if it is made and only needs mending for the display."""
 
 
 class Job(Record):
@@ -47,6 +54,7 @@ class Job(Record):
     start: Photograph | None
     items: tuple[Item, ...]
     header: SetHeader
+    profile: RigProfile
     folder: Path
     checkpoint_s: float
     trusted: Path | None = None
@@ -62,6 +70,8 @@ class Job(Record):
     def shard(self) -> Path:
         """Its result. The name follows from what is made, so that a rerun finds its checkpoint."""
         made = [*map(self.id_of, self.items), start_name(self.model, self.start)]
+        if any(item.spoiled_in for item in self.items):
+            made.append(note_name(self.profile))
         text = repr((made, self.stored_settings, self.header.geometry))
         return self.folder / f"{hashlib.sha256(text.encode()).hexdigest()[:20]}.h5"
 
@@ -132,24 +142,43 @@ class Worker:
             if item.original.id not in targets:
                 with StimulusSet(item.file) as stored:
                     targets[item.original.id] = stored.image(item.original.id)
-        shape = job.header.geometry.shape
-        checkpoint = FileCheckpoint(job.shard.with_suffix(".npz"), job.checkpoint_s)
-        model = self._model(job)
-        metamers = synthesize_batch(
-            [targets[item.original.id] for item in job.items],
-            model,
-            [item.seed for item in job.items],
-            start=prepare(job.start.path, job.settings, shape).image if job.start else None,
-            tolerance=make_tolerance(job.model, model),
-            device=self.device,
-            progress=progress,
-            checkpoint=checkpoint,
-            for_display=True,
-        )
+        wanted = [targets[item.original.id] for item in job.items]
+        # The number in the name changes with the solver's state, which older files would lack.
+        checkpoint = FileCheckpoint(job.shard.with_suffix(".2.npz"), job.checkpoint_s)
+        model = self._model(job).to(self.device)
+        tolerance = make_tolerance(job.model, model)
+        if all(item.spoiled_in for item in job.items):
+            metamers = [_stored(job, item) for item in job.items]
+        else:
+            shape = job.header.geometry.shape
+            metamers = synthesize_batch(
+                wanted,
+                model,
+                [item.seed for item in job.items],
+                start=prepare(job.start.path, job.settings, shape).image if job.start else None,
+                tolerance=tolerance,
+                device=self.device,
+                progress=progress,
+                checkpoint=checkpoint,
+                for_display=True,
+            )
+        rounding = DisplayTable.from_profile(job.profile).shown
+        for k, target in enumerate(wanted):
+            shown = as_rounded(model, metamers[k], target, tolerance, rounding, progress)
+            if shown.mended and shown.converged:  # If not, it may yet hold on another display.
+                metamers[k] = shown
         records = [_describe(job, *pair) for pair in zip(job.items, metamers, strict=True)]
         images = {record.id: made.image for record, made in zip(records, metamers, strict=True)}
         write_set(job.shard, job.header, records, lambda record: images[record.id])
         checkpoint.path.unlink(missing_ok=True)
+
+
+def _stored(job: Job, item: Item) -> Metamer:
+    assert item.spoiled_in
+    with StimulusSet(item.spoiled_in) as stored:
+        quality, image = stored.stimuli[job.id_of(item)].quality, stored.image(job.id_of(item))
+    assert quality
+    return replace(Metamer(image=image, **dict(quality)), converged=True)
 
 
 def _describe(job: Job, item: Item, metamer: Metamer) -> Stimulus:

@@ -5,7 +5,14 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from metamerlab.stimuli.models.base import SILENT, Criterion, Errors, Statistics, log_error
+from metamerlab.stimuli.models.base import (
+    SILENT,
+    Criterion,
+    Errors,
+    Statistics,
+    log_error,
+    squared_log_ratio,
+)
 
 
 class AmplitudeCriterion(Criterion):
@@ -67,6 +74,20 @@ class AmplitudeCriterion(Criterion):
             log=log_error([(got[name], want) for name, want in self.want.items()]),
             groups=torch.stack([block.mean(1) for block in squares], 1).sqrt(),
         )
+
+    def blame(self, got: Statistics, band_error: float, log_error: float) -> Statistics:
+        # The errors count every window and band alike. The loss counts area and energy.
+        bands = sum(want.shape[1] for want in self.want.values())
+        count = sum(want[0].numel() for want in self.want.values())
+        shares = {}
+        for name, want in self.want.items():
+            relative = (got[name] - want) / self._norms[name][..., None]
+            in_band = (relative / band_error).square() * (count / bands)
+            in_log = squared_log_ratio(got[name], want).nan_to_num() / log_error**2
+            shares[name] = in_band + in_log
+            if name in self._contrasts:
+                shares[f"{name} contrast"] = shares[name].repeat(1, 1, 2)
+        return shares
 
     def embed(self, got: Statistics) -> Tensor:
         bands = sum(norm.shape[1] for norm in self._norms.values())

@@ -54,15 +54,24 @@ class Criterion(ABC):
     def embed(self, got: Statistics) -> Tensor:
         """One vector for each image, scaled so that distances between vectors are band errors."""
 
+    def blame(self, got: Statistics, band_error: float, log_error: float) -> Statistics:
+        """Each residual's part in the errors, where 1 is an equal share of these tolerances.
+
+        It is empty if the loss already weighs the statistics much as the errors do.
+        """
+        return {}
+
+
+def squared_log_ratio(got: Tensor, want: Tensor) -> Tensor:
+    """Of each statistic, softened by a thousandth of its row's mean."""
+    floor = (1e-3 * want.mean(-1, keepdim=True)).clamp_(min=SILENT)
+    return (got + floor).div_(want + floor).log_().square_()
+
 
 def log_error(pairs: list[tuple[Tensor, Tensor]]) -> Tensor:
-    """RMS log ratio of (got, want) blocks, softened by a thousandth of each row's mean."""
-    total, count = pairs[0][0].new_zeros(()), 0
-    for got, want in pairs:
-        floor = (1e-3 * want.mean(-1, keepdim=True)).clamp_(min=SILENT)
-        total = total + (got + floor).div_(want + floor).log_().square_().sum((1, 2))
-        count += want[0].numel()
-    return (total / count).sqrt()
+    """RMS log ratio of (got, want) blocks."""
+    sums = [squared_log_ratio(got, want).sum((1, 2)) for got, want in pairs]
+    return (torch.stack(sums).sum(0) / sum(want[0].numel() for _, want in pairs)).sqrt()
 
 
 class PoolingModel(nn.Module, ABC):
@@ -74,6 +83,10 @@ class PoolingModel(nn.Module, ABC):
 
     name: ClassVar[str]
     border: Border = "wrap"
+    is_texture = False
+    """Whether it is held to its group errors, and not to its log error."""
+    plain_descent = 600
+    """The evaluations after which the solver takes it to be in a local minimum."""
     opponent: Tensor
 
     def __init__(self, windows: Windows, color: bool) -> None:
@@ -112,9 +125,9 @@ class PoolingModel(nn.Module, ABC):
         """The default start for a target of shape (channels, h, w): uniform white noise."""
         return torch.rand(self.channels, *self.windows.shape, generator=generator)
 
-    def determined(self) -> Tensor:
-        """Pixels that the statistics leave no freedom, where synthesis starts from the target."""
-        return torch.zeros(self.windows.shape, dtype=torch.bool)
+    def settled(self, start: Tensor, target: Tensor) -> Tensor:
+        """A batch of starts, with whatever the statistics leave no freedom taken from `target`."""
+        return start
 
     @property
     def coarser(self) -> "PoolingModel | None":

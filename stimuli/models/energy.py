@@ -9,11 +9,14 @@ from torch import Tensor, nn
 from metamerlab.stimuli.models.amplitudes import AmplitudeCriterion
 from metamerlab.stimuli.models.base import Criterion, PoolingModel, Statistics
 from metamerlab.stimuli.pooling import Pooling
-from metamerlab.stimuli.pyramid import Border, Kind, SteerablePyramid
+from metamerlab.stimuli.pyramid import Border, Kind, SteerablePyramid, from_scale
 from metamerlab.stimuli.windows import Windows
 
 DETERMINED_AREA_PX = 3.0
 """Windows this small give two statistics per pixel from the full-resolution maps alone."""
+DETERMINED_SAMPLES = {"cosine": 12, "gaussian": 3}
+"""With a window for this many of a scale's samples, its energies fix that scale. Metamers that
+began as pure noise correlate with their photograph at 0.93 or more there."""
 
 
 class EnergyModel(PoolingModel):
@@ -39,6 +42,7 @@ class EnergyModel(PoolingModel):
 
     name = "energy"
     replayable = True
+    plain_descent = 200
 
     def __init__(
         self,
@@ -75,17 +79,24 @@ class EnergyModel(PoolingModel):
             blocks.append((_block_name(kind, level), level, share))
         weights, contrasts = {}, {}
         for name, level, share in blocks:
-            weights[name] = share * self._pooling(level).area
+            weights[name] = share * self._pooling(level).support
             # Windows smaller than a level's samples blur nothing.
             if self._pooling(level).lattice:
                 others, area = self._pooling(level).neighbors()
                 contrasts[name] = others, area * (2 if name == "luminance" else share)
         return AmplitudeCriterion(want, weights, contrasts)
 
-    def determined(self) -> Tensor:
-        # From noise the solver finds the target here anyway, but for a few pixels caught in local
+    def settled(self, start: Tensor, target: Tensor) -> Tensor:
+        # From noise the solver finds the target here anyway, but for a few spots caught in local
         # minima, which then hold the band error above tolerance.
-        return torch.from_numpy(self.windows.smaller_than(DETERMINED_AREA_PX))
+        def within(area_px: float) -> Tensor:
+            return torch.from_numpy(self.windows.smaller_than(area_px)).to(start.device)
+
+        for scale in reversed(range(self.pyramid.scales)):
+            fixed = within(DETERMINED_SAMPLES[self.windows.profile] * 4**scale)
+            if fixed.any():
+                start = start + from_scale(target - start, scale) * fixed
+        return torch.where(within(DETERMINED_AREA_PX), target, start)
 
 
 def _block_name(kind: Kind, level: int) -> str:

@@ -27,6 +27,7 @@ class Extended(PoolingModel):
     def __init__(self, base: PoolingModel, maps: Maps) -> None:
         super().__init__(base.windows, base.channels == 3)
         self.base, self.maps, self.border = base, maps, base.border
+        self.plain_descent, self.is_texture = base.plain_descent, base.is_texture
         self.pooling = Pooling(base.windows, Grid.of_pixels(base.windows.shape))
         generator = torch.Generator().manual_seed(0)
         image, step = torch.randn(2, 1, self.channels, *self.windows.shape, generator=generator)
@@ -56,7 +57,7 @@ class Extended(PoolingModel):
         return blocks | {name: self.pooling(maps) for name, maps in self._maps(image).items()}
 
     def criterion(self, want: Statistics) -> Criterion:
-        weights = {name: self.pooling.area.sqrt() / gain for name, gain in self._gains.items()}
+        weights = {name: self.pooling.support.sqrt() / gain for name, gain in self._gains.items()}
         base = self.base.criterion({k: block for k, block in want.items() if k not in weights})
         return _ExtendedCriterion(want, base, weights)
 
@@ -67,8 +68,8 @@ class Extended(PoolingModel):
     def noise(self, target: Tensor, generator: torch.Generator) -> Tensor:
         return self.base.noise(target, generator)
 
-    def determined(self) -> Tensor:
-        return self.base.determined()
+    def settled(self, start: Tensor, target: Tensor) -> Tensor:
+        return self.base.settled(start, target)
 
     @property
     def coarser(self) -> PoolingModel | None:
@@ -91,6 +92,9 @@ class _ExtendedCriterion(Criterion):
         added = torch.stack([miss.norm(dim=1) for miss in misses], 1)
         band = torch.maximum(base.band, added.amax(1))
         return Errors(band, base.log, torch.cat([base.groups, added], 1))
+
+    def blame(self, got: Statistics, band_error: float, log_error: float) -> Statistics:
+        return self._base.blame(got, band_error, log_error)
 
     def embed(self, got: Statistics) -> Tensor:
         added = [got[name].flatten(1) / norm for name, norm in self._norms.items()]

@@ -15,6 +15,7 @@ class LuminanceModel(PoolingModel):
 
     name = "luminance"
     replayable = True
+    plain_descent = 200
 
     def __init__(self, windows: Windows, *, color: bool = False) -> None:
         super().__init__(windows, color)
@@ -25,7 +26,7 @@ class LuminanceModel(PoolingModel):
         return {"luminance": self.pooling(image)}
 
     def criterion(self, want: Statistics) -> Criterion:
-        return AmplitudeCriterion(want, {"luminance": self.pooling.area})
+        return AmplitudeCriterion(want, {"luminance": self.pooling.support})
 
     def noise(self, target: Tensor, generator: torch.Generator) -> Tensor:
         # This model leaves its noise in place, so noise of many hues would stay as colored speckle.

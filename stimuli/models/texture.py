@@ -45,6 +45,7 @@ class TextureModel(PoolingModel):
     """
 
     name = "texture"
+    is_texture = True
     replayable = True
 
     def __init__(

@@ -176,8 +176,11 @@ def probe_metamers(bench: Bench, choice: ModelChoice, *, seeds: int = 1) -> Prob
         rows.append(facts | {"level": level + 1} | {key: getattr(made, key) for key in keys})
         sheet += [(f"{label}\nerror {made.band_error:.1%}", made.image)] * (seed == 0)
         if not made.converged:
-            spent = made.evaluations >= choice.settings.max_evaluations
-            cure = "Raise --max-evaluations or" if spent else "The display's levels spoil it. Raise"
+            cure = "It stalled. Raise"
+            if made.mended:
+                cure = "The display's levels spoil it. Raise"
+            elif made.evaluations >= choice.settings.max_evaluations:
+                cure = "Raise --max-evaluations or"
             warnings.append(
                 f"{label}, seed {seed}, is no metamer, and `run` will refuse it. {cure} "
                 "--max-band-error."

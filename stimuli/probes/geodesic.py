@@ -10,7 +10,8 @@ from torch import Tensor
 from metamerlab.errors import InputError
 from metamerlab.stimuli.models import PoolingModel
 from metamerlab.stimuli.probes.space import descend, periphery, response_near, ticker
-from metamerlab.stimuli.synthesis.metamers import Rounding, generator, model_input, rounded
+from metamerlab.stimuli.synthesis.mending import Rounding, rounded
+from metamerlab.stimuli.synthesis.metamers import generator, model_input
 from metamerlab.stimuli.tensors import Image, choose_device, to_image
 
 MAX_STEPS = 100

@@ -2,11 +2,11 @@
 
 This is the method of multipliers. A share of each residual is added to that residual from then on,
 so a mismatch that persists pulls ever harder. It also keeps the image moving, so each round ends
-with a spell of plain descent.
+with a spell of plain descent. Besides, residuals that hold much of the error gain weight for good.
 """
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -18,6 +18,9 @@ PERIOD = 10
 SHARE = 0.5
 MAX_BAND_ERROR = 0.3
 """Above this an image is still on its way down, and feedback would only throw it off."""
+DOUBLING_BLAME = 32
+"""A residual with this many times its share of the tolerance doubles its weight at an addition."""
+MAX_WEIGHT = 300
 
 
 @dataclass(frozen=True)
@@ -32,18 +35,27 @@ class Schedule:
     """After each round."""
     least: int = 0
     """No image counts as finished sooner."""
+    patience: int = 2
+    """The rounds that may pass with little progress before an image counts as stalled."""
+
+    def ends_round(self, step: int) -> bool:
+        """Whether the descent of a round, or that before the first, ends at this step."""
+        return step >= self.first and (step - self.first) % (self.feedback + self.descent) == 0
 
 
 class Feedback:
-    """The offsets that are added to the residuals."""
+    """The offsets that are added to the residuals, and their weights."""
 
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
         self._offsets: Statistics = {}
+        self._weights: Statistics = {}
 
     def _into_round(self, step: int) -> int:
-        first, feedback, descent, _ = astuple(self._schedule)
-        return -1 if step < first else int((step - first) % (feedback + descent))
+        schedule = self._schedule
+        if step < schedule.first:
+            return -1
+        return (step - schedule.first) % (schedule.feedback + schedule.descent)
 
     def is_due(self, step: int) -> bool:
         """Whether the offsets change at this step."""
@@ -56,26 +68,45 @@ class Feedback:
         """Steps of the same phase do the same operations, on the same memory."""
         return bool(self._offsets), self.is_due(step), self._is_ending(step)
 
-    def change(self, step: int, residuals: Statistics, band_error: Tensor) -> None:
-        """Add to the offsets, or at a round's end clear them."""
-        self._offsets = self._offsets or {k: torch.zeros_like(x) for k, x in residuals.items()}
-        share = SHARE * (band_error < MAX_BAND_ERROR)
+    def change(
+        self, step: int, residuals: Statistics, band_error: Tensor, blame: Statistics
+    ) -> None:
+        """Add to the offsets and weights, or at a round's end clear the offsets."""
+        if not self._offsets:
+            self._offsets = {name: torch.zeros_like(block) for name, block in residuals.items()}
+            self._weights = {name: torch.ones_like(block) for name, block in blame.items()}
+        if self._is_ending(step):
+            for offset in self._offsets.values():
+                offset.zero_()
+            return
+        near = band_error < MAX_BAND_ERROR
         for name, block in residuals.items():
-            if self._is_ending(step):
-                self._offsets[name].zero_()
-            else:
-                self._offsets[name] += block * share.view(-1, *[1] * (block.ndim - 1))
+            on = near.view(-1, *[1] * (block.ndim - 1))
+            self._offsets[name] += SHARE * on * block
+            if name in blame:
+                growth = 1 + on * (blame[name] / DOUBLING_BLAME).clamp(max=1)
+                self._weights[name].mul_(growth).clamp_(max=MAX_WEIGHT)
 
-    def added_to(self, residuals: Statistics) -> list[Tensor]:
-        """The residuals with their offsets."""
-        offsets = self._offsets
-        return [x + offsets[name] if offsets else x.detach() for name, x in residuals.items()]
+    def loss(self, residuals: Statistics) -> tuple[Tensor, list[Tensor]]:
+        """Each image's loss, and its slope with respect to each block of residuals."""
+        sums, slopes = [], []
+        for name, block in residuals.items():
+            shifted = block.detach() + self._offsets[name] if self._offsets else block.detach()
+            slope = shifted * self._weights[name] if name in self._weights else shifted
+            sums.append((slope * shifted).flatten(1).sum(1))
+            slopes.append(slope)
+        return torch.stack(sums).sum(0) / 2, slopes
 
     def state(self) -> dict[str, Tensor]:
-        """The offsets, for a checkpoint."""
-        return {f"offset {name}": block for name, block in self._offsets.items()}
+        """The offsets and weights, for a checkpoint."""
+        offsets = {f"offset {name}": block for name, block in self._offsets.items()}
+        return offsets | {f"weight {name}": block for name, block in self._weights.items()}
 
     def restore(self, state: Mapping[str, Tensor], device: torch.device) -> None:
-        """Take up the offsets from a checkpoint."""
-        names = [name for name in state if name.startswith("offset ")]
-        self._offsets = {name.removeprefix("offset "): state[name].to(device) for name in names}
+        """Take them up from a checkpoint."""
+        for key, block in state.items():
+            kind, _, name = key.partition(" ")
+            if kind == "offset":
+                self._offsets[name] = block.to(device)
+            elif kind == "weight":
+                self._weights[name] = block.to(device)

@@ -1,7 +1,7 @@
 """Making metamers, and judging them."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -12,11 +12,16 @@ from metamerlab.errors import InputError
 from metamerlab.stimuli.likeness import likeness
 from metamerlab.stimuli.models.base import Criterion, PoolingModel
 from metamerlab.stimuli.synthesis.coarse import FULL_SIZE, from_coarse
+from metamerlab.stimuli.synthesis.feedback import Schedule
+from metamerlab.stimuli.synthesis.mending import Rounding, mend, rounded
+from metamerlab.stimuli.synthesis.restarts import worst_spots
 from metamerlab.stimuli.synthesis.solver import Checkpoint, Progress, Tolerance, solve
 from metamerlab.stimuli.tensors import Image, checked_image, choose_device, to_image, to_tensor
 
-Rounding = Callable[[Image], Image]
-"""What a file format or a display does to an image."""
+MARGIN = 0.85
+"""The share of the tolerance to aim at if the image will be rounded, which adds errors."""
+MAX_STARTS = 5
+AFTER_RESTART = Schedule(first=80, feedback=150, descent=50, patience=1)
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,12 @@ class Metamer:
     statistics_per_pixel: float
     evaluations: int
     seconds: float
+    starts: int = 1
+    """More than one if the synthesis stalled."""
+    restarted_share: float = 0.0
+    """The share of the image that later starts took from the target."""
+    mended: bool = False
+    """Whether it missed its tolerance once rounded, and was solved again for those levels."""
 
     def summary(self) -> dict[str, object]:
         """Everything but the image."""
@@ -57,20 +68,9 @@ def model_input(values: ArrayLike, model: PoolingModel, name: str) -> Tensor:
     return to_tensor(image)
 
 
-def rounded(images: Tensor, rounding: Rounding) -> Tensor:
-    """A batch of images after `rounding`."""
-    return torch.stack([to_tensor(rounding(to_image(x))) for x in images]).to(images.device)
-
-
 def with_margin(tolerance: Tolerance, rounding: object) -> Tolerance:
     """A tighter tolerance if there is any `rounding`, which will add errors of its own."""
-    share = 0.85 if rounding else 1
-    return replace(
-        tolerance,
-        band_error=share * tolerance.band_error,
-        log_error=share * tolerance.log_error,
-        group_error=share * tolerance.group_error,
-    )
+    return tolerance.scaled(MARGIN) if rounding else tolerance
 
 
 @torch.no_grad()
@@ -137,23 +137,112 @@ def synthesize_batch(
         want = model.statistics(wanted.to(place))
     criterion = model.criterion({name: block[rows] for name, block in want.items()})
     wanted = wanted[rows]
-    noise = [model.noise(x, generator(seed)) for x, seed in zip(wanted, seeds, strict=True)]
+    rngs = [generator(seed) for seed in seeds]
+    noise = torch.stack([model.noise(x, rng) for x, rng in zip(wanted, rngs, strict=True)])
     aim, wanted = with_margin(tolerance, rounding or for_display), wanted.to(place)
-    first = torch.stack(noise).to(place)
+    first = noise.to(place)
     if start is not None:
-        first = model_input(start, model, "The starting image").to(place)
+        first = model_input(start, model, "The starting image").to(place).expand_as(wanted)
     elif not (checkpoint and checkpoint.exists()):
         first = from_coarse(model, wanted, first, aim, progress)
+    images, counts = _descend(model, criterion, first, wanted, aim, progress, checkpoint)
+    made = judge(model, criterion, images, wanted, tolerance, counts.tolist(), began_s)
+    for k, rng in enumerate(rngs):
+        if not made[k].converged:
+            fresh = rng if start is None else None
+            made[k] = _restarted(model, made[k], wanted[k : k + 1], tolerance, aim, fresh, progress)
+        if rounding:
+            shown = as_rounded(model, made[k], to_image(wanted[k]), tolerance, rounding, progress)
+            made[k] = replace(shown, image=rounding(shown.image))
+    return made
+
+
+def _descend(
+    model: PoolingModel,
+    criterion: Criterion,
+    first: Tensor,
+    targets: Tensor,
+    aim: Tolerance,
+    progress: Progress | None,
+    checkpoint: Checkpoint | None = None,
+) -> tuple[Tensor, Tensor]:
     fovea = torch.from_numpy(model.windows.fovea())
-    first = torch.where((fovea | model.determined()).to(place), wanted, first.clamp(0, 1))
+    first = model.settled(first, targets).clamp(0, 1)
+    first = torch.where(fovea.to(first.device), targets, first)
     schedule = FULL_SIZE if model.coarser else None
-    images, counts = solve(
-        model, criterion, first, ~fovea, aim, (0, 1), progress, checkpoint, schedule
-    )
-    if rounding:
-        images, wanted = rounded(images, rounding), rounded(wanted, rounding)
-        criterion = model.criterion(model.statistics(wanted))
-    return judge(model, criterion, images, wanted, tolerance, counts.tolist(), began_s)
+    return solve(model, criterion, first, ~fovea, aim, (0, 1), progress, checkpoint, schedule)
+
+
+@torch.no_grad()
+def _restarted(
+    model: PoolingModel,
+    made: Metamer,
+    target: Tensor,
+    tolerance: Tolerance,
+    aim: Tolerance,
+    rng: torch.Generator | None,
+    progress: Progress | None,
+) -> Metamer:
+    """The best of a stalled metamer and its further starts. Without `rng`, none is from noise."""
+    began_s = time.perf_counter() - made.seconds
+    criterion = model.criterion(model.statistics(target))
+    movable = ~torch.from_numpy(model.windows.fovea())
+    image = best = to_tensor(made.image)[None].to(target.device)
+    taken = best_taken = torch.zeros_like(image[:, :1])
+    spent, starts = made.evaluations, 1
+
+    def excess(image: Tensor) -> float:
+        return float(tolerance.excess(criterion.errors(model.statistics(image))))
+
+    while starts < MAX_STARTS and spent < tolerance.max_evaluations and excess(best) > 1:
+        left = replace(aim, max_evaluations=tolerance.max_evaluations - spent)
+        if (spots := worst_spots(model, criterion, image, tolerance)) is not None:
+            first, taken = image.lerp(target, spots), torch.maximum(taken, spots)
+            image, count = solve(
+                model, criterion, first, movable, left, progress=progress, schedule=AFTER_RESTART
+            )
+        elif rng:
+            noise = model.noise(target[0].cpu(), rng)[None].to(target.device)
+            first = from_coarse(model, target, noise, left, progress)
+            image, count = _descend(model, criterion, first, target, left, progress)
+        else:
+            break
+        spent, starts = spent + int(count), starts + 1
+        if excess(image) < excess(best):
+            best, best_taken = image, taken
+    (judged,) = judge(model, criterion, best, target, tolerance, [spent], began_s)
+    return replace(judged, starts=starts, restarted_share=float(best_taken.mean()))
+
+
+@torch.no_grad()
+def as_rounded(
+    model: PoolingModel,
+    made: Metamer,
+    target: Image,
+    tolerance: Tolerance,
+    rounding: Rounding,
+    progress: Progress | None = None,
+) -> Metamer:
+    """A metamer judged with it and its target rounded, and mended if only that makes it miss.
+
+    Its image is returned as it is before rounding.
+    """
+    began_s, place = time.perf_counter() - made.seconds, model.opponent.device
+    image, wanted = (to_tensor(x)[None].to(place) for x in (made.image, target))
+    shown_target = rounded(wanted, rounding)
+    criterion = model.criterion(model.statistics(shown_target))
+
+    def judged(image: Tensor, evaluations: int) -> Metamer:
+        shown = rounded(image, rounding)
+        (result,) = judge(model, criterion, shown, shown_target, tolerance, [evaluations], began_s)
+        history = {"starts": made.starts, "restarted_share": made.restarted_share}
+        return replace(result, image=to_image(image[0]), **history)  # type: ignore[arg-type]
+
+    result = judged(image, made.evaluations)
+    if result.converged or not made.converged:
+        return result
+    image, count = mend(model, image, wanted, tolerance, rounding, progress)
+    return replace(judged(image, made.evaluations + count), mended=True)
 
 
 def synthesize(

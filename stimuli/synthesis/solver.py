@@ -16,6 +16,10 @@ from metamerlab.stimuli.synthesis.replay import Replay
 
 Progress = Callable[[int, float], None]
 """Called with the evaluations so far and the largest band error."""
+LEAST_PROGRESS = 0.1
+"""The share of its way to the tolerance, on a log scale, that an image must go in a round."""
+LEAST_FALL = 0.03
+"""And the share by which its error must fall."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,12 @@ class Tolerance:
     @classmethod
     def default(cls, model: PoolingModel) -> "Tolerance":
         """1% band and 10% log error; for texture, 5% band error and no group above 10%."""
-        return cls(0.05, math.inf, 0.1) if model.name == "texture" else cls()
+        return cls(0.05, math.inf, 0.1) if model.is_texture else cls()
+
+    def scaled(self, share: float) -> "Tolerance":
+        """This share of each error."""
+        errors = share * self.band_error, share * self.log_error, share * self.group_error
+        return Tolerance(*errors, self.max_evaluations)
 
     def excess(self, errors: Errors) -> Tensor:
         """Each image's largest error as a multiple of its tolerance."""
@@ -76,14 +85,21 @@ def solve(
     `movable` is a mask, or the share of each step that a pixel takes, from 0 to 1.
 
     Returns each image as it first met the tolerance, or else as it came nearest, and the
-    evaluations that it took.
+    evaluations that it took. An image that stalls is given up early.
     """
-    schedule = schedule or Schedule()
+    schedule = schedule or Schedule(first=model.plain_descent)
     solver, feedback = BoundedLbfgs(start.flatten(1), bounds, memory), Feedback(schedule)
     result = solver.point.clone()
     least = start.new_full((len(start),), torch.inf)
     evaluations = torch.zeros_like(least, dtype=torch.int64)
-    outcome = {"result": result, "least": least, "evaluations": evaluations}
+    at_last_progress, idle_rounds = least.clone(), evaluations.clone()
+    outcome = {
+        "result": result,
+        "least": least,
+        "evaluations": evaluations,
+        "at_last_progress": at_last_progress,
+        "idle_rounds": idle_rounds,
+    }
     if checkpoint and checkpoint.exists():
         saved = checkpoint.load()
         solver.restore(saved)
@@ -99,12 +115,15 @@ def solve(
             residuals = criterion.residuals(statistics)
         errors = criterion.errors(statistics)
         if feedback.is_due(solver.steps):
-            feedback.change(solver.steps, residuals, errors.band)
-        slopes = feedback.added_to(residuals)
-        loss = torch.stack([x.flatten(1).square().sum(1) for x in slopes]).sum(0) / 2
+            blame = criterion.blame(statistics, tolerance.band_error, tolerance.log_error)
+            feedback.change(solver.steps, residuals, errors.band, blame)
+        loss, slopes = feedback.loss(residuals)
         (gradient,) = torch.autograd.grad(list(residuals.values()), image, slopes)
         gradient = gradient.mul_(movable).flatten(1)
         return image.detach(), loss.double(), gradient, tolerance.excess(errors), errors.band
+
+    def unfinished() -> Tensor:
+        return (least > 1) & (idle_rounds < schedule.patience)
 
     replay = Replay[tuple[Tensor, ...]](start, model.is_replayable)
     # Asking a GPU whether it has finished stalls it, so it is asked seldom. Finished images are
@@ -118,18 +137,23 @@ def solve(
             trial, phase = solver.trial.view_as(start), feedback.phase(solver.steps)
             image, loss, gradient, excess, band_error = replay(phase, evaluate, trial)
             solver.update(loss, gradient)
-            running = least > 1
+            running = unfinished()
             if solver.steps < min(schedule.least, tolerance.max_evaluations):
                 excess.fill_(torch.inf)
             nearer = running & (excess < least)
             torch.where(nearer[:, None], image.flatten(1), result, out=result)
             torch.where(nearer, excess, least, out=least)
             evaluations += running
+            if schedule.ends_round(solver.steps):
+                progressed = least <= at_last_progress ** (1 - LEAST_PROGRESS)
+                progressed &= least <= at_last_progress * (1 - LEAST_FALL)
+                torch.where(progressed, least, at_last_progress, out=at_last_progress)
+                idle_rounds.add_(1).mul_(~(running & progressed))
         if solver.steps % cadence:
             continue
         if progress:
             progress(solver.steps, float(band_error.max()))
-        if (least <= 1).all():
+        if not unfinished().any():
             break
         if checkpoint and time.monotonic() - saved_at >= checkpoint.interval_s:
             checkpoint.save(solver.state() | feedback.state() | outcome)

@@ -12,13 +12,12 @@ from metamerlab.stimuli.models.base import Criterion
 from metamerlab.stimuli.models.texture_whitening import WhitenedCriterion
 from metamerlab.stimuli.pyramid import Border
 from metamerlab.stimuli.synthesis.feedback import Schedule
+from metamerlab.stimuli.synthesis.mending import Rounding, rounded
 from metamerlab.stimuli.synthesis.metamers import (
     Metamer,
-    Rounding,
     generator,
     judge,
     model_input,
-    rounded,
     with_margin,
 )
 from metamerlab.stimuli.synthesis.seams import joined

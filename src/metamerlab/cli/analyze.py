@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from metamerlab.cli.analyze_models import commands, within
 from metamerlab.cli import trial_options
+from metamerlab.cli.analyze_models import commands, within
 from metamerlab.cli.common import JsonOption, print_json, progress_bar
 from metamerlab.errors import InputError
 

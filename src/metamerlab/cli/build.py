@@ -77,6 +77,7 @@ def command(
                 "images": len(selection.stimuli),
                 "made": built.made,
                 "unconverged": [s.id for s in selection.unconverged],
+                "spoiled": [s.id for s in built.spoiled],
                 "near_copies": [
                     s.id for s in selection.stimuli if s.quality and s.quality.near_copy
                 ],

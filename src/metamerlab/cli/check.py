@@ -34,7 +34,7 @@ def command(
 ) -> None:
     """Validate a protocol, and count its images, trials, frames and minutes.
 
-    With --rig and a built set, also measure the metamers as that display shows them.
+    With --rig and a built set, also measure how the metamers fare as gaze strays.
 
     Example: metamerlab check study/protocol.toml --rig study/rig.toml
     """
@@ -78,10 +78,11 @@ def _describe(checked: "Checked") -> list[str]:
         lines.append("As shown (the worst errors, and the mean band error as gaze strays):")
     for row in checked.as_shown or ():
         moved = row.mean_band_error_off_fixation.items()
+        strayed = "".join(f"; {error:.1%} at {offset:g}°" for offset, error in moved)
         lines.append(
             f"  {row.model} {row.scaling:<5g} band {row.worst_band_error:.2%}, log "
             f"{row.worst_log_error:.1%}, {row.outside_tolerance} of {row.metamers} outside "
-            f"tolerance; {', '.join(f'{error:.1%} at {offset:g}°' for offset, error in moved)}"
+            f"tolerance{strayed}"
         )
     return lines
 

@@ -43,7 +43,9 @@ def command(
     Example: metamerlab run protocol.toml --observer AB
     """
     from metamerlab.rig.run import run
+    from metamerlab.workflows.run import measure_for_display
 
+    measure_for_display(protocol, rig, stimuli)
     # PsychoPy and pylink print as they load.
     with redirect_stdout(sys.stderr), terminal_operator() as operator:
         status = run(

@@ -77,6 +77,10 @@ def command(
     start: StartOption = None,
     color: ColorOption = None,
     encoding: EncodingOption = "auto",
+    luminance_range: Annotated[
+        tuple[float, float],
+        typer.Option(metavar="LOW HIGH", help="Where the image's black and white go, in 0..1."),
+    ] = (0.0, 1.0),
     fixation: Annotated[
         tuple[float, float] | None,
         typer.Option(metavar="X Y", help="In pixels from the top left. Default: the center."),
@@ -128,6 +132,7 @@ def command(
             seed=seed,
             color=color,
             encoding=encoding,
+            luminance_range=luminance_range,
             fixation_px=fixation and (fixation[1], fixation[0]),
             fovea_deg=fovea,
             projection=projection,
@@ -158,12 +163,22 @@ def print_verdict(result: "Metamer", out: Path, json: bool, limit: int | None = 
             f"{result.band_error:.2%}, {log_error}"
             f"{result.statistics_per_pixel:.2g} statistics per pixel."
         )
+        if result.restarted_share:
+            typer.echo(
+                f"It stalled, and {result.restarted_share:.1%} of it began again from the target."
+            )
     if not result.converged:
-        cure = "Raise --max-evaluations."
-        if out.suffix.lower() != ".npy":
-            cure = "Write .npy, in case 8 bits are too few, or else raise --max-evaluations."
-            if limit and result.evaluations < limit:
-                cure = "It was one until it was rounded to 8 bits. Write .npy."
+        if result.mended:
+            cure = "It is too dark or too faint for 8 bits. Write .npy."
+        elif limit is None:
+            cure = "It stalled, or the file's levels are too few for it."
+        elif result.evaluations >= limit:
+            cure = "It ran out of evaluations. Raise --max-evaluations."
+        else:
+            cure = (
+                "It stalled, so more evaluations would not help. If the image has large areas of "
+                "pure black or white, add --luminance-range 0.05 0.95."
+            )
         typer.echo(f"Warning: {out} is not a metamer. {cure}", err=True)
     if result.near_copy:
         typer.echo(

@@ -1,12 +1,13 @@
 """The record of how well metamers hold on one display. It is kept in the set's notes."""
 
 import hashlib
+from collections.abc import Mapping
 
 from metamerlab.formats.profile import RigProfile
-from metamerlab.formats.protocol_stimuli import StimulusSettings
+from metamerlab.formats.protocol_stimuli import ModelSettings, StimulusSettings
 from metamerlab.formats.schema import Record, validate
-from metamerlab.formats.selection import Family, select, within_tolerance
-from metamerlab.formats.stimulus_set import Mismatch, StimulusSet
+from metamerlab.formats.selection import Family, Selection, select, within_tolerance
+from metamerlab.formats.stimulus_set import Mismatch, Stimulus, StimulusSet
 
 GAZE_OFFSETS_DEG = (0.25, 0.5, 1.0, 1.5, 2.0)
 
@@ -17,6 +18,12 @@ class ShownErrors(Mismatch):
     pixel_sha256: str
     off_fixation: tuple[float, ...] = ()
     """For seed 0, the band error with gaze off by each of `GAZE_OFFSETS_DEG`."""
+    blank: bool = False
+    """Whether the whole original falls on one level, so that matching it means nothing."""
+
+    def holds(self, model: ModelSettings) -> bool:
+        """Whether the metamer is still one."""
+        return within_tolerance(self, model) and not self.blank
 
 
 class AsShown(Record):
@@ -58,6 +65,22 @@ def stored_errors(stored: StimulusSet, profile: RigProfile) -> dict[str, ShownEr
     return {k: e for k, e in errors.items() if stored.stimuli[k].pixel_sha256 == e.pixel_sha256}
 
 
+def spoiled(
+    settings: StimulusSettings, selection: Selection, errors: Mapping[str, ShownErrors]
+) -> list[Stimulus]:
+    """The converged metamers that were measured on a display, and do not hold on it."""
+    models = {model.name: model for model in settings.models}
+    unconverged = {metamer.id for metamer in selection.unconverged}
+    return [
+        metamer
+        for family, seeds in selection.metamers.items()
+        for metamer in seeds
+        if metamer.id in errors
+        and metamer.id not in unconverged
+        and not errors[metamer.id].holds(models[family.model])
+    ]
+
+
 def summarize(
     settings: StimulusSettings, stored: StimulusSet, profile: RigProfile
 ) -> tuple[ShownSummary, ...] | None:
@@ -76,7 +99,7 @@ def summarize(
                 model=model.name,
                 scaling=scaling,
                 metamers=len(shown),
-                outside_tolerance=sum(not within_tolerance(e, model) for e in shown),
+                outside_tolerance=sum(not e.holds(model) for e in shown),
                 worst_band_error=max(e.band_error for e in shown),
                 worst_log_error=max(e.log_error for e in shown),
                 mean_band_error_off_fixation=dict(zip(GAZE_OFFSETS_DEG, means, strict=False)),

@@ -42,6 +42,12 @@ class Quality(Mismatch):
     statistics_per_pixel: float
     evaluations: int
     seconds: float
+    starts: int = 0
+    """More than one if the synthesis stalled. 0 if it is from before stalls were noticed."""
+    restarted_share: float = 0
+    """The share of the image that later starts took from the photograph."""
+    mended: bool = False
+    """Whether it was solved again for a display's levels. These errors are then as that showed."""
 
 
 class Stimulus(Record):
@@ -139,6 +145,14 @@ class StimulusSet:
             f"{self.path}: image {stimulus_id} is damaged. Restore a good copy of the set, or "
             f"{cure}."
         )
+
+    def is_damaged(self, stimulus_id: str) -> bool:
+        """Whether `image` would fail."""
+        try:
+            self.image(stimulus_id)
+        except InputError:
+            return True
+        return False
 
     def notes(self) -> dict[str, JsonValue]:
         """Results stored with the set, such as cue directions, by name."""

@@ -8,16 +8,15 @@ import glob
 import hashlib
 import math
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-import filelock
 import numpy as np
 from pydantic import JsonValue
 
 from metamerlab.errors import InputError
-from metamerlab.formats.files import replacing
+from metamerlab.formats.files import locked, replacing
 from metamerlab.formats.stimulus_set import (
     PAIRS_NOTE,
     Image,
@@ -39,14 +38,9 @@ def earlier_sets(path: Path) -> set[Path]:
     return set(path.parent.glob(f"{glob.escape(path.stem)}.earlier-*{glob.escape(path.suffix)}"))
 
 
-@contextmanager
-def sole_writer(path: Path) -> Iterator[None]:
+def sole_writer(path: Path) -> AbstractContextManager[None]:
     """Keep other processes from changing a set."""
-    try:
-        with filelock.FileLock(path.with_name(f".{path.name}.lock"), blocking=False):
-            yield
-    except filelock.Timeout:
-        raise InputError(f"{path}: another build is writing it. Wait for that one.") from None
+    return locked(path, f"{path}: another build is writing it. Wait for that one.")
 
 
 def _shards(path: Path) -> list[Path]:
@@ -182,7 +176,12 @@ class Store:
     def _changes_what_is_shown(self, header: SetHeader, notes: Mapping[str, JsonValue]) -> bool:
         if self.path not in self.headers:
             return False
-        remade = any(self.files[key] != self.path for key in self._merged)
+        with StimulusSet(self.path) as stored:
+            remade = any(
+                before.pixel_sha256 != self.stimuli[key].pixel_sha256 or stored.is_damaged(key)
+                for key, before in self._merged.items()
+                if self.files[key] != self.path
+            )
         same_photographs = self.headers[self.path].photographs.items() <= header.photographs.items()
         same_pairs = all(
             self.notes.get(name, note) == note

@@ -82,8 +82,8 @@ def read_table(
         raise InputError(f"{path}: not UTF-8 text. Save it as 'CSV UTF-8' or .xlsx.") from None
     if not len(cells):
         raise InputError(f"{path}: there are no rows below the header. Check the file.")
-    sample = cells.head(HEADER_ROWS).to_numpy().ravel()
-    comma = header.separator != "," and any(DECIMAL_COMMA.match(c.strip()) for c in sample)
+    first_cells = cells.head(HEADER_ROWS).to_numpy().ravel()
+    comma = header.separator != "," and any(DECIMAL_COMMA.match(c.strip()) for c in first_cells)
     return Table(path, header.names, cells, comma)
 
 

@@ -9,7 +9,6 @@ from metamerlab.formats.as_shown import ShownSummary, summarize
 from metamerlab.formats.photographs import find_all, photograph_names
 from metamerlab.formats.profile import RigProfile, read_profile
 from metamerlab.formats.protocol import Protocol, profile_path, read_protocol, set_path
-from metamerlab.formats.protocol_stimuli import StimulusSettings
 from metamerlab.formats.selection import select
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.rig.layout import lay_out
@@ -44,8 +43,8 @@ def check(
 ) -> Checked:
     """Validate a protocol against a rig, and against its stimulus set if that is built.
 
-    When `rig` is named and torch is installed, the metamers are also measured as that display
-    shows them. The result is stored in the set, so that a rig PC without torch can report it.
+    Where torch is installed, metamers that are new to the display are measured as it shows them,
+    and if `rig` is named, as gaze strays too. The result is stored in the set.
     """
     design, profile = read_protocol(protocol), read_profile(profile_path(protocol, rig))
     settings, path = design.stimuli, set_path(protocol, stimuli)
@@ -67,23 +66,18 @@ def check(
         if changes:
             lay_out(settings, profile.screen, stored)
             return _outdated(_check_unbuilt(design, Path(protocol), profile, trusted), changes)
+        lay_out(settings, profile.screen, stored)
+        shown = summarize(settings, stored, profile)
+    has_code = trusted or not any(model.source for model in settings.models)
+    if (shown is None or rig) and has_code and buildable.can_synthesize():
+        from metamerlab.stimuli.as_shown import measure_as_shown
+
+        measure_as_shown(settings, path, profile, progress, trusted, off_fixation=bool(rig))
+    with StimulusSet(path) as stored:
         shown = summarize(settings, stored, profile)
         found = overview(design, profile, len(selection.originals), stored)
     pictures = {name: original.pixel_sha256 for name, original in selection.originals.items()}
-    warnings = buildable.identical_copies(pictures)
-    if shown is None and rig and buildable.can_synthesize():
-        shown = _measure(settings, path, profile, progress, trusted)
-    if shown is None:
-        warnings.append(
-            "The metamers have not been measured as this display shows them. Run "
-            "`metamerlab check PROTOCOL --rig FILE` on a machine with the synthesis extra."
-        )
-    if outside := sum(row.outside_tolerance for row in shown or ()):
-        warnings.append(
-            f"{outside} metamers miss their tolerance on this display's 256 levels. Lower the "
-            "model's max_band_error for the build, or try screen.dither in the rig profile."
-        )
-    return Checked(found, True, shown, tuple(warnings))
+    return Checked(found, True, shown, tuple(buildable.identical_copies(pictures)))
 
 
 def _outdated(unbuilt: Checked, changes: list[str]) -> Checked:
@@ -147,17 +141,3 @@ def _check_pairs(
     planned = wanted.listed.part(settings.series, ())
     unbuilt = Checked(overview(design, profile, planned), False, None, copies)
     return _outdated(unbuilt, changes) if changes else unbuilt
-
-
-def _measure(
-    settings: StimulusSettings,
-    path: Path,
-    profile: RigProfile,
-    progress: Progress | None,
-    trusted: Path | None,
-) -> tuple[ShownSummary, ...] | None:
-    from metamerlab.stimuli.as_shown import measure_as_shown
-
-    measure_as_shown(settings, path, profile, progress, trusted)
-    with StimulusSet(path) as stored:
-        return summarize(settings, stored, profile)
