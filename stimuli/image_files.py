@@ -66,7 +66,8 @@ def read_image(
 
     A ``.npy`` file is linear and is taken as it is, and van Hateren's files are linear too. For
     others, ``"auto"`` follows an embedded color profile or gamma, and else takes 8 bits as sRGB and
-    floating point as linear. It refuses 16 bits with neither, since both kinds are common.
+    floating point as linear. It refuses 16 bits with neither, since both kinds are common;
+    ``"auto-linear"`` and ``"auto-srgb"`` settle only that.
 
     Transparent pixels are laid over the linear gray `background`, and refused without one.
     """
@@ -125,9 +126,10 @@ def _from_cmyk(values: NDArray[Any]) -> NDArray[Any]:
 
 def _linear(values: NDArray[Any], samples: Samples, encoding: Encoding, path: Path) -> Decoded:
     info, cmyk = samples.info, samples.cmyk
+    automatic = encoding.startswith("auto")
     if values.dtype.kind == "f":
         values = checked_image(values, path)
-    if info.get("icc_profile") and (encoding == "auto" or cmyk):
+    if info.get("icc_profile") and (automatic or cmyk):
         linear = imagecodecs.cms_transform(
             values,
             info["icc_profile"],
@@ -148,15 +150,19 @@ def _linear(values: NDArray[Any], samples: Samples, encoding: Encoding, path: Pa
     levels = np.arange(white + 1) / white
     if encoding == "linear" or info.get("linear"):
         return Decoded(levels.astype(np.float32)[values], "linear")
-    if encoding == "auto" and "srgb" not in info:
+    if automatic and "srgb" not in info:
         if gamma := info.get("gamma"):
             name = f"gamma {1 / gamma:.3g}"
             return Decoded((levels ** (1 / gamma)).astype(np.float32)[values], name)
         # Multiples of 257 are 8-bit values, widened.
-        if white > 255 and (values % 257).any():
+        ambiguous = white > 255 and (values % 257).any()
+        if ambiguous and encoding == "auto-linear":
+            return Decoded(levels.astype(np.float32)[values], "linear")
+        if ambiguous and encoding == "auto":
             raise InputError(
                 f"{path}: a 16-bit image with no color profile may be linear or sRGB. Say which "
-                'with --encoding, or in a protocol with stimuli.encoding = "linear" or "srgb".'
+                'with --encoding, or in a protocol with stimuli.encoding: "auto-linear" or '
+                '"auto-srgb". These leave the other photographs to be read as they are.'
             )
     return Decoded(from_srgb(levels)[values], "srgb")
 

@@ -76,7 +76,7 @@ def test_the_first_experiment(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(manual, "command", as_the_reader)
     run_page("first-experiment.md")
     assert re.match(r"200 ms .*\n400 ms .*", capsys.readouterr().out)
-    (fit,) = command("fit study/simulated --json")["fits"]
+    (fit,) = command("fit study/simulated --pool condition --json")["fits"]
     low, high = fit["critical_scaling_interval"]
     assert fit["n_trials"] == 96 and (low or 0) < 0.26 < high
     assert command("build study/protocol.toml --json")["unconverged"] == []

@@ -41,11 +41,11 @@ def mend(
 ) -> tuple[Tensor, int]:
     """Change one image (1, channels, h, w) so that it matches `target` when both are rounded.
 
-    Returns the image, not yet rounded, and the evaluations that it took. It may still miss.
+    Returns the image and the evaluations that it took. It may still miss.
     """
     with torch.no_grad():
         criterion = model.criterion(model.statistics(rounded(target, rounding)))
-    free = ~torch.from_numpy(model.windows.fovea()).to(image.device).expand_as(image)
+    free = movable = ~torch.from_numpy(model.windows.fovea()).to(image.device).expand_as(image)
     aim = replace(tolerance.scaled(AIM), max_evaluations=FIRST_EVALUATIONS)
     mended, spent = image, 0
     for _ in range(STAGES):
@@ -61,7 +61,9 @@ def mend(
         ranked = distance[free].sort().values
         free = free & (distance >= ranked[int((1 - LEFT_FREE) * len(ranked))])
         aim = replace(aim, max_evaluations=STAGE_EVALUATIONS)
-    return mended, spent
+    # A pixel that lies on its level stays there if the display's calibration drifts a little.
+    on_level = movable & (rounded(shown, rounding) == shown)
+    return torch.where(on_level, shown, mended), spent
 
 
 def _step(image: Tensor, rounding: Rounding) -> Tensor:

@@ -225,7 +225,7 @@ def as_rounded(
 ) -> Metamer:
     """A metamer judged with it and its target rounded, and mended if only that makes it miss.
 
-    Its image is returned as it is before rounding.
+    An image that needs no mending is returned as it is.
     """
     began_s, place = time.perf_counter() - made.seconds, model.opponent.device
     image, wanted = (to_tensor(x)[None].to(place) for x in (made.image, target))

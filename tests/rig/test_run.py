@@ -16,9 +16,11 @@ from support.rigs import (
     repaint,
     write_experiment,
 )
+from support.sets import GOOD
 
 from metamerlab.errors import InputError
 from metamerlab.formats import profile_devices, protocol_session
+from metamerlab.formats.profile import update_profile
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.schema import Record
 from metamerlab.formats.session import read_session
@@ -106,6 +108,42 @@ def test_damage_and_identical_pairs_stop_a_run_before_its_window_opens(tmp_path,
     with pytest.raises(InputError, match="damaged"):
         run(file, "AB", pilot=pilot)
     assert hardware.display is None and not list(tmp_path.glob("*/sub-*"))
+
+
+MISSED = GOOD.model_copy(update={"band_error": 0.04})
+
+
+def recalibrate(file):
+    table = READY["luminance"] | {"luminance_cd_m2": [level**1.01 for level in range(256)]}
+    update_profile(file.with_name("rig.toml"), {"luminance": table})
+
+
+@pytest.mark.parametrize("pilot", [False, True])
+def test_metamers_that_the_display_spoils_are_refused(tmp_path, hardware, pilot):
+    file = write_experiment(tmp_path, READY, built={"shown": MISSED}, timing=QUICK)
+    with pytest.raises(InputError, match=r"as this display shows them: 18.*metamerlab build"):
+        run(file, "AB", pilot=pilot)
+    assert hardware.display is None
+
+
+def test_a_recalibration_does_not_turn_a_miss_into_a_pass(tmp_path, hardware):
+    file = write_experiment(tmp_path, READY, built={"shown": MISSED}, timing=QUICK)
+    recalibrate(file)
+    with pytest.raises(InputError, match="not been measured on this calibration"):
+        run(file, "AB")
+    assert not list(tmp_path.glob("sessions/sub-*"))
+
+
+def test_an_observer_under_way_goes_on_after_a_recalibration_and_the_log_says_so(
+    tmp_path, hardware
+):
+    file = write_experiment(tmp_path, READY, timing=QUICK, blocks={"repeats": 2, "sessions": 2})
+    run(file, "AB")
+    recalibrate(file)
+    (warning,) = read_session(run(file, "AB").log).header.warnings
+    assert "not been measured" in warning and "goes on with the same pixels" in warning
+    with pytest.raises(InputError, match="not been measured"):
+        run(file, "CD")
 
 
 def test_another_refresh_rate_stops_the_session_before_trial_1_but_not_a_pilot(tmp_path, hardware):

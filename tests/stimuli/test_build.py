@@ -190,7 +190,7 @@ def test_check_measures_the_set_as_shown_and_keeps_the_result(tmp_path):
     model = {"model": "energy", "scalings": [0.8], "scales": 2}
     protocol = write(tmp_path, model, photographs=["photos/camera.npy"])
     built = build(protocol)
-    assert check(protocol).as_shown is None
+    assert check(protocol).as_shown[0].mean_band_error_off_fixation == {}
     (row,) = check(protocol, rig=tmp_path / "rig.toml").as_shown
     stored = max(s.quality.band_error for s in built.selection.stimuli if s.quality)
     assert stored <= 0.0085
@@ -223,7 +223,7 @@ def test_check_measures_the_set_as_shown_and_keeps_the_result(tmp_path):
     (tmp_path / "poor.toml").write_text(tomli_w.dumps({"screen": SCREEN, "luminance": coarse}))
     poor = check(protocol, rig=tmp_path / "poor.toml")
     assert poor.as_shown[0].outside_tolerance == 2
-    assert any("miss their tolerance" in warning for warning in poor.warnings)
+    assert any("miss their tolerance" in warning for warning in poor.overview.faults)
 
 
 def test_check_foresees_near_copies(tmp_path):

@@ -4,6 +4,7 @@ import zlib
 
 import numpy as np
 
+from metamerlab.formats.as_shown import note_name
 from metamerlab.formats.profile import read_profile
 from metamerlab.formats.protocol import profile_path, read_protocol, set_path
 from metamerlab.formats.selection import stimulus_id
@@ -19,18 +20,20 @@ GOOD = Quality(
     statistics_per_pixel=0.2,
     evaluations=50,
     seconds=0.1,
+    starts=1,
 )
 
 
-def noise_set(protocol_file, quality=GOOD, notes=None):
+def noise_set(protocol_file, quality=GOOD, notes=None, shown=GOOD):
     """Write stimuli.h5 beside the protocol, with one photograph for each entry of its list.
 
-    `notes(protocol, stimuli, pixels)` may return the notes to store.
+    `notes(protocol, stimuli, pixels)` may return the notes to store. `shown` has the errors on
+    the profile's display, or is None if they were never measured.
     """
     protocol = read_protocol(protocol_file)
     settings = protocol.stimuli
-    screen = read_profile(profile_path(protocol_file)).screen
-    geometry = settings.geometry(screen.pixels_per_degree)
+    profile = read_profile(profile_path(protocol_file))
+    geometry = settings.geometry(profile.screen.pixels_per_degree)
     shape = (*geometry.shape, 3) if settings.color else geometry.shape
 
     def pixels(key):
@@ -68,6 +71,10 @@ def noise_set(protocol_file, quality=GOOD, notes=None):
         photographs={entry: {name: "0" * 64} for entry, name in names.items()},
         software={},
     )
-    stored = notes and notes(protocol, stimuli, lambda s: pixels(s.id))
+    stored = notes(protocol, stimuli, lambda s: pixels(s.id)) if notes else {}
+    if shown:
+        errors = shown.model_dump(include={"band_error", "log_error", "group_errors"})
+        made = {s.id: errors | {"pixel_sha256": s.pixel_sha256} for s in stimuli if s.model}
+        stored = {note_name(profile): {"errors": made}} | stored
     write_set(set_path(protocol_file), header, stimuli, lambda s: pixels(s.id), stored)
     return set_path(protocol_file)

@@ -27,7 +27,10 @@ Color = Annotated[
         case_sensitive=False, help="If colors: CIE 1931 xy or XYZ, 1976 u'v', or linear sRGB."
     ),
 ]
-Encoding = Annotated[Literal["auto", "srgb", "linear"], typer.Option(help="Of photographs.")]
+Encoding = Annotated[
+    Literal["auto", "auto-srgb", "auto-linear", "srgb", "linear"],
+    typer.Option(help="Of photographs."),
+]
 Pixels = Annotated[int, typer.Option(min=1000, help="How many to draw from all the images.")]
 Seed = Annotated[int, typer.Option(min=0)]
 

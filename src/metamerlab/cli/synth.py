@@ -27,7 +27,8 @@ ColorOption = Annotated[
     bool | None, typer.Option("--color/--gray", help="Default: gray, but a .npy stays as it is.")
 ]
 EncodingOption = Annotated[
-    Literal["auto", "srgb", "linear"], typer.Option(help="What the file's numbers mean.")
+    Literal["auto", "auto-srgb", "auto-linear", "srgb", "linear"],
+    typer.Option(help="What the file's numbers mean."),
 ]
 ModelOption = Annotated[
     str,

@@ -13,7 +13,8 @@ from metamerlab.geometry import Geometry, Projection, WindowShape, extent_px, of
 
 ModelKind = Literal["luminance", "energy", "texture", "c1", "own"]
 SIGNATURES = ("views", "pca", "oja")
-Encoding = Literal["auto", "srgb", "linear"]
+Encoding = Literal["auto", "auto-srgb", "auto-linear", "srgb", "linear"]
+"""The two with a hyphen are as "auto", and also say what a 16-bit file with no profile holds."""
 Framing = Literal["fit", "crop", "enlarge"]
 TextureGroup = Literal[
     "means", "pixel_variance", "skew", "kurtosis", "band_variance", "lowpass_variance",
