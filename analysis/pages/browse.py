@@ -8,7 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from metamerlab.analysis.pages.rendering import flaws, model_names, picture, render, targets
+from metamerlab.analysis.pages.rendering import (
+    flaws,
+    model_names,
+    picture,
+    refuse_other_page,
+    render,
+    targets,
+)
 from metamerlab.errors import InputError
 from metamerlab.formats.files import replacing
 from metamerlab.formats.pairs import pair_lists
@@ -19,7 +26,6 @@ from metamerlab.geometry import Geometry, WindowShape, window_spacing
 THUMBNAIL_PX = 128
 _WIDTHS: dict[WindowShape, float] = {"gaussian": float(np.sqrt(8 * np.log(2))), "cosine": 1.0}
 """A window's full width at half maximum, in spacings."""
-_OUR_TITLE = " · metamerlab</title>"
 _OUR_PICTURE = re.compile(r"[0-9a-f]{24}\.(png|jpg)|\..*|Thumbs\.db|desktop\.ini")
 """With what a file manager leaves among them."""
 
@@ -89,10 +95,7 @@ def _check_folder(page: Path) -> None:
         raise InputError(
             f"{page.parent}: the page comes with its pictures. Name a folder for them."
         )
-    if page.exists():
-        with page.open(encoding="utf-8", errors="replace") as file:
-            if _OUR_TITLE not in file.read(4096):
-                raise InputError(f"{page}: another page is here, and would be overwritten. {cure}")
+    refuse_other_page("browse.html", page, cure)
     held = pictures.iterdir() if pictures.is_dir() else ()
     if pictures.is_file() or not all(_OUR_PICTURE.fullmatch(path.name) for path in held):
         raise InputError(f"{pictures}: this holds other files than the browser's. {cure}")

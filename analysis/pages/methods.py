@@ -1,5 +1,6 @@
 """A methods section, filled in from the logs' headers and the fits."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from metamerlab import __version__
@@ -13,7 +14,7 @@ from metamerlab.analysis.results import Results
 from metamerlab.analysis.summary import sampling
 from metamerlab.analysis.trials import Trials
 from metamerlab.formats.protocol_session import gaps_ms
-from metamerlab.formats.protocol_stimuli import ModelSettings
+from metamerlab.formats.protocol_stimuli import Limits, ModelSettings
 from metamerlab.formats.session import Header
 
 TASKS = {
@@ -101,21 +102,54 @@ def methods(results: Results, gallery: Sequence[Shelf], errors: Sequence[Shown])
             f"{_display(first, listed([rates[0], rates[-1]], 'to'))} {_task(first)}"
         )
     paragraphs += _irregularities(trials)
-    # Copies of one set, as in each observer's folder, hold the same metamers.
-    shown = {s.pixel_sha256 + s.id: s for shelf in gallery for s in shelf.shown}
-    qualities = [s.quality for s in shown.values() if s.quality]
-    sentences = []
-    if qualities and not results.curves:
-        sentences.append(
-            f"Of the {counted(len(qualities), 'metamer')}, {sum(q.converged for q in qualities):,} "
-            f"converged and {sum(q.near_copy for q in qualities) or 'none'} nearly copied the "
-            "photograph."
-        )
+    sentences = _synthesis(trials, gallery)
     if errors:
         sentences.append(shown_sentence(errors))
     if sentences:
         paragraphs.append(" ".join(sentences))
     return [*paragraphs, _analysis(results)]
+
+
+def _synthesis(trials: Trials, gallery: Sequence[Shelf]) -> list[str]:
+    """The tolerances of the metamers that were shown, and how their syntheses went."""
+    # Copies of one set, as in each observer's folder, hold the same metamers.
+    shown = {s.pixel_sha256 + s.id: s for shelf in gallery for s in shelf.shown if s.scaling}
+    qualities = [s.quality for s in shown.values() if s.quality]
+    groups = {s.recipe: s.quality.group_errors for s in shown.values() if s.quality}
+    tolerances = []
+    for stimuli in (log.header.protocol.stimuli for log in trials.logs):
+        for model in stimuli.models:
+            recipe = stimuli.recipe(model)
+            if recipe in groups or model.model != "own":  # Only its set tells an own model's base.
+                tolerances.append(_tolerance(model.name, model.limits(groups.get(recipe, ()))))
+    sentences = list(dict.fromkeys(tolerances))
+    if qualities:
+        sentences.append(
+            f"Of the {counted(len(qualities), 'metamer')}, {sum(q.converged for q in qualities):,} "
+            f"converged and {sum(q.near_copy for q in qualities) or 'none'} nearly copied the "
+            "photograph."
+        )
+    if shares := [q.restarted_share for q in qualities if q.restarted_share > 0]:
+        sentences.append(
+            f"For {counted(len(shares), 'metamer')}, synthesis stalled and part of the image (at "
+            f"most {100 * max(shares):.3g}%) was started again from the photograph."
+        )
+    if mended := sum(q.mended for q in qualities):
+        sentences.append(
+            f"Rounding to the display's levels took {counted(mended, 'metamer')} past the "
+            "tolerance, and synthesis was continued for those levels."
+        )
+    return sentences
+
+
+def _tolerance(name: str, limits: Limits) -> str:
+    band, log, group = limits
+    parts = [f"{100 * band:g}% in the relative error of the pooled statistics (RMS over bands)"]
+    if math.isfinite(log):
+        parts.append(f"{log:g} in their log error")
+    if math.isfinite(group):
+        parts.append(f"{100 * group:g}% in each group of statistics")
+    return f"The tolerance for {name} metamers was {listed(parts)}."
 
 
 def _irregularities(trials: Trials) -> list[str]:

@@ -10,9 +10,23 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image as Pillow
 
 from metamerlab.calibration.luminance import SRGB, DisplayTable
+from metamerlab.errors import InputError
 from metamerlab.formats.files import replacing
 from metamerlab.formats.pairs import pair_lists
 from metamerlab.formats.stimulus_set import Image, Stimulus, StimulusSet
+
+_TITLE_ENDINGS = {"browse.html": b"metamerlab</title>", "report.html": b"metamerlab report</title>"}
+_HEAD_BYTES = 65536
+
+
+def refuse_other_page(template: str, path: Path, cure: str) -> None:
+    """Refuse to write over any file but an earlier page of this template."""
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    if head and " · ".encode() + _TITLE_ENDINGS[template] not in head:
+        raise InputError(f"{path}: another page is here, and would be overwritten. {cure}")
 
 
 def render(template: str, path: Path, **values: object) -> None:

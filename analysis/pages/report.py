@@ -21,7 +21,7 @@ from metamerlab.analysis.pages.headlines import headlines
 from metamerlab.analysis.pages.items import Listing, Plot, Section
 from metamerlab.analysis.pages.level_sections import level_sections
 from metamerlab.analysis.pages.methods import counted, methods
-from metamerlab.analysis.pages.rendering import data_url, render
+from metamerlab.analysis.pages.rendering import data_url, refuse_other_page, render
 from metamerlab.analysis.pages.shown import errors_as_shown, shown_section
 from metamerlab.analysis.results import Results, analyze, with_comparisons
 from metamerlab.analysis.trials import Data, Trials, read_trials
@@ -74,7 +74,7 @@ def write_report(
     data, task, by, pool, lapse, link, rng
         As for `results.analyze`, which makes the estimates.
     out
-        The page, ending in ``.html``.
+        The page, ending in ``.html``. It replaces an earlier report, and no other page.
     stimuli
         The stimulus set to show, if not the one that the logs name.
     compare, reference
@@ -88,6 +88,7 @@ def write_report(
     out = Path(out)
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out}: a report is a web page. End its name in .html.")
+    refuse_other_page("report.html", out, "Give --out another name.")
     by, pool = as_list(by), as_list(pool)
     trials = read_trials(data, task=task, columns=[*by, *pool, *filter(None, [compare])])
     by, pool = ([trials.column(name) for name in names] for names in (by, pool))

@@ -125,7 +125,7 @@ def test_errors_are_those_measured_for_the_sessions_display_or_said_to_be_unknow
     own = read_profile(tmp_path / "rig.toml")
     measure(own.model_copy(update={"screen": own.screen.model_copy(update={"dither": True})}))
     assert "were not measured" in said()
-    assert "relative error" not in said()
+    assert "worst relative error" not in said()
     measure(own)
     assert "was 4.11%, and 36 of the metamers missed" in said()
 
@@ -210,3 +210,30 @@ def test_conditions_of_other_stimuli_get_a_threshold_each(tmp_path):
     page = report.path.read_text(encoding="utf-8")
     assert "No task was stated" in page
     assert "lapse rate was fixed at 0.02" in page
+
+
+def test_only_an_earlier_report_is_overwritten(tmp_path):
+    table, page = counts_table(np.random.default_rng(0)), tmp_path / "index.html"
+    for other in "<title>Our lab</title>", "<title>stimuli.h5 · metamerlab</title>":
+        page.write_text(other, encoding="utf-8")
+        with pytest.raises(InputError, match="another page is here"):
+            write_report(table, page)
+        assert page.read_text(encoding="utf-8") == other
+    page.unlink()
+    write_report(table, page)
+    assert write_report(table, page).path == page
+
+
+def test_methods_give_the_limits_that_apply_and_how_metamers_were_helped(tmp_path):
+    protocol = experiment(tmp_path, PROTOCOL.replace("[[conditions]]", TEXTURE, 1))
+    trials = read_trials(write_log(protocol, "a", np.random.default_rng(0)))
+    results = analyze(trials)
+    text = " ".join(methods(results, shelves(trials, None)[0], []))
+    errors = "in the relative error of the pooled statistics (RMS over bands)"
+    assert f"energy metamers was 1% {errors} and 0.1 in their log error." in text
+    assert f"texture metamers was 5% {errors} and 10% in each group of statistics." in text
+    assert "started again" not in text and "Rounding" not in text
+    noise_set(protocol, GOOD.model_copy(update={"mended": True, "restarted_share": 0.125}))
+    text = " ".join(methods(results, shelves(trials, None)[0], []))
+    assert "For 42 metamers, synthesis stalled and part of the image (at most 12.5%)" in text
+    assert "levels took 42 metamers past the tolerance" in text
