@@ -55,9 +55,11 @@ def check_observers(trials: Trials, by: Sequence[str] = ()) -> tuple[ObserverChe
         if bias_p is not None and bias_p < ALPHA:
             notes.append("Responses are biased toward one alternative, which lowers the gain.")
         if learning is not None and learning_p is not None and learning_p < ALPHA:
+            own_rows = rows.iloc[group.rows.index]
+            coarsest = next(name for name in order if own_rows[name].nunique(dropna=False) > 1)
             notes.append(
                 f"Accuracy {'rose' if learning > 0 else 'fell'} by {abs(learning):.0%} across "
-                "blocks. Compare early and late ones with --compare block or --compare session."
+                f"blocks. Fit early and late ones apart with --by {coarsest}."
             )
         shares: tuple[float, ...] = ()
         if "response" in own:

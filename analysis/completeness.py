@@ -1,10 +1,11 @@
-"""Whether a log holds each of its attempts exactly once."""
+"""Whether a log holds each of its attempts exactly once, and whether any log is missing."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from metamerlab.errors import InputError
 from metamerlab.formats.design import curves
-from metamerlab.formats.session import Session, is_finished
+from metamerlab.formats.session import Header, Session, is_finished
 
 
 def refuse_repeated_lines(session: Session) -> None:
@@ -43,6 +44,23 @@ def what_is_missing(session: Session) -> str:
             "Copy the log from the rig again."
         )
     return " ".join(sentences)
+
+
+def missing_sessions(headers: Iterable[Header]) -> dict[str, str]:
+    """A note for each run of absent sessions, by the `session_id` of the one that follows it."""
+    notes = {}
+    latest: dict[tuple[object, ...], int] = {}
+    for header in sorted(headers, key=lambda header: header.session):
+        course = header.observer, header.protocol.name, header.simulated, header.pilot
+        first, last = latest.get(course, 0) + 1, header.session - 1
+        latest[course] = header.session
+        if first <= last:
+            which = f"session {last}" if first == last else f"sessions {first} to {last}"
+            notes[header.session_id] = (
+                f"These logs lack {which} of observer {header.observer}, and have session "
+                f"{header.session}. Unless that is meant, copy the logs from the rig again."
+            )
+    return notes
 
 
 def _fewest_trials(session: Session) -> int:

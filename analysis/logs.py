@@ -13,7 +13,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from metamerlab.analysis.completeness import refuse_repeated_lines, what_is_missing
+from metamerlab.analysis.completeness import (
+    missing_sessions,
+    refuse_repeated_lines,
+    what_is_missing,
+)
 from metamerlab.analysis.procedures import analysis_settings, procedure_id
 from metamerlab.analysis.sources import CHOICES, IMAGE_HASH, source_hash
 from metamerlab.errors import InputError
@@ -72,26 +76,45 @@ def session_labels(header: Header) -> dict[str, Any]:
     return labels | {"procedure": procedure_id(header)}
 
 
-def recipe_of(header: Header) -> Callable[[str], str]:
-    """For a model or series of this session, a digest that is equal for stimuli made alike."""
+def first_hashes(headers: Iterable[Header]) -> dict[str, str]:
+    """For each `stimulus_hash`, the one that it had before any damaged images were made anew."""
+    headers = list(headers)
+    earlier = {header.stimulus_hash: header.stands_for for header in headers if header.stands_for}
+    found = {}
+    for header in headers:
+        chain = [header.stimulus_hash]
+        while chain[-1] in earlier and earlier[chain[-1]] not in chain:
+            chain.append(earlier[chain[-1]])
+        found[header.stimulus_hash] = chain[-1]
+    return found
+
+
+def recipe_of(header: Header, hashes: Mapping[str, str]) -> Callable[[str], str]:
+    """For a model or series of this session, a digest that is equal for stimuli made alike.
+
+    `hashes` is from `first_hashes`.
+    """
     stimuli = header.protocol.stimuli
     recipes = {model.name: stimuli.recipe(model) for model in stimuli.models}
     # Whatever its levels and photographs, a maker's series is one while its options are.
     alike = stimuli.model_copy(update={"levels": (), "photographs": (), "seeds": 1}).maker_recipe()
-    return cache(lambda name: recipes.get(name) or alike or header.stimulus_hash[:16])
+    return cache(lambda name: recipes.get(name) or alike or hashes[header.stimulus_hash][:16])
 
 
-def log_rows(paths: Iterable[Path]) -> tuple[list[Log], pd.DataFrame]:
+def log_rows(headers: Mapping[Path, Header]) -> tuple[list[Log], pd.DataFrame]:
     """These logs, and one row for each of their attempts."""
     logs, sizes, parts = [], [], defaultdict[str, list[NDArray[Any]]](list)
     labels, analysis_of = [], analysis_settings()
-    for path in paths:
+    hashes, absent = first_hashes(headers.values()), missing_sessions(headers.values())
+    for path in headers:
         session = read_in_bulk(path, unread=_UNREAD)
         refuse_repeated_lines(session)
-        labels.append(_shared(session, analysis_of(path, session.header)))
+        notes = absent.get(session.header.session_id), what_is_missing(session)
+        note = {LOG_NOTE: " ".join(filter(None, notes))}
+        labels.append(_shared(session, analysis_of(path, session.header)) | note)
         logs.append(Log(path, session.header, session.events))
         sizes.append(len(session.attempts))
-        for name, values in _columns(session).items():
+        for name, values in _columns(session, hashes).items():
             parts[name].append(values)
     if not any(sizes):
         return logs, pd.DataFrame()
@@ -105,11 +128,11 @@ def log_rows(paths: Iterable[Path]) -> tuple[list[Log], pd.DataFrame]:
     return logs, rows.rename(columns={"correct": "n_correct"})
 
 
-def _columns(session: Session) -> dict[str, NDArray[Any]]:
+def _columns(session: Session, hashes: Mapping[str, str]) -> dict[str, NDArray[Any]]:
     attempts = session.attempts
     # Equal texts become one object, or a million rows would hold gigabytes of them.
     text = {name: list(map(intern, map(attrgetter(name), attempts))) for name in _TEXT}
-    text["recipe"] = list(map(recipe_of(session.header), text["model"]))
+    text["recipe"] = list(map(recipe_of(session.header, hashes), text["model"]))
     # A session's stimuli are fixed, so one attempt on each photograph tells which picture it is.
     shown = {a.image: a.stimuli for a in attempts if a.scaling and a.stimuli}
     hashes = {image: source_hash(stimuli[0]) for image, stimuli in shown.items()}
@@ -123,7 +146,6 @@ def _columns(session: Session) -> dict[str, NDArray[Any]]:
 def _shared(session: Session, analysis: AnalysisSettings) -> dict[str, Any]:
     header, link, lapse = session.header, analysis.link, analysis.lapse
     return session_labels(header) | {
-        LOG_NOTE: what_is_missing(session),
         "n_trials": 1.0,
         CHOICES: False,
         "level_name": header.level or "",

@@ -24,6 +24,7 @@ from metamerlab.analysis.export.rows import (
 from metamerlab.analysis.export.sessions import Warn, checked, chosen_logs
 from metamerlab.analysis.gaze.read import session_recording
 from metamerlab.analysis.gaze.recording import Recording
+from metamerlab.analysis.logs import first_hashes
 from metamerlab.analysis.where import Where
 from metamerlab.errors import InputError
 from metamerlab.formats.session import Attempt, Header, Session
@@ -76,7 +77,7 @@ def export_bids(
 
     `where` chooses whole sessions, and `warn` is told of each that is unfinished or has gaps.
     """
-    logs = chosen_logs(data, where)
+    logs = chosen_logs(data, where, warn)
     subjects = _labels(header.observer for header in logs.values())
     tasks = _labels(header.protocol.name for header in logs.values())
     runs: Counter[Path] = Counter()
@@ -126,7 +127,7 @@ def _runs(session: Session) -> Iterator[Session]:
 def _write_run(stem: str, run: Session) -> None:
     header, screen = run.header, run.header.profile.screen
     zero_s = run.attempts[0].flips_s[0]
-    rows = pd.DataFrame(attempt_columns(run)).astype(_TYPES)
+    rows = pd.DataFrame(attempt_columns(run, first_hashes([run.header]))).astype(_TYPES)
     onsets = np.array([_stimulus_onsets_s(attempt) for attempt in run.attempts]) - zero_s
     rows = rows.assign(
         onset=rows["start_s"] - zero_s,

@@ -1,7 +1,7 @@
 """The rows that both exports are made of."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
 from operator import attrgetter
@@ -52,13 +52,16 @@ _OF_GAZE = {"gaze_samples": "samples"} | {
 _COPIED = ATTEMPT_COLUMNS.keys() & {*Attempt.model_fields, "lost_share", "timing_error_ms"}
 
 
-def attempt_columns(session: Session) -> dict[str, Sequence[Any]]:
-    """The columns of `ATTEMPT_COLUMNS`, with a value or None for each attempt."""
+def attempt_columns(session: Session, hashes: Mapping[str, str]) -> dict[str, Sequence[Any]]:
+    """The columns of `ATTEMPT_COLUMNS`, with a value or None for each attempt.
+
+    `hashes` is from `first_hashes`.
+    """
     attempts, nothing = session.attempts, [None] * len(session.attempts)
     found: dict[str, Sequence[Any]] = {n: list(map(attrgetter(n), attempts)) for n in _COPIED}
     found["correct"] = [None if right is None else int(right) for right in found["correct"]]
     found["start_s"] = [a.flips_s[0] if a.flips_s else None for a in attempts]
-    found["recipe"] = list(map(recipe_of(session.header), found["model"]))
+    found["recipe"] = list(map(recipe_of(session.header, hashes), found["model"]))
     found["level_name"] = [session.header.level] * len(attempts)
     for name, field in _OF_GAZE.items():
         found[name] = [a.gaze and getattr(a.gaze, field) for a in attempts]

@@ -5,8 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from metamerlab.analysis.completeness import refuse_repeated_lines, what_is_missing
-from metamerlab.analysis.logs import find_logs, session_labels
+from metamerlab.analysis.completeness import (
+    missing_sessions,
+    refuse_repeated_lines,
+    what_is_missing,
+)
+from metamerlab.analysis.logs import find_logs, first_hashes, session_labels
 from metamerlab.analysis.where import Where, clauses
 from metamerlab.errors import InputError
 from metamerlab.formats.session import Header, Session
@@ -15,10 +19,13 @@ from metamerlab.formats.tables import column_key
 Warn = Callable[[str], None]
 
 
-def chosen_logs(data: Iterable[Path | str], where: Where | None) -> dict[Path, Header]:
-    """The logs among these files and folders that meet every clause."""
+def chosen_logs(
+    data: Iterable[Path | str], where: Where | None, warn: Warn | None
+) -> dict[Path, Header]:
+    """The logs among these files and folders that meet every clause. `warn` hears of lost ones."""
     data = list(data)
     logs = find_logs(data)
+    absent = missing_sessions(logs.values())
     if demands := clauses(where):
         if not logs:
             raise InputError("--where chooses among session logs, and none is given. Leave it out.")
@@ -37,15 +44,19 @@ def chosen_logs(data: Iterable[Path | str], where: Where | None) -> dict[Path, H
         if not logs:
             raise InputError(f"{source}: no session meets every --where. Ask for less.")
     _refuse_reruns(logs)
+    for header in logs.values():
+        if warn and header.session_id in absent:
+            warn(absent[header.session_id])
     return logs
 
 
 def _refuse_reruns(logs: dict[Path, Header]) -> None:
     first: dict[tuple[object, ...], Path] = {}
+    hashes = first_hashes(logs.values())
     for path, header in logs.items():
         labels = session_labels(header)
         del labels["session_id"]
-        other = first.setdefault((*labels.values(), header.stimulus_hash), path)
+        other = first.setdefault((*labels.values(), hashes[header.stimulus_hash]), path)
         if other != path and not header.pilot:
             raise InputError(
                 f"{other} and {path} are both session {header.session} of observer "

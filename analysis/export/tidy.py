@@ -13,7 +13,7 @@ from metamerlab.analysis.export.rows import attempt_columns, exported_files, new
 from metamerlab.analysis.export.sessions import Warn, checked, chosen_logs
 from metamerlab.analysis.gaze.read import read_recording, session_recording
 from metamerlab.analysis.gaze.recording import Recording
-from metamerlab.analysis.logs import session_labels
+from metamerlab.analysis.logs import first_hashes, session_labels
 from metamerlab.analysis.procedures import analysis_settings
 from metamerlab.analysis.where import Where
 from metamerlab.formats.protocol import AnalysisSettings
@@ -42,13 +42,13 @@ def export_csv(
     """
     paths = list(map(Path, data))
     recordings = [p for p in paths if p.suffix.lower() in (".asc", ".gz", ".edf") and p.is_file()]
-    logs = chosen_logs((path for path in paths if path not in recordings), where)
-    analysis_of = analysis_settings()
+    logs = chosen_logs((path for path in paths if path not in recordings), where, warn)
+    analysis_of, hashes = analysis_settings(), first_hashes(logs.values())
     with new_folder(Path(out)) as folder:
         for done, path in enumerate([*logs, *recordings], 1):
             if path in logs:
                 session = checked(read_in_bulk(path, unread=("phases",)), warn)
-                _write_session(folder, session, analysis_of(path, session.header), gaze)
+                _write_session(folder, session, analysis_of(path, session.header), hashes, gaze)
             else:
                 recording = read_recording(path)
                 messages = pd.DataFrame(recording.messages, columns=["time_ms", "message"])
@@ -61,9 +61,15 @@ def export_csv(
     return exported_files(Path(out))
 
 
-def _write_session(folder: Path, session: Session, analysis: AnalysisSettings, gaze: bool) -> None:
+def _write_session(
+    folder: Path,
+    session: Session,
+    analysis: AnalysisSettings,
+    hashes: Mapping[str, str],
+    gaze: bool,
+) -> None:
     header, screen = session.header, session.header.profile.screen
-    keys, attempts = session_labels(header), attempt_columns(session)
+    keys, attempts = session_labels(header), attempt_columns(session, hashes)
     # With these, `fit` gives the same result for the table as for the logs.
     for name, value in analysis:
         attempts[f"protocol_{name}"] = [value] * len(session.attempts)

@@ -132,3 +132,38 @@ def test_metamer_and_threshold_logs_in_one_folder_are_fitted_apart(cli, tmp_path
         both = analyze(data)
         assert (both.fits, both.curves[0].n_trials) == (metamers.fits, pairs.curves[0].n_trials)
         assert analyze(read_trials(data, where="protocol=pairs")).curves == pairs.curves
+
+
+def test_a_session_that_is_absent_is_named(tmp_path, protocol, rng):
+    for observer, session in ("a", 1), ("a", 3), ("b", 1), ("b", 2):
+        log = write_log(protocol, f"{observer}{session}", rng, observer=observer, session=session)
+    notes = {f.labels["observer"]: " ".join(f.notes) for f in fit(log.parent)}
+    assert "lack session 2 of observer a" in notes["a"]
+    assert "lack session" not in notes["b"]
+    warnings = []
+    export_csv([log.parent], tmp_path / "all", warn=warnings.append)
+    export_csv([log.parent], tmp_path / "b", where="observer=b", warn=warnings.append)
+    assert len(warnings) == 1 and "lack session 2 of observer a" in warnings[0]
+
+
+def test_images_made_anew_count_as_those_that_they_replace(tmp_path, protocol, rng):
+    def log(name, stimulus_hash, **header):
+        def as_series(fields):
+            fields["model"] = "of a ready set"
+
+        return write_log(
+            protocol, name, rng, change=as_series, stimulus_hash=stimulus_hash, **header
+        )
+
+    log("a", "old")
+    log("a2", "new", observer="a", session=2, stands_for="old")
+    log("b", "new")
+    folder = log("c", "other").parent
+    export_csv([folder], tmp_path / "tables")
+    for data in folder, tmp_path / "tables" / "trials.csv":
+        rows = read_trials(data).rows
+        assert set(zip(rows["observer"], rows["recipe"], strict=True)) == {
+            ("a", "old"),
+            ("b", "old"),
+            ("c", "other"),
+        }
