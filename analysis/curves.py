@@ -158,6 +158,7 @@ def fit_curves(
         floor = None if True in choices else group.chance if chance is None else chance
         notes = []
         if trials.task_assumed and floor is not None and chance is None:
+            group.refuse_below_half(level, "Give --task or --chance.")
             notes.append("No task was stated, so chance was taken as ½.")
         try:
             fits.append(_fit(group, level, shape, floor, criterion, group.lapse(lapse), notes, rng))

@@ -111,6 +111,9 @@ def fit(
     trials = read_trials(data, task=task, columns=[*as_list(by), *as_list(pool)])
     found, rng = groups(trials.of_level("scaling"), by, pool), rng or np.random.default_rng(0)
     counts = [group.counts() for group in found]
+    if trials.task_assumed:
+        for group in found:
+            group.refuse_below_half("scaling", "Give --task, such as oddity.")
     notes = ("No task was stated, so ABX was assumed.",) * trials.task_assumed
     models = [(group.link(link), group.lapse(lapse)) for group in found]
     fits: dict[int, Fit] = {}

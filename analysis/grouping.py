@@ -7,6 +7,7 @@ from typing import Any, cast, get_args
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import bdtr
 
 from metamerlab.analysis.likelihood import Counts
 from metamerlab.analysis.logs import LOG_NOTE
@@ -22,6 +23,8 @@ APART = ("observer", "condition", "protocol", "procedure", "scaling")
 MAX_GROUPS = 5000
 MAX_LEVELS = 200
 """More distinct levels than this, as a staircase gives, are merged with their neighbors."""
+BELOW_CHANCE_P = 1e-5
+"""Small, because every level of every group is tried."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,21 @@ class Group:
             levels, k, n = (np.bincount(bins, values) for values in (levels * n, k, n))
             levels = levels / n
         return Counts(*(np.asarray(values, dtype=float)[None] for values in (levels, k, n)))
+
+    def refuse_below_half(self, level: str, cure: str) -> None:
+        """Refuse to assume two alternatives where the lowest levels are reliably below half."""
+        counts = self.counts(level)
+        right, total = (
+            np.cumsum(x).round().astype(int) for x in (counts.n_correct, counts.n_trials)
+        )
+        p = bdtr(right, total, 0.5)
+        if p.min() < BELOW_CHANCE_P:
+            worst = p.argmin()
+            raise InputError(
+                f"No task is stated, and only {right[worst]:,} of {total[worst]:,} answers are "
+                f"right up to {level} {counts.levels[0, worst]:g}: too few for two alternatives. "
+                f"{cure}"
+            )
 
     def varying(self, *columns: str) -> dict[str, int]:
         """How many values each of these columns has here, where it has several."""

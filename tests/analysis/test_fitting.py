@@ -55,7 +55,7 @@ def test_a_flat_curve_gets_a_bound_and_a_reason(share, side, reason):
 
 @pytest.mark.parametrize(("k", "n"), [(0, 1), (1, 1), (0, 50), (45, 50)])
 def test_one_scaling_gives_no_number(k, n):
-    (found,) = fit(pd.DataFrame({"scaling": [0.5], "n_correct": k, "n_trials": n}))
+    (found,) = fit(pd.DataFrame({"scaling": [0.5], "n_correct": k, "n_trials": n}), task="abx")
     assert found.critical_scaling is None
     assert found.reason
 
