@@ -15,6 +15,8 @@ SRGB = np.where(DRIVE <= 0.04045, DRIVE / 12.92, ((DRIVE + 0.055) / 1.055) ** 2.
 
 # Luminance is rounded to one of these steps and then looked up, which is several times faster
 # than searching the curve. A step is a twentieth of an sRGB display's smallest.
+MAX_DIFFERENCE_ERROR = 0.25
+"""The most `difference_error` at which a pair of images counts as faithfully shown."""
 _STEPS = 2**16 - 1
 _TILE = 64
 
@@ -91,6 +93,14 @@ class DisplayTable:
     def shown(self, image: ArrayLike) -> NDArray[np.float32]:
         """The luminances that the display gives for an image, with its rounding or dither."""
         return self.decode(self.encode(image))
+
+    def difference_error(self, reference: NDArray[np.float32], test: NDArray[np.float32]) -> float:
+        """How far the display changes the difference between two images, as a share of it."""
+        wanted = (test - reference).astype(float)
+        wrong = self.shown(test) - self.shown(reference) - wanted
+        if self.dither:  # Its error is meant to be there, so only the size is judged.
+            return float(abs((wrong * wanted).sum()) / np.square(wanted).sum())
+        return float(np.linalg.norm(wrong) / np.linalg.norm(wanted))
 
     def _encode(
         self, linear: NDArray[np.float32], curve: int, threshold: NDArray[np.uint16] | int

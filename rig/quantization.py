@@ -2,15 +2,10 @@
 
 from itertools import takewhile
 
-import numpy as np
-
-from metamerlab.calibration.luminance import DisplayTable
+from metamerlab.calibration.luminance import MAX_DIFFERENCE_ERROR, DisplayTable
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.selection import Family, Selection
 from metamerlab.formats.stimulus_set import StimulusSet
-
-MAX_ERROR = 0.25
-"""As a share of the intended difference."""
 
 
 def lost_levels(selection: Selection, stored: StimulusSet, profile: RigProfile) -> list[str]:
@@ -19,23 +14,17 @@ def lost_levels(selection: Selection, stored: StimulusSet, profile: RigProfile) 
         return []
     table, lost = DisplayTable.from_profile(profile), []
 
-    def error(family: Family) -> float:
+    def is_spoiled(family: Family) -> bool:
         reference, test = (stored.image(s.id) for s in selection.pairs[family][0])
-        wanted = (test - reference).astype(float)
-        wrong = table.shown(test) - table.shown(reference) - wanted
-        if profile.screen.dither:  # Its error is meant to be there, so only the size is judged.
-            return float(abs((wrong * wanted).sum()) / np.square(wanted).sum())
-        return float(np.linalg.norm(wrong) / np.linalg.norm(wanted))
+        return table.difference_error(reference, test) > MAX_DIFFERENCE_ERROR
 
     for name, levels, images in selection.outline:
-        spoiled = list(
-            takewhile(lambda f: error(f) > MAX_ERROR, (Family(images[0], name, x) for x in levels))
-        )
+        spoiled = list(takewhile(is_spoiled, (Family(images[0], name, x) for x in levels)))
         lost += [f"{name} up to {family.level:.3g}" for family in spoiled[-1:]]
     if not lost:
         return []
     dither = "" if profile.screen.dither else ", or set screen.dither in the rig profile"
     return [
         f"Rounding to this display's levels changes the difference between test and reference by "
-        f"over {MAX_ERROR:.0%}: {', '.join(lost[:10])}. Use higher levels{dither}."
+        f"over {MAX_DIFFERENCE_ERROR:.0%}: {', '.join(lost[:10])}. Use higher levels{dither}."
     ]

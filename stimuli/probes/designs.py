@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from pydantic import Field, JsonValue
 
-from metamerlab.calibration.luminance import SRGB, DisplayTable
+from metamerlab.calibration.luminance import MAX_DIFFERENCE_ERROR, SRGB, DisplayTable
 from metamerlab.errors import InputError
 from metamerlab.formats.pairs import Design, Pair, Picture
 from metamerlab.formats.profile import RigProfile
@@ -87,15 +87,16 @@ def fitting_levels(reference: Image, pattern: Image, display: Display) -> list[f
     ladder = (float(f"{0.2 * 2 ** (-k / 2):.2g}") for k in range(40))
     levels: list[float] = []
     for level in ladder:
-        facts = distort(reference, pattern, level, display)[1]
+        test, facts = distort(reference, pattern, level, display)
         if facts["clipped"] <= MAX_CLIPPED / 10:
-            if facts["fidelity"] < 0.8 or len(levels) == 12:
+            error = display.table.difference_error(reference, test)
+            if error > MAX_DIFFERENCE_ERROR or len(levels) == 12:
                 break
             levels.append(level)
     if len(levels) < 2:
         raise InputError(
             "The image leaves no room for a distortion within the display's range. Give --range "
-            "0.1 0.9, or a narrower one."
+            "0.1 0.9 or a narrower one, or set screen.dither in the rig profile."
         )
     return levels[::-1]
 
@@ -161,6 +162,7 @@ class Eigendistortions(Maker):
     least_levels: tuple[Positive, ...] = Field(default=(), max_length=200)
     """Eight times the other levels, if empty."""
     iterations: int = Field(default=ITERATIONS, ge=1)
+    """Unless it is stated, a search that has not converged goes on for ten times as many."""
 
     def _choice(self, request: Request) -> ModelChoice:
         return ModelChoice(
@@ -180,10 +182,11 @@ class Eigendistortions(Maker):
             lambda: choice.make(request.geometry, request.color, request.settings.fovea_deg)
         )
 
+        # The field's default is part of every stored picture's id, so it cannot be raised itself.
+        iterations = self.iterations if "iterations" in self.model_fields_set else 10 * ITERATIONS
+
         def find(image: Image) -> dict[str, Eigendistortion]:
-            return eigendistortions(
-                image, model(), iterations=self.iterations, device=request.device
-            )
+            return eigendistortions(image, model(), iterations=iterations, device=request.device)
 
         least = sorted({*self.least_levels}) or [8 * level for level in request.levels]
         levels, display = {"most": request.levels, "least": least}, Display.of(request.profile)

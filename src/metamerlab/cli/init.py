@@ -31,6 +31,8 @@ def command(
     typer.echo(f"Wrote {started.protocol}. Describe your own screen in {started.rig}.")
     if started.distance_cm:
         typer.echo(f"To fit the example screen, its distance is set to {started.distance_cm:g} cm.")
+    if started.dithered:
+        typer.echo("Its dither is on, as these stimuli are fainter than one of the 256 levels.")
     for path in started.photographs:
         typer.echo(f"Put your photographs in {path}.")
     typer.echo(f"Then run: metamerlab check {started.protocol}")

@@ -11,6 +11,8 @@ from metamerlab.formats.protocol import read_protocol
 from metamerlab.rig.layout import fitting_distance_cm
 
 SHIPPED = Path(protocols.__file__).parent
+FAINT_MAKERS = ("eigendistortions",)
+"""Their thresholds lie below one of a display's 256 levels."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Started:
     """Folders to put photographs in."""
     distance_cm: float | None
     """The viewing distance put in the new profile, if the stimuli needed a shorter one."""
+    dithered: bool
+    """Whether dither was turned on in the new profile, for stimuli fainter than one level."""
 
 
 def shipped_protocols() -> list[str]:
@@ -45,16 +49,19 @@ def init(folder: Path | str, name: str) -> Started:
         raise InputError(f"{protocol}: already exists. Choose another folder.")
     copy_shipped(f"{name}.toml", protocol)
     settings, moved_cm = read_protocol(protocol).stimuli, None
+    dithered = not rig.exists() and settings.maker in FAINT_MAKERS
     if not rig.exists():
         copy_shipped("rig.toml", rig)
         screen = read_profile(rig).screen
         if (fitting_cm := fitting_distance_cm(settings, screen)) < screen.distance_cm:
             moved_cm = fitting_cm
             update_profile(rig, {"screen": {"distance_cm": moved_cm}})
+    if dithered:
+        update_profile(rig, {"screen": {"dither": True}})
     own = tuple(Path(folder) / entry for entry in settings.photographs if ":" not in entry)
     for path in own:
         path.mkdir(exist_ok=True)
-    return Started(protocol, rig, own, moved_cm)
+    return Started(protocol, rig, own, moved_cm, dithered)
 
 
 def prepare_profile(rig: Path, screen: dict[str, float]) -> list[str]:
