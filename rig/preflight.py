@@ -48,7 +48,8 @@ def unconverged(selection: Selection) -> list[str]:
     if selection.listed:
         return [
             f"Unconverged syntheses are in use: {count}. Build them from a protocol with a higher "
-            "max_band_error or max_group_error in its stimuli.options, and report that tolerance."
+            "max_evaluations in its stimuli.options. If they stall, raise max_band_error there, "
+            "and max_group_error for textures, and report that tolerance."
         ]
     assert first.quality
     if first.quality.converged or not first.quality.starts:
