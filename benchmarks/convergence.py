@@ -3,8 +3,8 @@
     python benchmarks/convergence.py energy|luminance|texture [--size PIXELS] [--every N]
         [--window cosine|gaussian] [--headroom yes|no] [--keep FOLDER]
 
-Each metamer has a seed of 0, is 26° wide, and is shown on a display with a gamma of 2.2. None of
-the photographs was used to tune the solver. ``--every N`` takes every Nth of them.
+Each metamer has a seed of 0, is 26° wide, and is shown on a display with a gamma of 2.2. The
+solver was tuned on other photographs. ``--every N`` takes every Nth of them.
 """
 
 import argparse
@@ -81,8 +81,7 @@ def sweep(folder, model, window, headroom):
         f"{model}, {window}, headroom {headroom}: {len(made) - len(built.selection.unconverged)} "
         f"of {len(made)} converged. Evaluations: median {np.median(counts):.0f}, 90th percentile "
         f"{np.quantile(counts, 0.9):.0f}, most {max(counts)}. "
-        f"{sum(q.starts > 1 for q in qualities)} started again (at most "
-        f"{max(q.restarted_share for q in qualities):.1%} of an image), "
+        f"{sum(q.starts > 1 for q in qualities)} started again, "
         f"{sum(q.mended for q in qualities)} were mended, {len(built.spoiled)} do not hold.",
         flush=True,
     )

@@ -129,10 +129,10 @@ def _synthesis(trials: Trials, gallery: Sequence[Shelf]) -> list[str]:
             f"converged and {sum(q.near_copy for q in qualities) or 'none'} nearly copied the "
             "photograph."
         )
-    if shares := [q.restarted_share for q in qualities if q.restarted_share > 0]:
+    if restarted := sum(q.starts > 1 for q in qualities):
         sentences.append(
-            f"For {counted(len(shares), 'metamer')}, synthesis stalled and part of the image (at "
-            f"most {100 * max(shares):.3g}%) was started again from the photograph."
+            f"For {counted(restarted, 'metamer')}, synthesis stalled and was started again, with "
+            f"at most {max(q.starts for q in qualities)} starts in all."
         )
     if mended := sum(q.mended for q in qualities):
         sentences.append(

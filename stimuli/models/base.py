@@ -85,8 +85,10 @@ class PoolingModel(nn.Module, ABC):
     border: Border = "wrap"
     is_texture = False
     """Whether it is held to its group errors, and not to its log error."""
-    plain_descent = 600
-    """The evaluations after which the solver takes it to be in a local minimum."""
+    converges_soon = False
+    """Whether plain descent takes about 200 evaluations, unless it is in a local minimum."""
+    settles_at: tuple[int, ...] = ()
+    """Evaluations at which `settled` is applied again, since the first steps disturb its work."""
     opponent: Tensor
 
     def __init__(self, windows: Windows, color: bool) -> None:
@@ -125,8 +127,11 @@ class PoolingModel(nn.Module, ABC):
         """The default start for a target of shape (channels, h, w): uniform white noise."""
         return torch.rand(self.channels, *self.windows.shape, generator=generator)
 
-    def settled(self, start: Tensor, target: Tensor) -> Tensor:
-        """A batch of starts, with whatever the statistics leave no freedom taken from `target`."""
+    def settled(self, start: Tensor, target: Tensor, widen: float = 1) -> Tensor:
+        """A batch of starts, with whatever the statistics leave no freedom taken from `target`.
+
+        `widen` multiplies the area in which they are taken to leave none.
+        """
         return start
 
     @property

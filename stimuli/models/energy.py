@@ -17,6 +17,8 @@ DETERMINED_AREA_PX = 3.0
 DETERMINED_SAMPLES = {"cosine": 12, "gaussian": 3}
 """With a window for this many of a scale's samples, its energies fix that scale. Metamers that
 began as pure noise correlate with their photograph at 0.93 or more there."""
+LUMINANCE_WEIGHT = {"cosine": 0.1, "gaussian": 1.0}
+"""Means under cosine windows are matched long before the energies, and would hold them back."""
 
 
 class EnergyModel(PoolingModel):
@@ -42,7 +44,8 @@ class EnergyModel(PoolingModel):
 
     name = "energy"
     replayable = True
-    plain_descent = 200
+    converges_soon = True
+    settles_at = 15, 40
 
     def __init__(
         self,
@@ -72,7 +75,7 @@ class EnergyModel(PoolingModel):
         return blocks
 
     def criterion(self, want: Statistics) -> Criterion:
-        blocks = [("luminance", 0, 1.0)]
+        blocks = [("luminance", 0, LUMINANCE_WEIGHT[self.windows.profile])]
         for kind, level in self.pyramid.outputs:
             # A complex band has twice the energy that it adds to the image, and so have six colors.
             share = (0.5 if kind == "bands" else 1) * (0.5 if self.channels == 3 else 1)
@@ -86,17 +89,17 @@ class EnergyModel(PoolingModel):
                 contrasts[name] = others, area * (2 if name == "luminance" else share)
         return AmplitudeCriterion(want, weights, contrasts)
 
-    def settled(self, start: Tensor, target: Tensor) -> Tensor:
+    def settled(self, start: Tensor, target: Tensor, widen: float = 1) -> Tensor:
         # From noise the solver finds the target here anyway, but for a few spots caught in local
         # minima, which then hold the band error above tolerance.
-        def within(area_px: float) -> Tensor:
-            return torch.from_numpy(self.windows.smaller_than(area_px)).to(start.device)
-
+        samples = widen * DETERMINED_SAMPLES[self.windows.profile]
         for scale in reversed(range(self.pyramid.scales)):
-            fixed = within(DETERMINED_SAMPLES[self.windows.profile] * 4**scale)
+            fixed = self.windows.smaller_than(samples * 4**scale)
             if fixed.any():
-                start = start + from_scale(target - start, scale) * fixed
-        return torch.where(within(DETERMINED_AREA_PX), target, start)
+                lacking = from_scale(target - start, scale)
+                start = start + lacking * torch.from_numpy(fixed).to(start.device)
+        fixed = self.windows.smaller_than(DETERMINED_AREA_PX)
+        return torch.where(torch.from_numpy(fixed).to(start.device), target, start)
 
 
 def _block_name(kind: Kind, level: int) -> str:

@@ -27,7 +27,9 @@ class Extended(PoolingModel):
     def __init__(self, base: PoolingModel, maps: Maps) -> None:
         super().__init__(base.windows, base.channels == 3)
         self.base, self.maps, self.border = base, maps, base.border
-        self.plain_descent, self.is_texture = base.plain_descent, base.is_texture
+        self.is_texture = base.is_texture
+        self.converges_soon = base.converges_soon
+        self.settles_at = base.settles_at
         self.pooling = Pooling(base.windows, Grid.of_pixels(base.windows.shape))
         generator = torch.Generator().manual_seed(0)
         image, step = torch.randn(2, 1, self.channels, *self.windows.shape, generator=generator)
@@ -68,8 +70,8 @@ class Extended(PoolingModel):
     def noise(self, target: Tensor, generator: torch.Generator) -> Tensor:
         return self.base.noise(target, generator)
 
-    def settled(self, start: Tensor, target: Tensor) -> Tensor:
-        return self.base.settled(start, target)
+    def settled(self, start: Tensor, target: Tensor, widen: float = 1) -> Tensor:
+        return self.base.settled(start, target, widen)
 
     @property
     def coarser(self) -> PoolingModel | None:

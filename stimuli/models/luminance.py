@@ -15,7 +15,7 @@ class LuminanceModel(PoolingModel):
 
     name = "luminance"
     replayable = True
-    plain_descent = 200
+    converges_soon = True
 
     def __init__(self, windows: Windows, *, color: bool = False) -> None:
         super().__init__(windows, color)

@@ -37,10 +37,16 @@ class Schedule:
     """No image counts as finished sooner."""
     patience: int = 2
     """The rounds that may pass with little progress before an image counts as stalled."""
+    progress: float = 0.1
+    """The share of its way to the tolerance, on a log scale, that is more than little."""
 
     def ends_round(self, step: int) -> bool:
         """Whether the descent of a round, or that before the first, ends at this step."""
         return step >= self.first and (step - self.first) % (self.feedback + self.descent) == 0
+
+
+SOON = Schedule(first=220, feedback=130, descent=50, patience=1, progress=0.3)
+"""For a model that `converges_soon`."""
 
 
 class Feedback:

@@ -12,16 +12,14 @@ from metamerlab.errors import InputError
 from metamerlab.stimuli.likeness import likeness
 from metamerlab.stimuli.models.base import Criterion, PoolingModel
 from metamerlab.stimuli.synthesis.coarse import FULL_SIZE, from_coarse
-from metamerlab.stimuli.synthesis.feedback import Schedule
 from metamerlab.stimuli.synthesis.mending import Rounding, mend, rounded
-from metamerlab.stimuli.synthesis.restarts import worst_spots
 from metamerlab.stimuli.synthesis.solver import Checkpoint, Progress, Tolerance, solve
 from metamerlab.stimuli.tensors import Image, checked_image, choose_device, to_image, to_tensor
 
 MARGIN = 0.85
 """The share of the tolerance to aim at if the image will be rounded, which adds errors."""
-MAX_STARTS = 5
-AFTER_RESTART = Schedule(first=80, feedback=150, descent=50, patience=1)
+RESTARTS = 2, 4, 4, 8
+"""For each further start after a stall, the `widen` of `PoolingModel.settled`."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,6 @@ class Metamer:
     seconds: float
     starts: int = 1
     """More than one if the synthesis stalled."""
-    restarted_share: float = 0.0
-    """The share of the image that later starts took from the target."""
     mended: bool = False
     """Whether it missed its tolerance once rounded, and was solved again for those levels."""
 
@@ -148,9 +144,8 @@ def synthesize_batch(
     images, counts = _descend(model, criterion, first, wanted, aim, progress, checkpoint)
     made = judge(model, criterion, images, wanted, tolerance, counts.tolist(), began_s)
     for k, rng in enumerate(rngs):
-        if not made[k].converged:
-            fresh = rng if start is None else None
-            made[k] = _restarted(model, made[k], wanted[k : k + 1], tolerance, aim, fresh, progress)
+        if start is None and not made[k].converged:
+            made[k] = _restarted(model, made[k], wanted[k : k + 1], tolerance, aim, rng, progress)
         if rounding:
             shown = as_rounded(model, made[k], to_image(wanted[k]), tolerance, rounding, progress)
             made[k] = replace(shown, image=rounding(shown.image))
@@ -165,12 +160,24 @@ def _descend(
     aim: Tolerance,
     progress: Progress | None,
     checkpoint: Checkpoint | None = None,
+    widen: float = 1,
 ) -> tuple[Tensor, Tensor]:
-    fovea = torch.from_numpy(model.windows.fovea())
-    first = model.settled(first, targets).clamp(0, 1)
-    first = torch.where(fovea.to(first.device), targets, first)
-    schedule = FULL_SIZE if model.coarser else None
-    return solve(model, criterion, first, ~fovea, aim, (0, 1), progress, checkpoint, schedule)
+    fovea = torch.from_numpy(model.windows.fovea()).to(first.device)
+
+    def settle(images: Tensor) -> Tensor:
+        return torch.where(fovea, targets, model.settled(images, targets, widen).clamp(0, 1))
+
+    return solve(
+        model,
+        criterion,
+        settle(first),
+        ~fovea,
+        aim,
+        progress=progress,
+        checkpoint=checkpoint,
+        schedule=FULL_SIZE if model.coarser else None,
+        settle=settle,
+    )
 
 
 @torch.no_grad()
@@ -180,38 +187,30 @@ def _restarted(
     target: Tensor,
     tolerance: Tolerance,
     aim: Tolerance,
-    rng: torch.Generator | None,
+    rng: torch.Generator,
     progress: Progress | None,
 ) -> Metamer:
-    """The best of a stalled metamer and its further starts. Without `rng`, none is from noise."""
+    """The best of a stalled metamer and its further starts, each from new noise."""
     began_s = time.perf_counter() - made.seconds
     criterion = model.criterion(model.statistics(target))
-    movable = ~torch.from_numpy(model.windows.fovea())
-    image = best = to_tensor(made.image)[None].to(target.device)
-    taken = best_taken = torch.zeros_like(image[:, :1])
+    best = to_tensor(made.image)[None].to(target.device)
     spent, starts = made.evaluations, 1
 
     def excess(image: Tensor) -> float:
         return float(tolerance.excess(criterion.errors(model.statistics(image))))
 
-    while starts < MAX_STARTS and spent < tolerance.max_evaluations and excess(best) > 1:
-        left = replace(aim, max_evaluations=tolerance.max_evaluations - spent)
-        if (spots := worst_spots(model, criterion, image, tolerance)) is not None:
-            first, taken = image.lerp(target, spots), torch.maximum(taken, spots)
-            image, count = solve(
-                model, criterion, first, movable, left, progress=progress, schedule=AFTER_RESTART
-            )
-        elif rng:
-            noise = model.noise(target[0].cpu(), rng)[None].to(target.device)
-            first = from_coarse(model, target, noise, left, progress)
-            image, count = _descend(model, criterion, first, target, left, progress)
-        else:
+    for widen in RESTARTS:
+        if spent >= tolerance.max_evaluations or excess(best) <= 1:
             break
-        spent, starts = spent + int(count), starts + 1
-        if excess(image) < excess(best):
-            best, best_taken = image, taken
+        left = replace(aim, max_evaluations=tolerance.max_evaluations - spent)
+        noise = model.noise(target[0].cpu(), rng)[None].to(target.device)
+        first = from_coarse(model, target, noise, left, progress)
+        image, count = _descend(model, criterion, first, target, left, progress, widen=widen)
+        best = min(best, image, key=excess)
+        spent += int(count)
+        starts += 1
     (judged,) = judge(model, criterion, best, target, tolerance, [spent], began_s)
-    return replace(judged, starts=starts, restarted_share=float(best_taken.mean()))
+    return replace(judged, starts=starts)
 
 
 @torch.no_grad()
@@ -235,8 +234,7 @@ def as_rounded(
     def judged(image: Tensor, evaluations: int) -> Metamer:
         shown = rounded(image, rounding)
         (result,) = judge(model, criterion, shown, shown_target, tolerance, [evaluations], began_s)
-        history = {"starts": made.starts, "restarted_share": made.restarted_share}
-        return replace(result, image=to_image(image[0]), **history)  # type: ignore[arg-type]
+        return replace(result, image=to_image(image[0]), starts=made.starts)
 
     result = judged(image, made.evaluations)
     if result.converged or not made.converged:

@@ -10,16 +10,14 @@ import torch
 from torch import Tensor
 
 from metamerlab.stimuli.models.base import Criterion, Errors, PoolingModel
-from metamerlab.stimuli.synthesis.feedback import Feedback, Schedule
+from metamerlab.stimuli.synthesis.feedback import SOON, Feedback, Schedule
 from metamerlab.stimuli.synthesis.lbfgs import MEMORY, BoundedLbfgs
 from metamerlab.stimuli.synthesis.replay import Replay
 
 Progress = Callable[[int, float], None]
 """Called with the evaluations so far and the largest band error."""
-LEAST_PROGRESS = 0.1
-"""The share of its way to the tolerance, on a log scale, that an image must go in a round."""
 LEAST_FALL = 0.03
-"""And the share by which its error must fall."""
+"""The share by which an error must fall to count as progress, however near the tolerance."""
 
 
 @dataclass(frozen=True)
@@ -79,15 +77,17 @@ def solve(
     checkpoint: Checkpoint | None = None,
     schedule: Schedule | None = None,
     memory: int = MEMORY,
+    settle: Callable[[Tensor], Tensor] | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Move the `movable` pixels of each image in `start` until it meets `tolerance`.
 
     `movable` is a mask, or the share of each step that a pixel takes, from 0 to 1.
+    `settle` changes the images at the evaluations that `model.settles_at` lists.
 
     Returns each image as it first met the tolerance, or else as it came nearest, and the
     evaluations that it took. An image that stalls is given up early.
     """
-    schedule = schedule or Schedule(first=model.plain_descent)
+    schedule = schedule or (SOON if model.converges_soon else Schedule())
     solver, feedback = BoundedLbfgs(start.flatten(1), bounds, memory), Feedback(schedule)
     result = solver.point.clone()
     least = start.new_full((len(start),), torch.inf)
@@ -131,6 +131,9 @@ def solve(
     cadence = 1 if start.device.type == "cpu" else 8
     saved_at = time.monotonic()
     while solver.steps < tolerance.max_evaluations:
+        if settle and solver.steps in model.settles_at:
+            solver.point.copy_(settle(solver.point.view_as(start)).flatten(1))
+            solver.restart()
         if feedback.is_due(solver.steps):
             solver.restart()
         with torch.no_grad():
@@ -145,7 +148,7 @@ def solve(
             torch.where(nearer, excess, least, out=least)
             evaluations += running
             if schedule.ends_round(solver.steps):
-                progressed = least <= at_last_progress ** (1 - LEAST_PROGRESS)
+                progressed = least <= at_last_progress ** (1 - schedule.progress)
                 progressed &= least <= at_last_progress * (1 - LEAST_FALL)
                 torch.where(progressed, least, at_last_progress, out=at_last_progress)
                 idle_rounds.add_(1).mul_(~(running & progressed))

@@ -164,10 +164,8 @@ def print_verdict(result: "Metamer", out: Path, json: bool, limit: int | None = 
             f"{result.band_error:.2%}, {log_error}"
             f"{result.statistics_per_pixel:.2g} statistics per pixel."
         )
-        if result.restarted_share:
-            typer.echo(
-                f"It stalled, and {result.restarted_share:.1%} of it began again from the target."
-            )
+        if result.starts > 1:
+            typer.echo(f"It stalled, and took {result.starts} starts.")
     if not result.converged:
         if result.mended:
             cure = "It is too dark or too faint for 8 bits. Write .npy."

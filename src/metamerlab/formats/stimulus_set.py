@@ -44,8 +44,6 @@ class Quality(Mismatch):
     seconds: float
     starts: int = 0
     """More than one if the synthesis stalled. 0 if it is from before stalls were noticed."""
-    restarted_share: float = 0
-    """The share of the image that later starts took from the photograph."""
     mended: bool = False
     """Whether it was solved again for a display's levels. These errors are then as that showed."""
 

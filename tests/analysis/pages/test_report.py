@@ -233,7 +233,7 @@ def test_methods_give_the_limits_that_apply_and_how_metamers_were_helped(tmp_pat
     assert f"energy metamers was 1% {errors} and 0.1 in their log error." in text
     assert f"texture metamers was 5% {errors} and 10% in each group of statistics." in text
     assert "started again" not in text and "Rounding" not in text
-    noise_set(protocol, GOOD.model_copy(update={"mended": True, "restarted_share": 0.125}))
+    noise_set(protocol, GOOD.model_copy(update={"mended": True, "starts": 3}))
     text = " ".join(methods(results, shelves(trials, None)[0], []))
-    assert "For 42 metamers, synthesis stalled and part of the image (at most 12.5%)" in text
+    assert "For 42 metamers, synthesis stalled and was started again, with at most 3 starts" in text
     assert "levels took 42 metamers past the tolerance" in text
