@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from metamerlab.analysis.grouping import APART, Group, ranks
 from metamerlab.analysis.trials import NEVER_POOLED, Labels, Trials
+from metamerlab.analysis.trials.grouping import APART, Group, ranks
 
 _Columns = dict[str, NDArray[Any]]
 ALPHA = 0.01

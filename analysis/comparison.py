@@ -10,8 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from metamerlab.analysis import observer
-from metamerlab.analysis.grouping import Columns, Group, across_observers, as_list
 from metamerlab.analysis.likelihood import (
     Array,
     Counts,
@@ -20,9 +18,11 @@ from metamerlab.analysis.likelihood import (
     Problem,
     batches,
     closed_exp,
+    observer,
     stack,
 )
 from metamerlab.analysis.trials import Data, Labels, Trials, read_trials
+from metamerlab.analysis.trials.grouping import Columns, Group, across_observers, as_list
 from metamerlab.errors import InputError
 from metamerlab.psychometric import Link
 

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtr, ndtri
 
 from metamerlab.analysis.fitting import MISFIT
-from metamerlab.analysis.grouping import Columns, Group, as_list, groups
 from metamerlab.analysis.likelihood import (
     CUTOFF,
     Array,
@@ -21,9 +20,10 @@ from metamerlab.analysis.likelihood import (
     closed_exp,
     deviance,
 )
-from metamerlab.analysis.observer import MAX_LAPSE
-from metamerlab.analysis.sources import CHOICES
+from metamerlab.analysis.likelihood.observer import MAX_LAPSE
 from metamerlab.analysis.trials import Data, Labels, read_trials
+from metamerlab.analysis.trials.grouping import Columns, Group, as_list, groups
+from metamerlab.analysis.trials.sources import CHOICES
 from metamerlab.errors import InputError
 
 CHOICE_CRITERION = 0.7602

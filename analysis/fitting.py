@@ -1,14 +1,12 @@
 """The critical scaling, gain and lapse rate of each group of trials."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtrc
 
-from metamerlab.analysis import observer
-from metamerlab.analysis.grouping import Columns, Group, as_list, groups, ranks
 from metamerlab.analysis.likelihood import (
     Array,
     Counts,
@@ -16,13 +14,15 @@ from metamerlab.analysis.likelihood import (
     batches,
     closed,
     closed_exp,
+    observer,
     stack,
 )
 from metamerlab.analysis.physiology import consistent_areas
 from metamerlab.analysis.trials import Data, Labels, read_trials
+from metamerlab.analysis.trials.grouping import Columns, Group, as_list, groups, ranks
+from metamerlab.progress import Progress
 from metamerlab.psychometric import Link
 
-Progress = Callable[[int, int], None]
 MISFIT = "The counts stray from this curve by more than chance explains."
 POOLED = ("observer", "condition", "image")
 

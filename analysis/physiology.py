@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from metamerlab.analysis.grouping import Group
 from metamerlab.analysis.likelihood import CUTOFF, Array, Interval
-from metamerlab.analysis.sources import as_table, labels
 from metamerlab.analysis.trials import Labels, title
+from metamerlab.analysis.trials.grouping import Group
+from metamerlab.analysis.trials.sources import as_table, labels
 from metamerlab.errors import InputError
 
 SCALINGS = {

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 from scipy.special import ndtri
 
-from metamerlab.analysis import observer
 from metamerlab.analysis.comparison import SCALING_SHIFT, solve_pair
-from metamerlab.analysis.likelihood import Array, Counts
+from metamerlab.analysis.likelihood import Array, Counts, observer
 from metamerlab.errors import InputError
-from metamerlab.formats.design import MAX_TRIALS, Curve, curves, trial_count
+from metamerlab.experiment.design import MAX_TRIALS, Curve, curves, trial_count
 from metamerlab.formats.photographs import photograph_names
 from metamerlab.formats.protocol import Protocol, read_protocol, set_path
 from metamerlab.formats.stimulus_set import StimulusSet
+from metamerlab.progress import Progress
 from metamerlab.psychometric import DEFAULT_LINK, Link
 
 DOUBT = 1.4
@@ -161,7 +161,7 @@ def plan(
     power: float | None = None,
     simulations: int = 200,
     rng: np.random.Generator | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Plan:
     """Simulate and fit one observer many times over.
 

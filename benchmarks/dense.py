@@ -17,7 +17,7 @@ from floor import clock, floor_s, photograph
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.models import EnergyModel
 from metamerlab.stimuli.pooling import Pooling
-from metamerlab.stimuli.pyramid import SteerablePyramid
+from metamerlab.stimuli.pooling.pyramid import SteerablePyramid
 from metamerlab.stimuli.synthesis import Tolerance, synthesize
 from metamerlab.stimuli.tensors import choose_device
 from metamerlab.stimuli.windows import FoveatedWindows

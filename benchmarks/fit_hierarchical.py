@@ -24,8 +24,8 @@ from jax.scipy.special import ndtr
 from numpyro.infer import MCMC, NUTS, init_to_median
 
 from metamerlab.analysis.hierarchical import fit_hierarchical
-from metamerlab.analysis.posterior import diagnose
-from metamerlab.analysis.summary import estimate, sampling
+from metamerlab.analysis.hierarchical.posterior import diagnose
+from metamerlab.analysis.results.summary import estimate, sampling
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.behavior import broderick_counts

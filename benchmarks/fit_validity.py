@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from metamerlab.analysis.comparison import GAIN_SHIFT, SCALING_SHIFT, solve_pair
-from metamerlab.analysis.observer import LAPSE, LOG_GAIN, solve
+from metamerlab.analysis.likelihood.observer import LAPSE, LOG_GAIN, solve
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.behavior import observers

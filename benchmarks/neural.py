@@ -14,7 +14,7 @@ import numpy as np
 from metamerlab.analysis.neural.crowding import critical_spacing
 from metamerlab.analysis.neural.frequency import frequency_map
 from metamerlab.analysis.neural.textures import decoding, modulation
-from metamerlab.stimuli.units import Population
+from metamerlab.stimuli.models.units import Population
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.neural import PUBLISHED, letters, neurons, voxels

@@ -19,7 +19,7 @@ from metamerlab.stimuli.from_settings import ModelChoice
 from metamerlab.stimuli.models import EnergyModel
 from metamerlab.stimuli.models.extended import Extended
 from metamerlab.stimuli.probes import eigendistortions, geodesic, mad_competition
-from metamerlab.stimuli.probes.designs import Display
+from metamerlab.stimuli.probes.eigen_pairs import Display
 from metamerlab.stimuli.synthesis import synthesize
 from metamerlab.stimuli.windows import FoveatedWindows
 

@@ -7,9 +7,9 @@ ln(critical scaling), with errors capped at a factor of two so that a few wild f
 import numpy as np
 
 from metamerlab.analysis.likelihood import Counts
-from metamerlab.analysis.observer import solve
+from metamerlab.analysis.likelihood.observer import solve
 from metamerlab.psychometric import proportion_correct, sensitivity
-from metamerlab.rig.adaptive import Posterior
+from metamerlab.rig.design.adaptive import Posterior
 
 WALLIS = (0.25, 0.36, 0.46, 0.59, 0.7, 0.86, 1.09, 1.45)
 BRODERICK = (

@@ -14,7 +14,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.fake_eyelink import steady_gaze
 
-from metamerlab.rig.fixation import FixationWindow
+from metamerlab.rig.devices.fixation import FixationWindow
 
 TRIALS, PPD, OFFSETS_DEG = 2000, 40, (0.39, 0.77)
 window, rng = FixationWindow((0, 0), (0, 0), PPD, 1.5), np.random.default_rng(0)

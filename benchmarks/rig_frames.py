@@ -16,7 +16,7 @@ import pytest
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.rigs import bench, write_experiment
 
-from metamerlab.rig.backends.virtual import VirtualDisplay
+from metamerlab.rig.devices.virtual import VirtualDisplay
 from metamerlab.rig.observers import Parametric
 from metamerlab.rig.simulate import simulate
 

@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from metamerlab.errors import InputError
-from metamerlab.formats.cells import MissingColumn
 from metamerlab.formats.tables import Table, column_key, read_table
+from metamerlab.formats.tables.cells import MissingColumn
 
 CHANNELS = ("gray", "red", "green", "blue")
 MAX_READINGS = 2**20

@@ -4,7 +4,6 @@ import datetime
 import math
 import time
 from collections import Counter
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,8 +20,8 @@ from metamerlab.errors import InputError
 from metamerlab.formats.files import locked
 from metamerlab.formats.profile import LuminanceTable, RigProfile, read_profile, update_profile
 from metamerlab.formats.tables import read_table, write_table
+from metamerlab.progress import Progress
 
-Progress = Callable[[int, int], None]
 COLUMNS = ("channel", "level", "luminance_cd_m2", "photometer", "time")
 TRIES = 3
 RESUME_WITHIN = datetime.timedelta(hours=12)

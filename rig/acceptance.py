@@ -18,18 +18,18 @@ from metamerlab.formats.files import replacing
 from metamerlab.formats.profile import RigProfile, read_profile
 from metamerlab.formats.protocol import Protocol, profile_path, read_protocol
 from metamerlab.geometry import extent_px
-from metamerlab.rig import preflight
-from metamerlab.rig.attempt import Trace, measure, show_attempt
 from metamerlab.rig.backends.keyboard import Keyboard
 from metamerlab.rig.backends.window import WindowDisplay
+from metamerlab.rig.checks import preflight
+from metamerlab.rig.design.tasks import task_form
 from metamerlab.rig.devices import Devices, Scene, Tracker, TrackerError
-from metamerlab.rig.fixation import FixationWindow, as_array
-from metamerlab.rig.layout import Layout, lay_out
-from metamerlab.rig.painter import MARKS, bullseye
-from metamerlab.rig.phases import ABORTED_MS, frames
+from metamerlab.rig.devices.fixation import FixationWindow, as_array
+from metamerlab.rig.devices.layout import Layout, lay_out
 from metamerlab.rig.run import open_tracker
-from metamerlab.rig.tasks import task_form
 from metamerlab.rig.trial import Phase, Plan
+from metamerlab.rig.trial.attempt import Trace, measure, show_attempt
+from metamerlab.rig.trial.painter import MARKS, bullseye
+from metamerlab.rig.trial.phases import ABORTED_MS, frames
 
 PATIENCE_S = 30
 QUIT = "The acceptance run was quit. Start it again to get its findings."

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from metamerlab.errors import InputError
+from metamerlab.experiment.selection import select
 from metamerlab.formats.protocol import Protocol
-from metamerlab.formats.selection import select
 from metamerlab.formats.session import Header
 from metamerlab.formats.stimulus_set import Stimulus, StimulusSet, digest
-from metamerlab.formats.store import earlier_sets
+from metamerlab.formats.stimulus_set.store import earlier_sets
 
 
 class Source(NamedTuple):

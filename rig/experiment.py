@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from metamerlab.errors import InputError
-from metamerlab.formats.cue import check_aperture_and_cue
-from metamerlab.formats.design import curves, trial_count
+from metamerlab.experiment.cue import check_aperture_and_cue
+from metamerlab.experiment.design import curves, trial_count
+from metamerlab.experiment.selection import Selection, select
 from metamerlab.formats.pairs import Outline
 from metamerlab.formats.profile import RigProfile, read_profile
 from metamerlab.formats.protocol import Protocol, profile_path, read_protocol, set_path
-from metamerlab.formats.selection import Selection, select
 from metamerlab.formats.session import Header
 from metamerlab.formats.stimulus_set import StimulusSet
+from metamerlab.rig.design.tasks import task_form
+from metamerlab.rig.devices.layout import Layout, lay_out
 from metamerlab.rig.earlier_set import Source, source_for
-from metamerlab.rig.layout import Layout, lay_out
-from metamerlab.rig.tasks import task_form
 
 
 @dataclass(frozen=True)

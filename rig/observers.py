@@ -11,11 +11,11 @@ from metamerlab.calibration.luminance import DisplayTable
 from metamerlab.errors import InputError
 from metamerlab.formats.stimulus_set import Image
 from metamerlab.psychometric import DEFAULT_LINK, proportion_correct, sensitivity
+from metamerlab.rig.design.schedule import Trial
+from metamerlab.rig.design.tasks import task_form
 from metamerlab.rig.devices import Display, Key, Report, Scene
 from metamerlab.rig.experiment import Experiment
-from metamerlab.rig.painter import split_columns
-from metamerlab.rig.schedule import Trial
-from metamerlab.rig.tasks import task_form
+from metamerlab.rig.trial.painter import split_columns
 
 Perceive = Callable[[Sequence[Image], np.random.Generator], NDArray[np.floating]]
 """From n frames in linear luminance to the n × n distances that are perceived between them."""

@@ -17,22 +17,22 @@ from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import read_protocol
 from metamerlab.formats.schema import software_versions
 from metamerlab.formats.stimulus_set import digest
-from metamerlab.rig import preflight
 from metamerlab.rig.backends.keyboard import Keyboard
 from metamerlab.rig.backends.mouse import MouseTracker
 from metamerlab.rig.backends.simulated_eye import SimulatedTracker
 from metamerlab.rig.backends.window import WindowDisplay
-from metamerlab.rig.course import Course, due, new_header
+from metamerlab.rig.checks import preflight
+from metamerlab.rig.checks.overview import session_seconds
+from metamerlab.rig.checks.quantization import lost_levels
+from metamerlab.rig.checks.visibility import refuse_identical_pairs
 from metamerlab.rig.devices import Devices, Responder, Tracker
+from metamerlab.rig.devices.layout import Layout
 from metamerlab.rig.experiment import Experiment, open_experiment
-from metamerlab.rig.layout import Layout
-from metamerlab.rig.logbook import Logbook, default_seed, observer_id
 from metamerlab.rig.observers import Observer, SimulatedResponder
-from metamerlab.rig.overview import session_seconds
-from metamerlab.rig.quantization import lost_levels
 from metamerlab.rig.session import SessionLoop
-from metamerlab.rig.status import Operator, Status
-from metamerlab.rig.visibility import refuse_identical_pairs
+from metamerlab.rig.session.course import Course, due, new_header
+from metamerlab.rig.session.logbook import Logbook, default_seed, observer_id
+from metamerlab.rig.session.status import Operator, Status
 
 StandIn = Literal["mouse", "simulated"]
 

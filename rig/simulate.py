@@ -4,18 +4,18 @@ from pathlib import Path
 
 from metamerlab.errors import InputError
 from metamerlab.formats.protocol import read_protocol
-from metamerlab.formats.protocol_stimuli import short_digest
-from metamerlab.rig import preflight
+from metamerlab.formats.protocol.stimuli import short_digest
 from metamerlab.rig.backends.simulated_eye import Eye, SimulatedTracker
-from metamerlab.rig.backends.virtual import VirtualDisplay
-from metamerlab.rig.course import due, new_header
+from metamerlab.rig.checks import preflight
+from metamerlab.rig.checks.visibility import refuse_identical_pairs
 from metamerlab.rig.devices import Devices, Tracker
+from metamerlab.rig.devices.virtual import VirtualDisplay
 from metamerlab.rig.experiment import open_experiment
-from metamerlab.rig.logbook import Logbook, observer_id
 from metamerlab.rig.observers import Observer, Parametric, SimulatedResponder, Weibull
 from metamerlab.rig.session import SessionLoop
-from metamerlab.rig.status import Operator
-from metamerlab.rig.visibility import refuse_identical_pairs
+from metamerlab.rig.session.course import due, new_header
+from metamerlab.rig.session.logbook import Logbook, observer_id
+from metamerlab.rig.session.status import Operator
 
 
 def simulate(

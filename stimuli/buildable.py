@@ -8,12 +8,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from metamerlab.errors import InputError
-from metamerlab.formats.cue import check_aperture_and_cue
+from metamerlab.experiment.cue import check_aperture_and_cue
+from metamerlab.experiment.selection import Selection
 from metamerlab.formats.photographs import Photograph, find, locate
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import Protocol
-from metamerlab.formats.protocol_stimuli import ModelSettings, StimulusSettings
-from metamerlab.formats.selection import Selection
+from metamerlab.formats.protocol.stimuli import ModelSettings, StimulusSettings
 from metamerlab.formats.stimulus_set import SetHeader
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.makers import plan
@@ -81,7 +81,7 @@ def _check_model(
     model: ModelSettings, settings: StimulusSettings, geometry: Geometry, trusted: Path | None
 ) -> None:
     from metamerlab.stimuli.from_settings import check_tolerance, make_model, make_windows
-    from metamerlab.stimuli.pyramid import check_scales
+    from metamerlab.stimuli.pooling.pyramid import check_scales
 
     make_windows(model, geometry, min(model.scalings), settings.fovea_deg)
     if model.model in ("energy", "texture"):

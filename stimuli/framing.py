@@ -6,7 +6,7 @@ import numpy as np
 import PIL.Image
 
 from metamerlab.errors import InputError
-from metamerlab.formats.protocol_stimuli import Framing, StimulusSettings
+from metamerlab.formats.protocol.stimuli import Framing, StimulusSettings
 from metamerlab.stimuli.image_files import Decoded, read_image, to_color, to_gray
 from metamerlab.stimuli.images import Image
 

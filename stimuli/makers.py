@@ -16,7 +16,7 @@ from metamerlab.formats.pair_sets import MAX_PAIRS, Listing, listing
 from metamerlab.formats.pairs import Design
 from metamerlab.formats.photographs import Photograph, find_all
 from metamerlab.formats.profile import RigProfile
-from metamerlab.formats.protocol_stimuli import StimulusSettings, short_digest
+from metamerlab.formats.protocol.stimuli import StimulusSettings, short_digest
 from metamerlab.formats.schema import Record, respell, validate
 from metamerlab.formats.stimulus_set import Image
 from metamerlab.geometry import Geometry
@@ -24,15 +24,15 @@ from metamerlab.geometry import Geometry
 MAKERS = {
     "anstis": "metamerlab.stimuli.classic.anstis:Anstis",
     "camouflage": "metamerlab.stimuli.classic.camouflage:Camouflage",
-    "color-thresholds": "metamerlab.stimuli.discrimination.design:ColorThresholds",
+    "color-thresholds": "metamerlab.stimuli.discrimination.color_thresholds:ColorThresholds",
     "crowding": "metamerlab.stimuli.classic.crowding:Crowding",
-    "eigendistortions": "metamerlab.stimuli.probes.designs:Eigendistortions",
+    "eigendistortions": "metamerlab.stimuli.probes.eigen_pairs:Eigendistortions",
     "foveated-blur": "metamerlab.stimuli.classic.blur:FoveatedBlur",
     "julesz": "metamerlab.stimuli.classic.julesz:Julesz",
     "logpolar": "metamerlab.stimuli.classic.logpolar:LogPolar",
-    "model-metamers": "metamerlab.stimuli.invariance.design:ModelMetamers",
+    "model-metamers": "metamerlab.stimuli.invariance.model_metamers:ModelMetamers",
     "reading": "metamerlab.stimuli.classic.reading:Reading",
-    "replacement": "metamerlab.stimuli.symbols.design:Replacement",
+    "replacement": "metamerlab.stimuli.symbols.replacement:Replacement",
     "texture-noise": "metamerlab.stimuli.classic.naturalistic:TextureNoise",
 }
 """Each is imported only when it is used. A protocol can name no other code."""

@@ -9,7 +9,7 @@ import torch
 
 from metamerlab.errors import InputError
 from metamerlab.formats.photographs import locate
-from metamerlab.formats.protocol_stimuli import Encoding
+from metamerlab.formats.protocol.stimuli import Encoding
 from metamerlab.geometry import Geometry, Projection
 from metamerlab.stimuli.framing import into_range
 from metamerlab.stimuli.from_settings import ModelChoice
@@ -22,7 +22,7 @@ from metamerlab.stimuli.image_files import (
     write_image,
 )
 from metamerlab.stimuli.synthesis import Metamer, synthesize, synthesize_texture
-from metamerlab.stimuli.synthesis.solver import Progress
+from metamerlab.stimuli.synthesis.solver import SolverProgress
 from metamerlab.stimuli.tensors import Image
 
 
@@ -48,7 +48,7 @@ def synthesize_file(
     fovea_deg: float = 0.5,
     projection: Projection = "linear",
     device: str | None = None,
-    progress: Progress | None = None,
+    progress: SolverProgress | None = None,
 ) -> Metamer:
     """Write a metamer of an image file. Only a model that pools needs `pixels_per_degree`.
 
@@ -101,7 +101,7 @@ def synthesize_texture_file(
     color: bool | None = None,
     encoding: Encoding = "auto",
     device: str | torch.device | None = None,
-    progress: Progress | None = None,
+    progress: SolverProgress | None = None,
 ) -> Metamer:
     """`synthesize_texture` for files. White pixels of the image `keep` are kept from `start`."""
     sample, out = locate(str(sample), Path()), Path(out)

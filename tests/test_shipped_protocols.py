@@ -35,7 +35,7 @@ def test_the_levels_that_a_probe_chooses_survive_the_display(tmp_path, name):
 
 
 def test_a_build_gives_a_slow_search_more_iterations_than_a_probe_does(tmp_path, monkeypatch):
-    monkeypatch.setattr("metamerlab.stimuli.probes.designs.ITERATIONS", 3)
+    monkeypatch.setattr("metamerlab.stimuli.probes.eigen_pairs.ITERATIONS", 3)
     protocol = init(tmp_path, "eigendistortions").protocol
     protocol.write_text(protocol.read_text("utf-8").replace("_deg = 3", "_deg = 1"), "utf-8")
     command(f"build {protocol}")

@@ -5,7 +5,7 @@ import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -24,12 +24,13 @@ from metamerlab.analysis.export.rows import (
 from metamerlab.analysis.export.sessions import Warn, checked, chosen_logs
 from metamerlab.analysis.gaze.read import session_recording
 from metamerlab.analysis.gaze.recording import Recording
-from metamerlab.analysis.logs import first_hashes
-from metamerlab.analysis.where import Where
+from metamerlab.analysis.trials.logs import first_hashes
+from metamerlab.analysis.trials.where import Where
 from metamerlab.errors import InputError
 from metamerlab.formats.session import Attempt, Header, Session
-from metamerlab.formats.session_bulk import read_in_bulk
+from metamerlab.formats.session.bulk import read_in_bulk
 from metamerlab.formats.tables import write_table
+from metamerlab.progress import Progress
 
 RUN_GAP_S = 300
 """A longer break starts a new run, so that the gap need not be filled with empty samples."""
@@ -70,7 +71,7 @@ def export_bids(
     out: Path | str,
     *,
     where: Where | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
     warn: Warn | None = None,
 ) -> list[Path]:
     """Write logs, or folders of logs, to a new folder as a BIDS dataset. Return its files.

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metamerlab.formats.cells import defuse
+from metamerlab.formats.tables.cells import defuse
 
 
 def csv_cells(column: Sequence[Hashable]) -> list[str]:

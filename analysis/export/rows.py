@@ -8,7 +8,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from metamerlab.analysis.logs import recipe_of
+from metamerlab.analysis.trials.logs import recipe_of
 from metamerlab.errors import InputError
 from metamerlab.formats.files import locked, naming
 from metamerlab.formats.session import Attempt, Session

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from metamerlab.analysis.completeness import (
+from metamerlab.analysis.trials.completeness import (
     missing_sessions,
     refuse_repeated_lines,
     what_is_missing,
 )
-from metamerlab.analysis.logs import find_logs, first_hashes, session_labels
-from metamerlab.analysis.where import Where, clauses
+from metamerlab.analysis.trials.logs import find_logs, first_hashes, session_labels
+from metamerlab.analysis.trials.where import Where, clauses
 from metamerlab.errors import InputError
 from metamerlab.formats.session import Header, Session
 from metamerlab.formats.tables import column_key

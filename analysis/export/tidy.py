@@ -1,7 +1,7 @@
 """Sessions as tidy CSV: one kind of thing in each file, and one of them on each row."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,14 @@ from metamerlab.analysis.export.rows import attempt_columns, exported_files, new
 from metamerlab.analysis.export.sessions import Warn, checked, chosen_logs
 from metamerlab.analysis.gaze.read import read_recording, session_recording
 from metamerlab.analysis.gaze.recording import Recording
-from metamerlab.analysis.logs import first_hashes, session_labels
-from metamerlab.analysis.procedures import analysis_settings
-from metamerlab.analysis.where import Where
+from metamerlab.analysis.trials.logs import first_hashes, session_labels
+from metamerlab.analysis.trials.procedures import analysis_settings
+from metamerlab.analysis.trials.where import Where
 from metamerlab.formats.protocol import AnalysisSettings
 from metamerlab.formats.session import Session, is_finished
-from metamerlab.formats.session_bulk import read_in_bulk
+from metamerlab.formats.session.bulk import read_in_bulk
 from metamerlab.formats.tables import write_table
+from metamerlab.progress import Progress
 
 ROWS_AT_ONCE = 2**15
 
@@ -30,7 +31,7 @@ def export_csv(
     *,
     gaze: bool = False,
     where: Where | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
     warn: Warn | None = None,
 ) -> list[Path]:
     """Write logs, folders of logs, and ASC or EDF files to a new folder. Return its files.

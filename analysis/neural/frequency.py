@@ -1,6 +1,5 @@
 """Maps of spatial-frequency tuning: fits to voxels, their cross-validation and their bootstrap."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -19,8 +18,9 @@ from metamerlab.analysis.neural.common import (
     simulated,
 )
 from metamerlab.analysis.neural.tuning import PARAMETERS, Field, fit_tuning, unit_length
-from metamerlab.analysis.sources import LABELS, as_table
+from metamerlab.analysis.trials.sources import LABELS, as_table
 from metamerlab.errors import InputError
+from metamerlab.progress import Progress
 
 _EFFECTS = {"absolute": ("p1", "p2"), "relative": ("p3", "p4"), "gain": ("A1", "A2")}
 MODELS = {"constant": ("sigma", "b"), "proportional": ("sigma", "a")} | {
@@ -85,7 +85,7 @@ def frequency_map(
     model: str = FULL,
     folds: int = 12,
     rng: np.random.Generator | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> FrequencyMap:
     """Fit the tuning of all of a subject's voxels at once, for each subject.
 

@@ -17,7 +17,7 @@ from metamerlab.analysis.neural.common import (
     names,
     simulated,
 )
-from metamerlab.analysis.sources import LABELS, as_table
+from metamerlab.analysis.trials.sources import LABELS, as_table
 from metamerlab.errors import InputError
 from metamerlab.formats.tables import Table
 

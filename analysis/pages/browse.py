@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from metamerlab.formats.pairs import pair_lists
 from metamerlab.formats.protocol import set_path
 from metamerlab.formats.stimulus_set import Stimulus, StimulusSet
 from metamerlab.geometry import Geometry, WindowShape, window_spacing
+from metamerlab.progress import Progress
 
 THUMBNAIL_PX = 128
 _WIDTHS: dict[WindowShape, float] = {"gaussian": float(np.sqrt(8 * np.log(2))), "cosine": 1.0}
@@ -33,7 +33,7 @@ _OUR_PICTURE = re.compile(r"[0-9a-f]{24}\.(png|jpg)|\..*|Thumbs\.db|desktop\.ini
 def write_browser(
     stimuli: Path | str,
     out: Path | str | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Path:
     """Write ``index.html`` and every stimulus as an sRGB PNG into the folder `out`.
 

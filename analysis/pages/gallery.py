@@ -7,7 +7,7 @@ from pathlib import Path
 from metamerlab.analysis.pages.rendering import data_url, flaws, model_names, picture, targets
 from metamerlab.analysis.trials import Trials
 from metamerlab.errors import InputError
-from metamerlab.formats.selection import select
+from metamerlab.experiment.selection import select
 from metamerlab.formats.stimulus_set import Stimulus, StimulusSet, digest
 
 PHOTOGRAPHS, SCALINGS, LONGEST_PX = 4, 11, 520

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from metamerlab.analysis import summary
-from metamerlab.analysis.averages import CurveSummary
 from metamerlab.analysis.curves import CurveFit
 from metamerlab.analysis.pages import figures
 from metamerlab.analysis.pages.items import Item, Listing, Plot, Section
-from metamerlab.analysis.summary import estimate, number, p_value
+from metamerlab.analysis.results import summary
+from metamerlab.analysis.results.averages import CurveSummary
+from metamerlab.analysis.results.summary import estimate, number, p_value
 from metamerlab.analysis.trials import titles
 
 COLUMNS, MAX_PANELS = 3, 60

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Sequence
 from metamerlab import __version__
 from metamerlab.analysis.curves import CurveFit
 from metamerlab.analysis.fitting import Fit
-from metamerlab.analysis.observer import MAX_LAPSE
+from metamerlab.analysis.likelihood.observer import MAX_LAPSE
 from metamerlab.analysis.pages.gallery import Shelf
 from metamerlab.analysis.pages.shown import Shown, shown_sentence
-from metamerlab.analysis.procedures import procedure_id, procedure_names
 from metamerlab.analysis.results import Results
-from metamerlab.analysis.summary import sampling
+from metamerlab.analysis.results.summary import sampling
 from metamerlab.analysis.trials import Trials
-from metamerlab.formats.protocol_session import gaps_ms
-from metamerlab.formats.protocol_stimuli import Limits, ModelSettings
+from metamerlab.analysis.trials.procedures import procedure_id, procedure_names
+from metamerlab.formats.protocol.session import gaps_ms
+from metamerlab.formats.protocol.stimuli import Limits, ModelSettings
 from metamerlab.formats.session import Header
 
 TASKS = {

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from metamerlab.analysis import summary
 from metamerlab.analysis.checks import ObserverCheck
 from metamerlab.analysis.pages import figures
 from metamerlab.analysis.pages.items import Item, Listing, Plot, Section
-from metamerlab.analysis.summary import p_value
+from metamerlab.analysis.results import summary
+from metamerlab.analysis.results.summary import p_value
 from metamerlab.analysis.trials import Trials, titles
 from metamerlab.formats.session import is_finished
 

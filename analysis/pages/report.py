@@ -9,11 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from metamerlab.analysis import summary
 from metamerlab.analysis.comparison import comparable
 from metamerlab.analysis.curves import CurveFit
 from metamerlab.analysis.fitting import Fit
-from metamerlab.analysis.grouping import Columns, across_observers, as_list, groups
 from metamerlab.analysis.pages import figures, quality, sections
 from metamerlab.analysis.pages.exporting import check_folder, write_files
 from metamerlab.analysis.pages.gallery import shelves
@@ -23,8 +21,9 @@ from metamerlab.analysis.pages.level_sections import level_sections
 from metamerlab.analysis.pages.methods import counted, methods
 from metamerlab.analysis.pages.rendering import data_url, refuse_other_page, render
 from metamerlab.analysis.pages.shown import errors_as_shown, shown_section
-from metamerlab.analysis.results import Results, analyze, with_comparisons
+from metamerlab.analysis.results import Results, analyze, summary, with_comparisons
 from metamerlab.analysis.trials import Data, Trials, read_trials
+from metamerlab.analysis.trials.grouping import Columns, across_observers, as_list, groups
 from metamerlab.errors import InputError
 from metamerlab.formats.tables import write_table
 

@@ -6,17 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from metamerlab.analysis import summary
-from metamerlab.analysis.averages import Summary
 from metamerlab.analysis.fitting import Fit
-from metamerlab.analysis.grouping import groups
 from metamerlab.analysis.pages import figures
 from metamerlab.analysis.pages.figures import Mark
 from metamerlab.analysis.pages.headlines import headlines
 from metamerlab.analysis.pages.items import Item, Listing, Plot, Section
-from metamerlab.analysis.results import Results, fit_and_summarize, unsummarized
-from metamerlab.analysis.summary import estimate, number, p_value, posterior
+from metamerlab.analysis.results import Results, fit_and_summarize, summary, unsummarized
+from metamerlab.analysis.results.averages import Summary
+from metamerlab.analysis.results.summary import estimate, number, p_value, posterior
 from metamerlab.analysis.trials import Labels, Trials, title, titles
+from metamerlab.analysis.trials.grouping import groups
 
 MAX_MARKS, MAX_PANELS = 120, 24
 """More rows or panels than these are left to the tables."""

@@ -9,8 +9,8 @@ import pandas as pd
 from metamerlab.analysis.pages.items import Item, Listing, Section
 from metamerlab.analysis.trials import Trials
 from metamerlab.errors import InputError
-from metamerlab.formats.as_shown import ShownSummary, note_name, summarize
-from metamerlab.formats.selection import select
+from metamerlab.experiment.as_shown import ShownSummary, note_name, summarize
+from metamerlab.experiment.selection import select
 from metamerlab.formats.session import Header
 from metamerlab.formats.stimulus_set import StimulusSet, digest
 

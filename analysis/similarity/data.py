@@ -10,7 +10,7 @@ import pandas as pd
 from metamerlab.analysis.neural.common import Array
 from metamerlab.analysis.similarity.layouts import Reader, Values
 from metamerlab.errors import InputError
-from metamerlab.formats.image_folders import Labels
+from metamerlab.formats.photographs.folders import Labels
 
 MIN_STIMULI, MAX_STIMULI = 4, 5000
 MAX_CELLS = 2**28

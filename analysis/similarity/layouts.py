@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from metamerlab.analysis.neural.common import names, simulated
 from metamerlab.errors import InputError
-from metamerlab.formats.cells import share_of_numbers
-from metamerlab.formats.image_folders import Labels, label_key
+from metamerlab.formats.photographs.folders import Labels, label_key
 from metamerlab.formats.tables import Table, column_key, read_table
+from metamerlab.formats.tables.cells import share_of_numbers
 
 Values = Literal["dissimilarity", "similarity", "confusion"]
 

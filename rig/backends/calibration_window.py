@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 from metamerlab.errors import InputError
 from metamerlab.formats.profile import ScreenSettings
 from metamerlab.rig.backends.window import WindowDisplay
+from metamerlab.rig.checks.preflight import gamma_faults, resolution_faults
 from metamerlab.rig.devices import Levels, Scene, Sprite
-from metamerlab.rig.preflight import gamma_faults, resolution_faults
 
 _SCENE = Scene("calibration", ("frame",))
 

@@ -13,10 +13,10 @@ from typing import Any
 
 import pylink
 
-from metamerlab.formats.profile_devices import TrackerSettings
+from metamerlab.formats.profile.devices import TrackerSettings
 from metamerlab.rig.backends.eyelink_graphics import CalibrationGraphics
 from metamerlab.rig.devices import Display, Report, Responder, Sample, Tracker, TrackerError
-from metamerlab.rig.layout import Layout
+from metamerlab.rig.devices.layout import Layout
 
 LOST = (nan, nan, nan)
 EVENTS = "LEFT,RIGHT,FIXATION,SACCADE,BLINK,BUTTON,INPUT"

@@ -11,8 +11,8 @@ from PIL import Image, ImageDraw
 
 from metamerlab.geometry import extent_px
 from metamerlab.rig.devices import Display, Responder, Scene, Sprite
-from metamerlab.rig.layout import Layout
-from metamerlab.rig.painter import MARKS, bullseye
+from metamerlab.rig.devices.layout import Layout
+from metamerlab.rig.trial.painter import MARKS, bullseye
 
 TARGET_DEG = 0.6
 MENU = "Tracker set-up\n\nENTER shows the camera.   C calibrates.   V validates.   O goes on."

@@ -5,10 +5,10 @@ import math
 from collections.abc import Sequence
 
 from metamerlab.errors import InputError
-from metamerlab.formats.profile_devices import KeySettings, key_name
+from metamerlab.formats.profile.devices import KeySettings, key_name
 from metamerlab.rig.backends.window import WindowDisplay
+from metamerlab.rig.design.schedule import Trial
 from metamerlab.rig.devices import Key, Scene
-from metamerlab.rig.schedule import Trial
 
 REPEAT_S = 0.03
 """X11 repeats a held key as a release and a press at once. No finger is this quick."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from metamerlab.geometry import offset_px
 from metamerlab.rig.devices import Report, Sample, Tracker
-from metamerlab.rig.layout import Layout
+from metamerlab.rig.devices.layout import Layout
 
 CHUNK_S = 1.0
 

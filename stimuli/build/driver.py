@@ -2,35 +2,36 @@
 
 import errno
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 
 from metamerlab.errors import InputError
-from metamerlab.formats.as_shown import spoiled
-from metamerlab.formats.cue import check_aperture_and_cue, cue_notes
-from metamerlab.formats.pair_sets import draw_into
-from metamerlab.formats.pairs import note_name
-from metamerlab.formats.photographs import Photograph, find_all
-from metamerlab.formats.profile import RigProfile, read_profile
-from metamerlab.formats.protocol import Protocol, profile_path, read_protocol, set_path
-from metamerlab.formats.protocol_stimuli import StimulusSettings
-from metamerlab.formats.schema import software_versions
-from metamerlab.formats.selection import (
+from metamerlab.experiment.as_shown import spoiled
+from metamerlab.experiment.cue import check_aperture_and_cue, cue_notes
+from metamerlab.experiment.selection import (
     Selection,
     select,
     select_from,
     stimulus_id,
     within_tolerance,
 )
+from metamerlab.formats.pair_sets import draw_into
+from metamerlab.formats.pairs import note_name
+from metamerlab.formats.photographs import Photograph, find_all
+from metamerlab.formats.profile import RigProfile, read_profile
+from metamerlab.formats.protocol import Protocol, profile_path, read_protocol, set_path
+from metamerlab.formats.protocol.stimuli import StimulusSettings
+from metamerlab.formats.schema import software_versions
 from metamerlab.formats.stimulus_set import SetHeader, Stimulus, StimulusSet, pixel_hash
-from metamerlab.formats.store import Store, discard_damaged_shards, sole_writer
+from metamerlab.formats.stimulus_set.store import Store, discard_damaged_shards, sole_writer
 from metamerlab.geometry import Geometry
-from metamerlab.stimuli.as_shown import Gauge, by_scaling
+from metamerlab.progress import Progress
 from metamerlab.stimuli.build import costs
 from metamerlab.stimuli.build.cluster import Cluster
+from metamerlab.stimuli.build.gauge import Gauge, by_scaling
 from metamerlab.stimuli.build.jobs import Item, Job, start_name
 from metamerlab.stimuli.build.local import Local
 from metamerlab.stimuli.buildable import (
@@ -70,7 +71,7 @@ def build(
     cluster: Cluster | None = None,
     checkpoint_s: float = 120,
     allow_code: bool = False,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Built:
     """Make the stimuli of a protocol that its set lacks, or that are damaged in it.
 
@@ -189,7 +190,7 @@ def _build_pairs(
     path: Path,
     device: str | None,
     trusted: Path | None,
-    progress: Callable[[int, int], None] | None,
+    progress: Progress | None,
 ) -> Built:
     """Have the maker draw what the set lacks. A ready set is only read through."""
     settings, made = design.stimuli, 0
@@ -290,7 +291,7 @@ def _jobs(
 
 
 def _run(
-    runner: Local | Cluster, jobs: list[Job], progress: Callable[[int, int], None] | None
+    runner: Local | Cluster, jobs: list[Job], progress: Progress | None
 ) -> tuple[int, list[str]]:
     made, total, failures = 0, sum(len(job.items) for job in jobs), []
 

@@ -9,12 +9,12 @@ import torch
 from pydantic import JsonValue
 
 from metamerlab.calibration.luminance import DisplayTable
-from metamerlab.formats.as_shown import note_name
+from metamerlab.experiment.as_shown import note_name
+from metamerlab.experiment.selection import stimulus_id
 from metamerlab.formats.photographs import Photograph
 from metamerlab.formats.profile import RigProfile
-from metamerlab.formats.protocol_stimuli import ModelSettings, StimulusSettings
+from metamerlab.formats.protocol.stimuli import ModelSettings, StimulusSettings
 from metamerlab.formats.schema import Record
-from metamerlab.formats.selection import stimulus_id
 from metamerlab.formats.stimulus_set import (
     Quality,
     SetHeader,
@@ -30,7 +30,7 @@ from metamerlab.stimuli.from_settings import make_model, make_tolerance
 from metamerlab.stimuli.models import PoolingModel
 from metamerlab.stimuli.synthesis import Metamer, synthesize_batch
 from metamerlab.stimuli.synthesis.metamers import as_rounded
-from metamerlab.stimuli.synthesis.solver import Progress
+from metamerlab.stimuli.synthesis.solver import SolverProgress
 from metamerlab.stimuli.tensors import Image
 
 
@@ -121,7 +121,7 @@ class Worker:
             )
         return self._models[key]
 
-    def run(self, job: Job, progress: Progress | None = None) -> None:
+    def run(self, job: Job, progress: SolverProgress | None = None) -> None:
         """Write the job's shard. A batch too large for the device is done in halves."""
         if job.is_done():
             return None
@@ -136,7 +136,7 @@ class Worker:
             self.run(half, progress)
         return None
 
-    def _run(self, job: Job, progress: Progress | None) -> None:
+    def _run(self, job: Job, progress: SolverProgress | None) -> None:
         targets: dict[str, Image] = {}
         for item in job.items:
             if item.original.id not in targets:

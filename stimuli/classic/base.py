@@ -9,7 +9,7 @@ from pydantic import Field
 
 from metamerlab.errors import InputError
 from metamerlab.formats.pairs import Picture
-from metamerlab.formats.protocol_stimuli import ModelSettings, Positive, Scaling
+from metamerlab.formats.protocol.stimuli import ModelSettings, Positive, Scaling
 from metamerlab.formats.stimulus_set import Image
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.makers import Maker, Request
@@ -67,7 +67,7 @@ class Peripheral(Synthesized):
         super().check(request)
         if scaling := self.metamer_scaling:
             from metamerlab.stimuli.from_settings import make_windows
-            from metamerlab.stimuli.pyramid import check_scales
+            from metamerlab.stimuli.pooling.pyramid import check_scales
 
             check_scales(request.geometry.shape, self.scales)
             fovea_deg = request.settings.fovea_deg

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from metamerlab.errors import InputError
-from metamerlab.formats.pair_sets import Listing, Progress, check_ready_path, write_ready
+from metamerlab.formats.pair_sets import Listing, check_ready_path, write_ready
 from metamerlab.formats.photographs import find_all
-from metamerlab.formats.protocol_stimuli import StimulusSettings
+from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.formats.schema import validate
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.geometry import Geometry
+from metamerlab.progress import Progress
 from metamerlab.stimuli.makers import plan
 
 SET_SEEDS = {"texture-noise": 15}

@@ -60,7 +60,7 @@ class TextureNoise(Synthesized):
     """The standard deviation over the mean, the same for every family."""
 
     def check(self, request: Request) -> None:
-        from metamerlab.stimuli.pyramid import check_scales
+        from metamerlab.stimuli.pooling.pyramid import check_scales
 
         check_scales(request.geometry.shape, self.scales)
         for name, photograph in request.photographs.items():

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from metamerlab.errors import InputError
+from metamerlab.progress import Progress
 
 Floats = NDArray[np.float64]
 Arrays = Mapping[str, NDArray[Any]]
-Progress = Callable[[int, int], None]
 Criterion = Literal["infomax", "errormin"]
 GAMMA: dict[Criterion, float] = {"infomax": 1, "errormin": 1 / 3}
 """The power of the density to which each criterion makes resolution proportional."""

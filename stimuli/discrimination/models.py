@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from metamerlab.errors import InputError
 from metamerlab.formats.learned import cached, read_learned, write_learned
+from metamerlab.progress import Progress
 from metamerlab.stimuli.discrimination.base import (
     GAMMA,
     Code,
     Criterion,
     Floats,
-    Progress,
     about,
     checked_rows,
 )

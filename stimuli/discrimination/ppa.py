@@ -7,7 +7,8 @@ import numpy as np
 from numpy.polynomial import legendre
 from numpy.typing import ArrayLike
 
-from metamerlab.stimuli.discrimination.base import Floats, Progress, principal_axes
+from metamerlab.progress import Progress
+from metamerlab.stimuli.discrimination.base import Floats, principal_axes
 from metamerlab.stimuli.discrimination.sensors import Sensors
 from metamerlab.stimuli.discrimination.unfolding import Stage, Unfolding, spread
 

@@ -9,8 +9,9 @@ import numpy as np
 from scipy.stats import entropy
 
 from metamerlab.errors import InputError
+from metamerlab.progress import Progress
 from metamerlab.stimuli.discrimination import ellipses, masking, opponent
-from metamerlab.stimuli.discrimination.base import GAMMA, Code, Floats, Progress, about
+from metamerlab.stimuli.discrimination.base import GAMMA, Code, Floats, about
 from metamerlab.stimuli.discrimination.colors import to_xy
 from metamerlab.stimuli.discrimination.models import METHODS, Method, train
 from metamerlab.stimuli.discrimination.samples import (

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from metamerlab.stimuli.discrimination.base import Arrays, Code, Floats, Progress, principal_axes
+from metamerlab.progress import Progress
+from metamerlab.stimuli.discrimination.base import Arrays, Code, Floats, principal_axes
 from metamerlab.stimuli.discrimination.splines import (
     Spline,
     by_column,

@@ -11,15 +11,9 @@ from numpy.typing import NDArray
 
 from metamerlab.errors import InputError
 from metamerlab.formats.photographs import SUFFIXES, UNREADABLE, find
-from metamerlab.formats.protocol_stimuli import Encoding
-from metamerlab.stimuli.discrimination.base import (
-    MIN_ROWS,
-    Floats,
-    Progress,
-    about,
-    check_size,
-    checked_rows,
-)
+from metamerlab.formats.protocol.stimuli import Encoding
+from metamerlab.progress import Progress
+from metamerlab.stimuli.discrimination.base import MIN_ROWS, Floats, about, check_size, checked_rows
 from metamerlab.stimuli.discrimination.colors import ColorSpace, to_uv
 
 EMBEDDED = tuple(f"skimage:{name}" for name in ("astronaut", "chelsea", "coffee", "rocket"))
@@ -53,7 +47,7 @@ class Samples:
                 f"{self.label} and {other.label}: only one holds colors. Give --color."
             )
         if self.columns and other.columns and self.columns != other.columns:
-            from metamerlab.formats.cells import column_key, no_column
+            from metamerlab.formats.tables.cells import column_key, no_column
 
             keys = list(map(column_key, self.columns))
             for name in (name for name in other.columns if column_key(name) not in keys):

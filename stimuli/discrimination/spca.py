@@ -12,7 +12,8 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metamerlab.stimuli.discrimination.base import Floats, Progress, principal_axes
+from metamerlab.progress import Progress
+from metamerlab.stimuli.discrimination.base import Floats, principal_axes
 from metamerlab.stimuli.discrimination.sensors import Sensors
 from metamerlab.stimuli.discrimination.splines import Spline
 from metamerlab.stimuli.discrimination.unfolding import Stage, Unfolding, spread

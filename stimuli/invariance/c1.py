@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from metamerlab.stimuli.invariance.hmax import S1, Maxima, gray
 from metamerlab.stimuli.models.base import Criterion, Errors, PoolingModel, Statistics
 from metamerlab.stimuli.pooling import Pooling
-from metamerlab.stimuli.pyramid import Grid
+from metamerlab.stimuli.pooling.pyramid import Grid
 from metamerlab.stimuli.windows import WholeImage, Windows
 
 POWERS = (0, 8, 2)

@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 
 from metamerlab.errors import InputError
-from metamerlab.formats.image_folders import image_files
-from metamerlab.formats.protocol_stimuli import Encoding
+from metamerlab.formats.photographs.folders import image_files
+from metamerlab.formats.protocol.stimuli import Encoding
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.framing import frame

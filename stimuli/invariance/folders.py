@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from metamerlab.errors import InputError
-from metamerlab.formats.image_folders import image_files
+from metamerlab.formats.photographs.folders import image_files
 
 MIN_IDENTITIES, MAX_VIEWS = 4, 1000
 IMAGE = ("image", "file", "filename", "path", "stimulus")

@@ -9,7 +9,8 @@ import numpy as np
 
 from metamerlab.errors import InputError
 from metamerlab.formats.learned import check_destination
-from metamerlab.formats.protocol_stimuli import Encoding
+from metamerlab.formats.protocol.stimuli import Encoding
+from metamerlab.progress import Progress
 from metamerlab.stimuli.invariance.folders import list_views
 from metamerlab.stimuli.invariance.orbits import KIND
 from metamerlab.stimuli.invariance.recognition import (
@@ -19,14 +20,7 @@ from metamerlab.stimuli.invariance.recognition import (
     same_or_different,
 )
 from metamerlab.stimuli.invariance.samples import EXAMPLES, SampleComplexity, sample_complexity
-from metamerlab.stimuli.invariance.training import (
-    BANDS,
-    HEADS,
-    SIZE_PX,
-    Progress,
-    Training,
-    train,
-)
+from metamerlab.stimuli.invariance.training import BANDS, HEADS, SIZE_PX, Training, train
 
 HEADLINE_DEG = 95.0
 MAX_RANGES = 40

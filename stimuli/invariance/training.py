@@ -1,6 +1,6 @@
 """From images of identities to a trained model, and the embedded default."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from pydantic import JsonValue
 
 from metamerlab.errors import InputError
-from metamerlab.formats.image_folders import MAX_IMAGES
 from metamerlab.formats.learned import cached
-from metamerlab.formats.protocol_stimuli import Encoding
+from metamerlab.formats.photographs.folders import MAX_IMAGES
+from metamerlab.formats.protocol.stimuli import Encoding
+from metamerlab.progress import Progress
 from metamerlab.stimuli.image_files import read_image, to_gray
 from metamerlab.stimuli.invariance.encoder import Encoder, to_square
 from metamerlab.stimuli.invariance.folders import MIN_IDENTITIES, Listed
@@ -31,7 +32,6 @@ PICTURED = 9
 """The first identities, whose pixels are kept for the test of mirror symmetry."""
 MAX_NUMBERS = 2**29
 """In all the images' C1 together."""
-Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from metamerlab.errors import InputError
-from metamerlab.stimuli.pyramid import Border
+from metamerlab.stimuli.pooling.pyramid import Border
 from metamerlab.stimuli.windows import Windows
 
 Statistics = dict[str, Tensor]

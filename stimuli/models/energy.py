@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from metamerlab.stimuli.models.amplitudes import AmplitudeCriterion
 from metamerlab.stimuli.models.base import Criterion, PoolingModel, Statistics
 from metamerlab.stimuli.pooling import Pooling
-from metamerlab.stimuli.pyramid import Border, Kind, SteerablePyramid, from_scale
+from metamerlab.stimuli.pooling.pyramid import Border, Kind, SteerablePyramid, from_scale
 from metamerlab.stimuli.windows import Windows
 
 DETERMINED_AREA_PX = 3.0

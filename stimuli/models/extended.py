@@ -9,7 +9,7 @@ from metamerlab.errors import InputError
 from metamerlab.stimuli.models.base import SILENT, Criterion, Errors, PoolingModel, Statistics
 from metamerlab.stimuli.models.module import check_model, users_code
 from metamerlab.stimuli.pooling import Pooling
-from metamerlab.stimuli.pyramid import Grid
+from metamerlab.stimuli.pooling.pyramid import Grid
 
 Maps = Callable[[Tensor], Mapping[str, Tensor]]
 """From images to named maps, each of shape (batch, any number, height, width)."""

@@ -6,7 +6,7 @@ from torch import Tensor
 from metamerlab.stimuli.models.amplitudes import AmplitudeCriterion
 from metamerlab.stimuli.models.base import Criterion, PoolingModel, Statistics
 from metamerlab.stimuli.pooling import Pooling
-from metamerlab.stimuli.pyramid import Grid
+from metamerlab.stimuli.pooling.pyramid import Grid
 from metamerlab.stimuli.windows import Windows
 
 

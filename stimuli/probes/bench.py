@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 
 from metamerlab.errors import InputError
-from metamerlab.formats.pair_sets import Progress, check_ready_path, write_ready
+from metamerlab.formats.pair_sets import check_ready_path, write_ready
 from metamerlab.formats.pairs import Design, Picture
 from metamerlab.formats.photographs import locate
 from metamerlab.formats.profile import RigProfile, read_profile
 from metamerlab.formats.protocol import profile_path
-from metamerlab.formats.protocol_stimuli import Encoding
+from metamerlab.formats.protocol.stimuli import Encoding
 from metamerlab.geometry import Geometry
+from metamerlab.progress import Progress
 from metamerlab.psychometric import Task
 from metamerlab.stimuli.framing import frame
 from metamerlab.stimuli.from_settings import ModelChoice
 from metamerlab.stimuli.models import PoolingModel
-from metamerlab.stimuli.probes.designs import Display, Facts
+from metamerlab.stimuli.probes.eigen_pairs import Display, Facts
 from metamerlab.stimuli.probes.sheet import check_sheet, draw_sheet
 from metamerlab.stimuli.single import read_as
 from metamerlab.stimuli.tensors import Image

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from metamerlab.errors import InputError
+from metamerlab.progress import Progress
 from metamerlab.stimuli.models import PoolingModel
 from metamerlab.stimuli.probes.space import Tick, periphery, response_near, ticker
 from metamerlab.stimuli.synthesis.metamers import generator, model_input
@@ -120,7 +121,7 @@ def eigendistortions(
     margin_px: int = 0,
     iterations: int = ITERATIONS,
     device: str | torch.device | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> dict[str, Eigendistortion]:
     """The distortions of `image` that `model` predicts to be "most" and "least" visible.
 

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from metamerlab.errors import InputError
-from metamerlab.formats.pair_sets import Progress
 from metamerlab.formats.pairs import Design, Pair
+from metamerlab.progress import Progress
 from metamerlab.stimuli.from_settings import ModelChoice
 from metamerlab.stimuli.models import PoolingModel
-from metamerlab.stimuli.probes import designs, eigendistortions, geodesic, mad_competition
+from metamerlab.stimuli.probes import eigen_pairs as designs
+from metamerlab.stimuli.probes import eigendistortions, geodesic, mad_competition
 from metamerlab.stimuli.probes.bench import Bench, Probed, ready
-from metamerlab.stimuli.probes.designs import Facts
 from metamerlab.stimuli.probes.eigen import ITERATIONS
+from metamerlab.stimuli.probes.eigen_pairs import Facts
 from metamerlab.stimuli.probes.mad import INDICES
 from metamerlab.stimuli.synthesis import Metamer, synthesize
 

@@ -1,6 +1,5 @@
 """Geodesics (Hénaff & Simoncelli 2016): how a model gets from one image to another."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -8,6 +7,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from metamerlab.errors import InputError
+from metamerlab.progress import Progress
 from metamerlab.stimuli.models import PoolingModel
 from metamerlab.stimuli.probes.space import descend, periphery, response_near, ticker
 from metamerlab.stimuli.synthesis.mending import Rounding, rounded
@@ -56,7 +56,7 @@ def geodesic(
     evaluations: int = 400,
     rounding: Rounding | None = None,
     device: str | torch.device | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Geodesic:
     """The shortest path in the model's responses and, among such paths, in pixels.
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from metamerlab.errors import InputError
+from metamerlab.progress import Progress
 from metamerlab.stimuli.models import PoolingModel
 from metamerlab.stimuli.probes.space import descend, periphery, response_near, ticker
 from metamerlab.stimuli.synthesis.mending import Rounding, rounded
@@ -104,7 +105,7 @@ def mad_competition(
     evaluations: int = 200,
     rounding: Rounding | None = None,
     device: str | torch.device | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> MadPair:
     """Add noise to `image`, then make it best and worst by one metric while another stays put.
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from metamerlab.progress import Progress
 from metamerlab.stimuli.models import PoolingModel
 from metamerlab.stimuli.synthesis.lbfgs import BoundedLbfgs
 
@@ -27,7 +28,7 @@ def periphery(model: PoolingModel) -> Tensor:
     return torch.from_numpy(~model.windows.fovea())
 
 
-def ticker(progress: Callable[[int, int], None] | None, total: int) -> Tick:
+def ticker(progress: Progress | None, total: int) -> Tick:
     """Count evaluations toward the most that there can be."""
     done = 0
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from metamerlab.errors import InputError
 from metamerlab.formats.photographs import Photograph, find
-from metamerlab.formats.protocol_stimuli import Encoding
+from metamerlab.formats.protocol.stimuli import Encoding
 from metamerlab.stimuli.framing import frame
 from metamerlab.stimuli.image_files import read_image, to_gray
 from metamerlab.stimuli.images import Image

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from metamerlab.errors import InputError
 from metamerlab.formats.photographs import locate
-from metamerlab.formats.protocol_stimuli import Encoding
+from metamerlab.formats.protocol.stimuli import Encoding
 from metamerlab.geometry import MAX_PIXELS, Geometry, Projection, offset_px, separation_deg
+from metamerlab.progress import Progress
 from metamerlab.stimuli.image_files import check_output, read_image, rounding_of, write_image
 from metamerlab.stimuli.symbols.fill import MAX_HOLES, Method, fill, separate_holes
 from metamerlab.stimuli.symbols.surfaces import Mask
-from metamerlab.stimuli.symbols.training import Progress, load_model
+from metamerlab.stimuli.symbols.training import load_model
 
 MAX_DEG = 80
 

@@ -16,7 +16,8 @@ from scipy import ndimage
 from metamerlab.errors import InputError
 from metamerlab.formats.learned import cached
 from metamerlab.formats.photographs import EMBEDDED, find
-from metamerlab.formats.protocol_stimuli import Encoding
+from metamerlab.formats.protocol.stimuli import Encoding
+from metamerlab.progress import Progress
 from metamerlab.stimuli.image_files import read_image, to_gray
 from metamerlab.stimuli.images import Image
 from metamerlab.stimuli.symbols import vocabulary as level1
@@ -26,7 +27,6 @@ from metamerlab.stimuli.symbols.links import OCTANT, Tally
 from metamerlab.stimuli.symbols.model import SymbolModel, read_model
 from metamerlab.stimuli.symbols.vocabulary import BLANK, MIN_GAIN, MOVES, ORBIT
 
-Progress = Callable[[int, int], None]
 HELD_OUT = "skimage:camera"
 DEFAULT_PHOTOGRAPHS = tuple(p for name in EMBEDDED if (p := f"skimage:{name}") != HELD_OUT)
 DEFAULT_NAME = "symbols-1"

@@ -13,14 +13,14 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate
 
 from metamerlab.stimuli.models.base import PoolingModel
-from metamerlab.stimuli.pyramid import Border
-from metamerlab.stimuli.synthesis.feedback import Schedule
-from metamerlab.stimuli.synthesis.solver import Progress, Tolerance, solve
+from metamerlab.stimuli.pooling.pyramid import Border
+from metamerlab.stimuli.synthesis.feedback import Rounds
+from metamerlab.stimuli.synthesis.solver import SolverProgress, Tolerance, solve
 
 HALF_SIZE_EVALUATIONS = 240
 """At most. Each further halving may take `GROWTH` times as many."""
 GROWTH = 2.5
-FULL_SIZE = Schedule(first=60, feedback=150, descent=40, least=60)
+FULL_SIZE = Rounds(first=60, feedback=150, descent=40, least=60)
 """The coarse scales alone can meet the tolerance while the newest octave is still a ripple."""
 BOUNDS = -0.15, 1.15
 """Removing an octave makes edges overshoot."""
@@ -60,7 +60,7 @@ def from_coarse(
     targets: Tensor,
     noise: Tensor,
     tolerance: Tolerance,
-    progress: Progress | None = None,
+    progress: SolverProgress | None = None,
     evaluations: int = HALF_SIZE_EVALUATIONS,
 ) -> Tensor:
     """A start with the coarser octaves solved, or just `noise` if the model has no coarser form."""
@@ -82,8 +82,6 @@ def from_coarse(
         replace(tolerance, max_evaluations=min(evaluations, tolerance.max_evaluations)),
         BOUNDS,
         progress and (lambda _, error: progress(0, error)),
-        schedule=Schedule(
-            first=40, feedback=min(evaluations // 15 * 10, 400), descent=80, least=40
-        ),
+        schedule=Rounds(first=40, feedback=min(evaluations // 15 * 10, 400), descent=80, least=40),
     )
     return solved if step == 1 else resample(solved, size, model.border) + _grain(solved, noise)

@@ -24,7 +24,7 @@ MAX_WEIGHT = 300
 
 
 @dataclass(frozen=True)
-class Schedule:
+class Rounds:
     """When feedback is on, in evaluations. The default keeps it as a last resort."""
 
     first: int = 600
@@ -45,14 +45,14 @@ class Schedule:
         return step >= self.first and (step - self.first) % (self.feedback + self.descent) == 0
 
 
-SOON = Schedule(first=220, feedback=130, descent=50, patience=1, progress=0.3)
+SOON = Rounds(first=220, feedback=130, descent=50, patience=1, progress=0.3)
 """For a model that `converges_soon`."""
 
 
 class Feedback:
     """The offsets that are added to the residuals, and their weights."""
 
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Rounds) -> None:
         self._schedule = schedule
         self._offsets: Statistics = {}
         self._weights: Statistics = {}

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from metamerlab.stimuli.models.base import PoolingModel
-from metamerlab.stimuli.synthesis.solver import Progress, Tolerance, solve
+from metamerlab.stimuli.synthesis.solver import SolverProgress, Tolerance, solve
 from metamerlab.stimuli.tensors import Image, to_image, to_tensor
 
 Rounding = Callable[[Image], Image]
@@ -37,7 +37,7 @@ def mend(
     target: Tensor,
     tolerance: Tolerance,
     rounding: Rounding,
-    progress: Progress | None = None,
+    progress: SolverProgress | None = None,
 ) -> tuple[Tensor, int]:
     """Change one image (1, channels, h, w) so that it matches `target` when both are rounded.
 

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from metamerlab.errors import InputError
-from metamerlab.stimuli.likeness import likeness
 from metamerlab.stimuli.models.base import Criterion, PoolingModel
 from metamerlab.stimuli.synthesis.coarse import FULL_SIZE, from_coarse
+from metamerlab.stimuli.synthesis.likeness import likeness
 from metamerlab.stimuli.synthesis.mending import Rounding, mend, rounded
-from metamerlab.stimuli.synthesis.solver import Checkpoint, Progress, Tolerance, solve
+from metamerlab.stimuli.synthesis.solver import Checkpoint, SolverProgress, Tolerance, solve
 from metamerlab.stimuli.tensors import Image, checked_image, choose_device, to_image, to_tensor
 
 MARGIN = 0.85
@@ -113,7 +113,7 @@ def synthesize_batch(
     tolerance: Tolerance | None = None,
     rounding: Rounding | None = None,
     device: str | torch.device | None = None,
-    progress: Progress | None = None,
+    progress: SolverProgress | None = None,
     checkpoint: Checkpoint | None = None,
     for_display: bool = False,
 ) -> list[Metamer]:
@@ -158,7 +158,7 @@ def _descend(
     first: Tensor,
     targets: Tensor,
     aim: Tolerance,
-    progress: Progress | None,
+    progress: SolverProgress | None,
     checkpoint: Checkpoint | None = None,
     widen: float = 1,
 ) -> tuple[Tensor, Tensor]:
@@ -188,7 +188,7 @@ def _restarted(
     tolerance: Tolerance,
     aim: Tolerance,
     rng: torch.Generator,
-    progress: Progress | None,
+    progress: SolverProgress | None,
 ) -> Metamer:
     """The best of a stalled metamer and its further starts, each from new noise."""
     began_s = time.perf_counter() - made.seconds
@@ -220,7 +220,7 @@ def as_rounded(
     target: Image,
     tolerance: Tolerance,
     rounding: Rounding,
-    progress: Progress | None = None,
+    progress: SolverProgress | None = None,
 ) -> Metamer:
     """A metamer judged with it and its target rounded, and mended if only that makes it miss.
 
@@ -252,7 +252,7 @@ def synthesize(
     tolerance: Tolerance | None = None,
     rounding: Rounding | None = None,
     device: str | torch.device | None = None,
-    progress: Progress | None = None,
+    progress: SolverProgress | None = None,
     for_display: bool = False,
 ) -> Metamer:
     """Make an image that `model` cannot tell from `target`.

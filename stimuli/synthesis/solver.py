@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from metamerlab.stimuli.models.base import Criterion, Errors, PoolingModel
-from metamerlab.stimuli.synthesis.feedback import SOON, Feedback, Schedule
+from metamerlab.stimuli.synthesis.feedback import SOON, Feedback, Rounds
 from metamerlab.stimuli.synthesis.lbfgs import MEMORY, BoundedLbfgs
 from metamerlab.stimuli.synthesis.replay import Replay
 
-Progress = Callable[[int, float], None]
+SolverProgress = Callable[[int, float], None]
 """Called with the evaluations so far and the largest band error."""
 LEAST_FALL = 0.03
 """The share by which an error must fall to count as progress, however near the tolerance."""
@@ -73,9 +73,9 @@ def solve(
     movable: Tensor,
     tolerance: Tolerance,
     bounds: tuple[float, float] = (0.0, 1.0),
-    progress: Progress | None = None,
+    progress: SolverProgress | None = None,
     checkpoint: Checkpoint | None = None,
-    schedule: Schedule | None = None,
+    schedule: Rounds | None = None,
     memory: int = MEMORY,
     settle: Callable[[Tensor], Tensor] | None = None,
 ) -> tuple[Tensor, Tensor]:
@@ -87,7 +87,7 @@ def solve(
     Returns each image as it first met the tolerance, or else as it came nearest, and the
     evaluations that it took. An image that stalls is given up early.
     """
-    schedule = schedule or (SOON if model.converges_soon else Schedule())
+    schedule = schedule or (SOON if model.converges_soon else Rounds())
     solver, feedback = BoundedLbfgs(start.flatten(1), bounds, memory), Feedback(schedule)
     result = solver.point.clone()
     least = start.new_full((len(start),), torch.inf)

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from metamerlab.errors import InputError
 from metamerlab.stimuli.models import TextureModel
 from metamerlab.stimuli.models.base import Criterion
-from metamerlab.stimuli.models.texture_whitening import WhitenedCriterion
-from metamerlab.stimuli.pyramid import Border
-from metamerlab.stimuli.synthesis.feedback import Schedule
+from metamerlab.stimuli.models.texture.whitening import WhitenedCriterion
+from metamerlab.stimuli.pooling.pyramid import Border
+from metamerlab.stimuli.synthesis.feedback import Rounds
 from metamerlab.stimuli.synthesis.mending import Rounding, rounded
 from metamerlab.stimuli.synthesis.metamers import (
     Metamer,
@@ -21,11 +21,11 @@ from metamerlab.stimuli.synthesis.metamers import (
     with_margin,
 )
 from metamerlab.stimuli.synthesis.seams import joined
-from metamerlab.stimuli.synthesis.solver import Progress, Tolerance, solve
+from metamerlab.stimuli.synthesis.solver import SolverProgress, Tolerance, solve
 from metamerlab.stimuli.tensors import checked_image, choose_device, to_tensor
 from metamerlab.stimuli.windows import WholeImage
 
-SCHEDULE = Schedule(first=80, feedback=150, descent=50, least=60)
+SCHEDULE = Rounds(first=80, feedback=150, descent=50, least=60)
 """The errors pass the default tolerance within 30 evaluations, before the structure has formed."""
 MEMORY = 16
 
@@ -43,7 +43,7 @@ def synthesize_texture(
     tolerance: Tolerance | None = None,
     rounding: Rounding | None = None,
     device: str | torch.device | None = None,
-    progress: Progress | None = None,
+    progress: SolverProgress | None = None,
     for_display: bool = False,
 ) -> Metamer:
     """Make a new image of any size with the texture statistics of `sample`.

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.behavior import SCALINGS, counts_table
 
 from metamerlab.analysis.fitting import fit
-from metamerlab.analysis.summary import records
+from metamerlab.analysis.results.summary import records
 from metamerlab.psychometric import proportion_correct, sensitivity
 
 

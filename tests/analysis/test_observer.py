@@ -8,8 +8,7 @@ from scipy.optimize import minimize
 from scipy.stats import binom
 from support.behavior import SCALINGS, observers
 
-from metamerlab.analysis import observer
-from metamerlab.analysis.likelihood import Counts
+from metamerlab.analysis.likelihood import Counts, observer
 from metamerlab.psychometric import proportion_correct, sensitivity
 
 GAINS = np.geomspace(*observer.GAINS, 90)[:, None, None]

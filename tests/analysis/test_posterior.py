@@ -9,10 +9,10 @@ from scipy import stats
 from scipy.linalg import null_space
 from support.behavior import counts_table
 
-from metamerlab.analysis.grouping import groups
 from metamerlab.analysis.hierarchical import build_model
-from metamerlab.analysis.posterior import diagnose
+from metamerlab.analysis.hierarchical.posterior import diagnose
 from metamerlab.analysis.trials import read_trials
+from metamerlab.analysis.trials.grouping import groups
 from metamerlab.psychometric import proportion_correct, sensitivity
 
 

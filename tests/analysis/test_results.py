@@ -8,10 +8,10 @@ import pytest
 from scipy import stats
 from support.behavior import counts_table, observers
 
-from metamerlab.analysis.averages import Measured, mean_of
 from metamerlab.analysis.fitting import fit, locate
-from metamerlab.analysis.observer import solve
+from metamerlab.analysis.likelihood.observer import solve
 from metamerlab.analysis.results import analyze
+from metamerlab.analysis.results.averages import Measured, mean_of
 from metamerlab.errors import InputError
 
 TRUTHS = {"a": 0.27, "b": 0.30, "c": 0.33}

@@ -6,12 +6,11 @@ import pandas as pd
 import pytest
 from support.behavior import PROTOCOL, counts_table, experiment, write_log
 
-from metamerlab.analysis import summary
 from metamerlab.analysis.checks import check_observers
 from metamerlab.analysis.exclusions import Criteria, Exclusion
 from metamerlab.analysis.export.tidy import export_csv
 from metamerlab.analysis.fitting import fit
-from metamerlab.analysis.results import analyze
+from metamerlab.analysis.results import analyze, summary
 from metamerlab.analysis.trials import read_trials
 from metamerlab.errors import InputError
 

@@ -17,11 +17,11 @@ from metamerlab.calibration.photometers import NoReading, Photometer, simulated_
 from metamerlab.calibration.readings import read_readings
 from metamerlab.calibration.screens import Patches, SimulatedDisplay, ruler
 from metamerlab.errors import InputError
-from metamerlab.formats.as_shown import note_name
+from metamerlab.experiment.as_shown import note_name
 from metamerlab.formats.profile import read_profile
 from metamerlab.formats.protocol import read_protocol
-from metamerlab.rig.layout import lay_out
-from metamerlab.rig.preflight import profile_faults
+from metamerlab.rig.checks.preflight import profile_faults
+from metamerlab.rig.devices.layout import lay_out
 from metamerlab.workflows.calibrate import calibrate
 
 # One trial's image, drawn by the session's own painter in a real window and read back.
@@ -32,7 +32,7 @@ from types import SimpleNamespace
 from metamerlab.rig.backends.window import WindowDisplay
 from metamerlab.rig.devices import Scene
 from metamerlab.rig.experiment import open_experiment
-from metamerlab.rig.painter import Painter
+from metamerlab.rig.trial.painter import Painter
 with open_experiment("protocol.toml") as experiment:
     display, pair = WindowDisplay(experiment.profile.screen), experiment.selection.stimuli[:2]
     trial = SimpleNamespace(pair=lambda _: pair, condition=experiment.protocol.conditions[0])

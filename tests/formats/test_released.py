@@ -16,7 +16,7 @@ from metamerlab import __version__
 from metamerlab.analysis.trials import read_trials
 from metamerlab.calibration.fit import fit_display
 from metamerlab.calibration.readings import read_readings
-from metamerlab.formats.as_shown import summarize
+from metamerlab.experiment.as_shown import summarize
 from metamerlab.formats.gaze_samples import read_gaze_samples
 from metamerlab.formats.inspection import inspect
 from metamerlab.formats.learned import is_learned, read_learned

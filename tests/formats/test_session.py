@@ -9,7 +9,7 @@ from metamerlab.errors import InputError
 from metamerlab.formats import session
 from metamerlab.formats.gaze_samples import gaze_path, read_gaze_samples
 from metamerlab.formats.session import read_session
-from metamerlab.formats.session_bulk import read_in_bulk
+from metamerlab.formats.session.bulk import read_in_bulk
 from metamerlab.rig.observers import Parametric
 from metamerlab.rig.simulate import simulate
 

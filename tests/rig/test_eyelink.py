@@ -11,7 +11,7 @@ from support.rigs import QUICK, Recorder, bench, design_counts, write_experiment
 
 from metamerlab.analysis.gaze.read import read_recording
 from metamerlab.formats.gaze_samples import read_gaze_samples
-from metamerlab.formats.profile_devices import TrackerSettings
+from metamerlab.formats.profile.devices import TrackerSettings
 from metamerlab.formats.session import is_finished, read_session
 from metamerlab.rig.acceptance import Checks
 from metamerlab.rig.backends import eyelink
@@ -247,7 +247,7 @@ DUMMY = """
 import sys, pylink
 from pathlib import Path
 from support.rigs import bench
-from metamerlab.formats.profile_devices import TrackerSettings
+from metamerlab.formats.profile.devices import TrackerSettings
 from metamerlab.rig.backends.eyelink import EyeLinkTracker
 
 dummy = pylink.EyeLink(None)

@@ -15,9 +15,9 @@ from metamerlab.formats.protocol import read_protocol
 from metamerlab.formats.session import read_session
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.geometry import Geometry, screen_pixels_per_degree
+from metamerlab.rig.design.staircase import Staircase
 from metamerlab.rig.observers import Parametric, Perceiving, Weibull
 from metamerlab.rig.simulate import simulate
-from metamerlab.rig.staircase import Staircase
 from metamerlab.stimuli.build import build
 from metamerlab.workflows.check import check
 

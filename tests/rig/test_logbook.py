@@ -10,8 +10,8 @@ from support.rigs import QUICK, STIMULI, flip_a_bit, repaint, write_experiment
 from metamerlab.errors import InputError
 from metamerlab.formats.session import read_session
 from metamerlab.rig.observers import Parametric, Perceiving
+from metamerlab.rig.session.status import Operator
 from metamerlab.rig.simulate import simulate
-from metamerlab.rig.status import Operator
 
 TWO_DAYS = {"timing": QUICK, "blocks": {"repeats": 2, "sessions": 2}}
 UNTRACKED = TWO_DAYS | {"fixation": {"tracked": False}}

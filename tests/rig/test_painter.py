@@ -5,14 +5,14 @@ import pytest
 from support.rigs import QUICK, Recorder, bench, write_experiment
 
 from metamerlab.calibration.luminance import SRGB
-from metamerlab.formats.cue import Sectors, cue_notes
+from metamerlab.experiment.cue import Sectors, cue_notes
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.geometry import Geometry
+from metamerlab.rig.design.schedule import session_trials
 from metamerlab.rig.devices import Scene
 from metamerlab.rig.experiment import open_experiment
 from metamerlab.rig.observers import Perceiving
-from metamerlab.rig.painter import Painter
-from metamerlab.rig.schedule import session_trials
+from metamerlab.rig.trial.painter import Painter
 
 CUES = [{"name": cue, "cue": cue} for cue in ("uncued", "cued", "invalid")]
 SCREEN_BOX = slice(0, 240), slice(0, 320)

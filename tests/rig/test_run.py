@@ -19,9 +19,10 @@ from support.rigs import (
 from support.sets import GOOD
 
 from metamerlab.errors import InputError
-from metamerlab.formats import profile_devices, protocol_session
+from metamerlab.formats.profile import devices as profile_devices
 from metamerlab.formats.profile import update_profile
 from metamerlab.formats.protocol import Protocol
+from metamerlab.formats.protocol import session as protocol_session
 from metamerlab.formats.schema import Record
 from metamerlab.formats.session import read_session
 from metamerlab.rig import acceptance as acceptance_module

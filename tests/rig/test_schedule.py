@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.rigs import QUICK, STIMULI, bench, write_experiment
 
-from metamerlab.formats.design import trial_count
+from metamerlab.experiment.design import trial_count
+from metamerlab.experiment.selection import metamer_outline
 from metamerlab.formats.protocol import Protocol
-from metamerlab.formats.protocol_stimuli import StimulusSettings
-from metamerlab.formats.selection import metamer_outline
-from metamerlab.rig.adaptive import Posterior
+from metamerlab.formats.protocol.stimuli import StimulusSettings
+from metamerlab.rig.design.adaptive import Posterior
+from metamerlab.rig.design.schedule import Schedule, session_trials
 from metamerlab.rig.observers import Parametric
-from metamerlab.rig.schedule import Schedule, session_trials
 
 IMAGES = metamer_outline(StimulusSettings(**STIMULI), ["a", "b"])
 CONDITIONS = [{"name": str(ms), "stimulus_ms": ms} for ms in (200, 400, 600, 800)]

@@ -17,10 +17,10 @@ from metamerlab.errors import InputError
 from metamerlab.formats.gaze_samples import gaze_path, read_gaze_samples
 from metamerlab.formats.session import is_finished, read_session
 from metamerlab.rig.backends.simulated_eye import Eye, SimulatedTracker
-from metamerlab.rig.backends.virtual import VirtualDisplay
 from metamerlab.rig.devices import Key
-from metamerlab.rig.log_writer import LogWriter
-from metamerlab.rig.logbook import observer_id
+from metamerlab.rig.devices.virtual import VirtualDisplay
+from metamerlab.rig.session.log_writer import LogWriter
+from metamerlab.rig.session.logbook import observer_id
 
 
 @pytest.fixture

@@ -7,16 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.rigs import SCREEN, STIMULI
 
+from metamerlab.experiment.selection import metamer_outline
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import Protocol
-from metamerlab.formats.selection import metamer_outline
 from metamerlab.geometry import Geometry, offset_px
+from metamerlab.rig.design.schedule import session_trials
 from metamerlab.rig.devices import Key
-from metamerlab.rig.fixation import FixationWindow, as_array
-from metamerlab.rig.layout import Layout
-from metamerlab.rig.phases import plan_trial
-from metamerlab.rig.schedule import session_trials
+from metamerlab.rig.devices.fixation import FixationWindow, as_array
+from metamerlab.rig.devices.layout import Layout
 from metamerlab.rig.trial import Observation, State, step
+from metamerlab.rig.trial.phases import plan_trial
 
 NAN = math.nan
 PROFILE = RigProfile(screen=SCREEN)

@@ -11,15 +11,15 @@ from metamerlab.errors import InputError
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.stimulus_set import StimulusSet
-from metamerlab.rig.backends.virtual import VirtualDisplay
+from metamerlab.rig.checks.overview import overview
+from metamerlab.rig.checks.visibility import identical_pairs
+from metamerlab.rig.design.schedule import session_trials
 from metamerlab.rig.devices import Scene
+from metamerlab.rig.devices.virtual import VirtualDisplay
 from metamerlab.rig.experiment import open_experiment
 from metamerlab.rig.observers import Parametric
-from metamerlab.rig.overview import overview
-from metamerlab.rig.painter import Painter
-from metamerlab.rig.schedule import session_trials
 from metamerlab.rig.simulate import simulate
-from metamerlab.rig.visibility import identical_pairs
+from metamerlab.rig.trial.painter import Painter
 
 CIRCLE, SPLIT = {"aperture": "circle"}, {"kind": "split-screen"}
 CENTER, CORNER = np.s_[47:52, 58:63], np.s_[:8, :8]

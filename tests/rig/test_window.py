@@ -13,12 +13,12 @@ from support.sets import GOOD
 
 from metamerlab.formats.gaze_samples import read_gaze_samples
 from metamerlab.formats.session import read_session
+from metamerlab.rig.design.schedule import session_trials
 from metamerlab.rig.devices import Scene
 from metamerlab.rig.experiment import open_experiment
-from metamerlab.rig.logbook import default_seed
-from metamerlab.rig.painter import Painter
 from metamerlab.rig.preview import preview
-from metamerlab.rig.schedule import session_trials
+from metamerlab.rig.session.logbook import default_seed
+from metamerlab.rig.trial.painter import Painter
 
 FULL = {
     "width_px": 1280,
@@ -151,10 +151,10 @@ READ_BACK = """
 import subprocess, sys, numpy as np
 from PIL import ImageGrab
 from metamerlab.formats.profile import ScreenSettings
-from metamerlab.rig.backends.virtual import VirtualDisplay
+from metamerlab.rig.devices.virtual import VirtualDisplay
 from metamerlab.rig.backends.window import WindowDisplay
 from metamerlab.rig.devices import Scene, Sprite
-from metamerlab.rig.painter import MARKS, bullseye
+from metamerlab.rig.trial.painter import MARKS, bullseye
 
 rng = np.random.default_rng(0)
 for width, height, full in [(1280, 1024, True), (1001, 767, True), (333, 201, False)]:

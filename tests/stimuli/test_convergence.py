@@ -14,13 +14,13 @@ from support.rigs import SCREEN
 
 from metamerlab.formats.profile import update_profile
 from metamerlab.formats.stimulus_set import StimulusSet, write_set
-from metamerlab.formats.store import earlier_sets
+from metamerlab.formats.stimulus_set.store import earlier_sets
 from metamerlab.geometry import Geometry
-from metamerlab.rig.preflight import unconverged
+from metamerlab.rig.checks.preflight import unconverged
 from metamerlab.stimuli.build import build
 from metamerlab.stimuli.models import EnergyModel, LuminanceModel
 from metamerlab.stimuli.pooling import Pooling
-from metamerlab.stimuli.pyramid import Grid, finest_band
+from metamerlab.stimuli.pooling.pyramid import Grid, finest_band
 from metamerlab.stimuli.synthesis import Tolerance, synthesize
 from metamerlab.stimuli.windows import FoveatedWindows
 from metamerlab.workflows.check import check

@@ -12,11 +12,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from metamerlab.geometry import Geometry
-from metamerlab.stimuli.linear import SparseMatrix
 from metamerlab.stimuli.models import EnergyModel, LuminanceModel, TextureModel
+from metamerlab.stimuli.pooling.linear import SparseMatrix
 from metamerlab.stimuli.synthesis import Tolerance, synthesize
 from metamerlab.stimuli.synthesis.coarse import from_coarse
-from metamerlab.stimuli.synthesis.feedback import Schedule
+from metamerlab.stimuli.synthesis.feedback import Rounds
 from metamerlab.stimuli.synthesis.solver import solve
 from metamerlab.stimuli.tensors import to_tensor
 from metamerlab.stimuli.windows import FoveatedWindows, WholeImage
@@ -62,7 +62,7 @@ class Placement(unittest.TestCase):
                     criterion = model.criterion(model.statistics(targets))
                     start = from_coarse(model, targets, targets.clone(), tolerance)
                     arguments = model, criterion, start, torch.ones(48, 53), tolerance
-                    images, _ = solve(*arguments, schedule=Schedule(first=1))
+                    images, _ = solve(*arguments, schedule=Rounds(first=1))
                 self.assertEqual((images.device.type, images.shape), ("meta", targets.shape))
 
 
@@ -124,7 +124,7 @@ class Cuda(unittest.TestCase):
         """The steps cover every phase of feedback at least three times."""
         target = to_tensor(photograph()[..., 0])[None].cuda().double()
         start = torch.rand(target.shape, generator=torch.Generator().manual_seed(0)).to(target)
-        schedule = Schedule(first=3, feedback=10, descent=3)
+        schedule = Rounds(first=3, feedback=10, descent=3)
         tolerance = Tolerance(band_error=1e-9, max_evaluations=45)
         for model in models(False):
             criterion, errors = model.cuda().criterion(model.statistics(target)), {}
@@ -144,7 +144,9 @@ class Cuda(unittest.TestCase):
         self.assertTrue(all(metamer.converged for metamer in made))
 
     def test_without_triton_plain_torch_runs(self):
-        with mock.patch("metamerlab.stimuli.kernels.choice._has_triton", return_value=False):
+        with mock.patch(
+            "metamerlab.stimuli.pooling.kernels.choice._has_triton", return_value=False
+        ):
             for model in models(False):
                 self.assertTrue(synthesize(photograph()[..., 0], model, device="cuda").converged)
 

@@ -13,9 +13,9 @@ import tifffile
 from support.damage import damaged
 
 from metamerlab.errors import InputError
-from metamerlab.formats.image_folders import image_files
 from metamerlab.formats.photographs import find, find_all
-from metamerlab.formats.protocol_stimuli import StimulusSettings
+from metamerlab.formats.photographs.folders import image_files
+from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.stimuli.framing import frame
 from metamerlab.stimuli.image_files import read_image, to_gray
 

@@ -17,17 +17,17 @@ from support.manual import command
 from support.rigs import SCREEN
 
 from metamerlab.errors import InputError
+from metamerlab.experiment.selection import select, within_tolerance
 from metamerlab.formats.protocol import read_protocol
-from metamerlab.formats.protocol_stimuli import ModelSettings
-from metamerlab.formats.selection import select, within_tolerance
+from metamerlab.formats.protocol.stimuli import ModelSettings
 from metamerlab.formats.stimulus_set import Mismatch, StimulusSet, digest
-from metamerlab.formats.store import Store, earlier_sets
+from metamerlab.formats.stimulus_set.store import Store, earlier_sets
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli import synthesis
 from metamerlab.stimuli.build import build, jobs, local
 from metamerlab.stimuli.build.checkpoint import FileCheckpoint
 from metamerlab.stimuli.from_settings import make_model, make_tolerance
-from metamerlab.stimuli.invariance import design as invariance_design
+from metamerlab.stimuli.invariance import model_metamers as invariance_design
 from metamerlab.stimuli.models.base import Errors
 from metamerlab.workflows.check import check
 

@@ -11,11 +11,11 @@ import torch
 from support.images import batch, dense_weights, picture, windows
 
 from metamerlab.errors import InputError
-from metamerlab.formats.protocol_stimuli import TextureGroup
+from metamerlab.formats.protocol.stimuli import TextureGroup
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.models import EnergyModel, LuminanceModel, TextureModel
 from metamerlab.stimuli.models.texture import GROUPS
-from metamerlab.stimuli.models.texture_rows import LAGS, Map
+from metamerlab.stimuli.models.texture.rows import LAGS, Map
 from metamerlab.stimuli.windows import FoveatedWindows, WholeImage
 
 

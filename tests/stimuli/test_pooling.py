@@ -9,9 +9,9 @@ from support.images import dense_weights, picture, windows
 
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli import pooling as pooling_module
-from metamerlab.stimuli.covariance import PooledCovariance, Term
 from metamerlab.stimuli.pooling import Pooling
-from metamerlab.stimuli.pyramid import Grid, SteerablePyramid
+from metamerlab.stimuli.pooling.covariance import PooledCovariance, Term
+from metamerlab.stimuli.pooling.pyramid import Grid, SteerablePyramid
 from metamerlab.stimuli.windows import FoveatedWindows, UniformWindows
 
 profiles = st.sampled_from(["gaussian", "cosine"])

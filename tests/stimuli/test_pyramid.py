@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from metamerlab.errors import InputError
-from metamerlab.stimuli.pyramid import SteerablePyramid
+from metamerlab.stimuli.pooling.pyramid import SteerablePyramid
 
 ALL = ("highpass", "reconstruction", "bands", "parents", "lowpass")
 sizes = st.integers(16, 41)

@@ -10,7 +10,7 @@ from support.images import batch
 
 from metamerlab.errors import InputError
 from metamerlab.stimuli.models import TextureModel
-from metamerlab.stimuli.models.texture_whitening import gram_matrix
+from metamerlab.stimuli.models.texture.whitening import gram_matrix
 from metamerlab.stimuli.synthesis import Tolerance, synthesize_texture
 from metamerlab.stimuli.windows import WholeImage
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from metamerlab.analysis.likelihood import Counts
-from metamerlab.formats.design import curves
+from metamerlab.experiment.design import curves
+from metamerlab.experiment.selection import Family, select
 from metamerlab.formats.profile import read_profile
 from metamerlab.formats.protocol import profile_path, read_protocol, set_path
-from metamerlab.formats.selection import Family, select
 from metamerlab.formats.session import Attempt, GazeSummary, Header
 from metamerlab.formats.stimulus_set import StimulusSet, digest
 from metamerlab.psychometric import proportion_correct, sensitivity

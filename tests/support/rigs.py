@@ -8,18 +8,18 @@ from types import SimpleNamespace
 import h5py
 import tomli_w
 
-from metamerlab.formats.profile_devices import TrackerSettings
+from metamerlab.formats.profile.devices import TrackerSettings
 from metamerlab.formats.session import read_session
 from metamerlab.formats.stimulus_set import StimulusSet, pixel_hash, write_set
 from metamerlab.rig.backends.simulated_eye import Eye, SimulatedTracker
-from metamerlab.rig.backends.virtual import VirtualDisplay
-from metamerlab.rig.course import due, new_header
 from metamerlab.rig.devices import Devices, Tracker
+from metamerlab.rig.devices.virtual import VirtualDisplay
 from metamerlab.rig.experiment import open_experiment
-from metamerlab.rig.logbook import Logbook
 from metamerlab.rig.observers import Parametric, SimulatedResponder
 from metamerlab.rig.session import SessionLoop
-from metamerlab.rig.status import Operator
+from metamerlab.rig.session.course import due, new_header
+from metamerlab.rig.session.logbook import Logbook
+from metamerlab.rig.session.status import Operator
 from support.sets import noise_set
 
 STEADY = Eye(blinks_per_s=0, breaks_per_s=0)

@@ -4,10 +4,10 @@ import zlib
 
 import numpy as np
 
-from metamerlab.formats.as_shown import note_name
+from metamerlab.experiment.as_shown import note_name
+from metamerlab.experiment.selection import stimulus_id
 from metamerlab.formats.profile import read_profile
 from metamerlab.formats.protocol import profile_path, read_protocol, set_path
-from metamerlab.formats.selection import stimulus_id
 from metamerlab.formats.stimulus_set import Quality, SetHeader, Stimulus, pixel_hash, write_set
 
 GOOD = Quality(

@@ -44,9 +44,9 @@ def command(
     from metamerlab.errors import InputError
     from metamerlab.formats.profile import read_profile
     from metamerlab.formats.protocol import profile_path, read_protocol, set_path
-    from metamerlab.formats.store import earlier_sets
-    from metamerlab.rig import preflight
-    from metamerlab.rig.layout import lay_out
+    from metamerlab.formats.stimulus_set.store import earlier_sets
+    from metamerlab.rig.checks import preflight
+    from metamerlab.rig.devices.layout import lay_out
 
     # Nobody should wait hours for stimuli that do not fit the screen.
     lay_out(read_protocol(protocol).stimuli, read_profile(profile_path(protocol, rig)).screen)

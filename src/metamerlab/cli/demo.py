@@ -16,7 +16,7 @@ def command(
 
     Example: metamerlab demo --out demo-output
     """
-    from metamerlab.analysis.summary import describe, records
+    from metamerlab.analysis.results.summary import describe, records
     from metamerlab.workflows.demo import OBSERVER, demo
 
     result = demo(out, progress_bar)

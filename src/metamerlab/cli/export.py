@@ -40,7 +40,7 @@ def command(
     """
     from metamerlab.analysis.export.bids import export_bids
     from metamerlab.analysis.export.tidy import export_csv
-    from metamerlab.analysis.where import clauses
+    from metamerlab.analysis.trials.where import clauses
 
     warnings: list[str] = []
     with progress_bar("Exporting") as progress:

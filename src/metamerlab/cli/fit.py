@@ -57,10 +57,9 @@ def command(
     """
     import numpy as np
 
-    from metamerlab.analysis import summary
     from metamerlab.analysis.exclusions import Criteria
     from metamerlab.analysis.physiology import fit_receptive_fields
-    from metamerlab.analysis.results import analyze
+    from metamerlab.analysis.results import analyze, summary
     from metamerlab.analysis.trials import read_trials
     from metamerlab.formats.tables import write_table
 

@@ -46,9 +46,9 @@ def command(
     """
     import numpy as np
 
-    from metamerlab.analysis import summary
     from metamerlab.analysis.exclusions import Criteria
     from metamerlab.analysis.pages.report import write_report
+    from metamerlab.analysis.results import summary
     from metamerlab.analysis.trials import read_trials
 
     criteria = Criteria(

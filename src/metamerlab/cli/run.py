@@ -12,7 +12,7 @@ import typer
 from metamerlab.cli.common import JsonOption, ProtocolArgument, RigOption, SetOption, print_json
 
 if TYPE_CHECKING:
-    from metamerlab.rig.status import Operator, Status
+    from metamerlab.rig.session.status import Operator, Status
 
 
 def command(
@@ -73,7 +73,7 @@ def terminal_operator(real_time: bool = True) -> Iterator["Operator"]:
     from rich.live import Live
     from rich.text import Text
 
-    from metamerlab.rig.status import Operator
+    from metamerlab.rig.session.status import Operator
 
     console = Console(stderr=True)
     with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:

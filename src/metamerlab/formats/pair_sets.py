@@ -12,14 +12,14 @@ from pydantic import JsonValue
 from metamerlab.errors import InputError
 from metamerlab.formats.files import replacing
 from metamerlab.formats.pairs import Design, PairList, Picture, note_name, outline_of
-from metamerlab.formats.protocol_stimuli import short_digest
+from metamerlab.formats.protocol.stimuli import short_digest
 from metamerlab.formats.schema import software_versions, validate
 from metamerlab.formats.stimulus_set import Quality, SetHeader, Stimulus, StimulusSet, pixel_hash
-from metamerlab.formats.store import Store, discard_damaged_shards, sole_writer
+from metamerlab.formats.stimulus_set.store import Store, discard_damaged_shards, sole_writer
 from metamerlab.geometry import Geometry, extent_deg, offset_deg
+from metamerlab.progress import Progress
 from metamerlab.psychometric import Task
 
-Progress = Callable[[int, int], None]
 MAX_PAIRS = 100_000
 STARTER_TRIALS = 40
 """At each level of each series, in a protocol that `write_ready` starts."""

@@ -12,7 +12,7 @@ from pydantic import Field, JsonValue
 
 from metamerlab.errors import InputError
 from metamerlab.formats.profile import RigProfile
-from metamerlab.formats.protocol_stimuli import short_digest
+from metamerlab.formats.protocol.stimuli import short_digest
 from metamerlab.formats.schema import Record, validate
 from metamerlab.formats.stimulus_set import PAIRS_NOTE, StimulusSet
 

@@ -1,22 +1,21 @@
 """Everything that can be known about an experiment before an observer sits down."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from metamerlab.errors import InputError
-from metamerlab.formats.as_shown import ShownSummary, summarize
+from metamerlab.experiment.as_shown import ShownSummary, summarize
+from metamerlab.experiment.selection import select
 from metamerlab.formats.photographs import find_all, photograph_names
 from metamerlab.formats.profile import RigProfile, read_profile
 from metamerlab.formats.protocol import Protocol, profile_path, read_protocol, set_path
-from metamerlab.formats.selection import select
 from metamerlab.formats.stimulus_set import StimulusSet
-from metamerlab.rig.layout import lay_out
-from metamerlab.rig.overview import Overview, overview
+from metamerlab.progress import Progress
+from metamerlab.rig.checks.overview import Overview, overview
+from metamerlab.rig.devices.layout import lay_out
 from metamerlab.stimuli import buildable
 from metamerlab.stimuli.makers import plan
 
-Progress = Callable[[int, int], None]
 MAX_NAMED = 10
 
 
@@ -70,7 +69,7 @@ def check(
         shown = summarize(settings, stored, profile)
     has_code = trusted or not any(model.source for model in settings.models)
     if (shown is None or rig) and has_code and buildable.can_synthesize():
-        from metamerlab.stimuli.as_shown import measure_as_shown
+        from metamerlab.stimuli.build.gauge import measure_as_shown
 
         measure_as_shown(settings, path, profile, progress, trusted, off_fixation=bool(rig))
     with StimulusSet(path) as stored:
@@ -109,7 +108,7 @@ def _check_unbuilt(
     found = overview(design, profile, count)
     warnings += buildable.identical_copies({p.name: p.sha256 for p in unread})
     if buildable.can_synthesize():
-        from metamerlab.stimuli.near_copies import crowded
+        from metamerlab.stimuli.build.near_copies import crowded
 
         warnings += crowded(settings, geometry)
     return Checked(found, False, None, tuple(warnings))

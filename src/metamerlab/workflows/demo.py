@@ -8,10 +8,11 @@ from pathlib import Path
 from metamerlab.analysis.fitting import Fit
 from metamerlab.analysis.pages.report import write_report
 from metamerlab.errors import InputError
+from metamerlab.progress import Progress
 from metamerlab.rig.observers import Parametric
 from metamerlab.rig.preview import preview
+from metamerlab.rig.session.status import Operator
 from metamerlab.rig.simulate import simulate
-from metamerlab.rig.status import Operator
 from metamerlab.stimuli.build import build
 from metamerlab.workflows.init import SHIPPED, copy_shipped
 
@@ -19,7 +20,7 @@ OBSERVER = Parametric(critical_scaling=0.26, gain=4)
 """At the critical scaling that Freeman & Simoncelli (2011) found for the energy model."""
 FILES = {"protocol.toml": "demo.toml", "rig.toml": "demo/rig.toml"}
 
-Stage = Callable[[str], AbstractContextManager[Callable[[int, int], None]]]
+Stage = Callable[[str], AbstractContextManager[Progress]]
 """Given a stage's name, yields its ``progress(done, total)`` callback."""
 
 
@@ -32,7 +33,7 @@ class Demo:
     report: Path
 
 
-def _silent(_: str) -> AbstractContextManager[Callable[[int, int], None]]:
+def _silent(_: str) -> AbstractContextManager[Progress]:
     return nullcontext(lambda done, total: None)
 
 

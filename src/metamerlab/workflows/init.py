@@ -8,7 +8,7 @@ from metamerlab.errors import InputError
 from metamerlab.formats.files import replacing
 from metamerlab.formats.profile import read_profile, update_profile
 from metamerlab.formats.protocol import read_protocol
-from metamerlab.rig.layout import fitting_distance_cm
+from metamerlab.rig.devices.layout import fitting_distance_cm
 
 SHIPPED = Path(protocols.__file__).parent
 FAINT_MAKERS = ("eigendistortions",)

@@ -14,11 +14,11 @@ from metamerlab.analysis.similarity.prediction import FOLDS, predict
 from metamerlab.analysis.similarity.ranking import Features, Ranking, inner_products
 from metamerlab.analysis.similarity.rsa import Distance, Method, dissimilarities, rsa
 from metamerlab.errors import InputError
-from metamerlab.formats.image_folders import Labels
+from metamerlab.formats.photographs.folders import Labels
+from metamerlab.progress import Progress
 from metamerlab.stimuli.invariance.features import Shown, features, parse_model
 
 MODELS = ("pixels", "c1", "views", "pca")
-Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)

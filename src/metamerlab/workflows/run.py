@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from metamerlab.errors import InputError
-from metamerlab.formats.as_shown import summarize
+from metamerlab.experiment.as_shown import summarize
 from metamerlab.formats.profile import read_profile
 from metamerlab.formats.protocol import profile_path, read_protocol, set_path
 from metamerlab.formats.stimulus_set import StimulusSet
@@ -26,6 +26,6 @@ def measure_for_display(
         with StimulusSet(path) as stored:
             if summarize(settings, stored, profile) is not None:
                 return
-        from metamerlab.stimuli.as_shown import measure_as_shown
+        from metamerlab.stimuli.build.gauge import measure_as_shown
 
         measure_as_shown(settings, path, profile, off_fixation=False)

@@ -20,7 +20,7 @@ from metamerlab.analysis.pages.shown import errors_as_shown
 from metamerlab.analysis.results import analyze
 from metamerlab.analysis.trials import read_trials
 from metamerlab.errors import InputError
-from metamerlab.formats.as_shown import note_name
+from metamerlab.experiment.as_shown import note_name
 from metamerlab.formats.profile import read_profile
 from metamerlab.formats.stimulus_set import StimulusSet, pixel_hash, write_set
 

@@ -5,7 +5,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from metamerlab.analysis.similarity.data import from_confusions, read_measured
 from metamerlab.errors import InputError
-from metamerlab.formats.image_folders import Labels
+from metamerlab.formats.photographs.folders import Labels
 
 NAMES = ["ann_-30", "ann_30", "Zoë_0", "007", "bo_0"]
 RNG = np.random.default_rng(0)

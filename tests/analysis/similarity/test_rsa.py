@@ -16,7 +16,7 @@ from metamerlab.analysis.similarity.data import Responses, from_confusions, read
 from metamerlab.analysis.similarity.prediction import PENALTIES, predict, ridge
 from metamerlab.analysis.similarity.ranking import inner_products, resamples
 from metamerlab.analysis.similarity.rsa import dissimilarities, rsa
-from metamerlab.formats.image_folders import Labels
+from metamerlab.formats.photographs.folders import Labels
 
 
 @pytest.mark.parametrize("distance", ["correlation", "euclidean"])

@@ -19,8 +19,8 @@ from scipy.ndimage import gaussian_filter
 from metamerlab import __version__
 from metamerlab.formats.session import read_session
 from metamerlab.rig.observers import Perceiving
+from metamerlab.rig.session.status import Operator
 from metamerlab.rig.simulate import simulate
-from metamerlab.rig.status import Operator
 
 STIMULI = """
 [stimuli]

@@ -17,7 +17,7 @@ from metamerlab.stimuli.catalog import load_model
 from metamerlab.stimuli.models import EnergyModel, LuminanceModel
 from metamerlab.stimuli.models.module import ModuleModel
 from metamerlab.stimuli.probes import geodesic, mad_competition
-from metamerlab.stimuli.probes.designs import Display
+from metamerlab.stimuli.probes.eigen_pairs import Display
 from metamerlab.stimuli.probes.mad import distance_from
 from metamerlab.stimuli.windows import FoveatedWindows
 

@@ -1,0 +1,210 @@
+"""The trials that an analysis rests on, and the names of their groups."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, get_args
+
+import pandas as pd
+
+from metamerlab.analysis.exclusions import Criteria, Exclusion, exclude
+from metamerlab.analysis.trials.joining import join_rows, read_files, tell_apart
+from metamerlab.analysis.trials.logs import LOG_NOTE, Log
+from metamerlab.analysis.trials.sources import CHOICES, IMAGE_HASH, UNUSED, table_rows
+from metamerlab.analysis.trials.where import Clause, Where, clauses
+from metamerlab.errors import InputError
+from metamerlab.formats.tables import column_key
+from metamerlab.psychometric import Task
+
+NEVER_POOLED = ("model", "task", "comparison", "level_name", "simulated", "pilot")
+_HIDDEN = ("protocol_", "n_", CHOICES, IMAGE_HASH, LOG_NOTE, UNUSED)
+
+Labels = dict[str, str | int | float | bool]
+
+
+@dataclass(frozen=True)
+class Trials:
+    """What `read_trials` found."""
+
+    source: str
+    """How messages name the data."""
+    files: tuple[Path, ...]
+    """The files and folders that were given."""
+    attempts: pd.DataFrame
+    """Every selected row."""
+    rows: pd.DataFrame
+    """The rows that remain after the exclusions."""
+    exclusions: tuple[Exclusion, ...]
+    logs: tuple[Log, ...]
+    task_assumed: bool
+    """Whether ABX was assumed, for want of any stated task."""
+    level: str = "scaling"
+    """The column that was read as the level."""
+    selected: tuple[Clause, ...] = ()
+    """What rows had to meet."""
+    mixed: bool = False
+    """Whether some trials have a ``scaling`` and the others a ``level``."""
+
+    def of_level(self, level: str) -> "Trials":
+        """Of `mixed` trials, those that have a ``scaling``, or those that have a ``level``."""
+        if not self.mixed:
+            return self
+        unused = ["level", "level_name"] if level == "scaling" else ["scaling"]
+        rows, attempts = (
+            frame[frame[level].notna()].drop(columns=unused) for frame in (self.rows, self.attempts)
+        )
+        logs = tuple(log for log in self.logs if bool(log.header.level) == (level == "level"))
+        return replace(self, rows=rows, attempts=attempts, logs=logs, level=level, mixed=False)
+
+    def column(self, name: str) -> str:
+        """The rows' own spelling of a column's name."""
+        return _column(self.rows, name, self.source)
+
+
+Data = Trials | pd.DataFrame | Path | str | Sequence[Path | str]
+
+
+def read_trials(
+    data: Data,
+    *,
+    task: str | None = None,
+    where: Where | None = None,
+    criteria: Criteria | None = None,
+    level: str | None = None,
+    columns: Sequence[str] | None = None,
+    roles: Mapping[str, str] | None = None,
+) -> Trials:
+    """Read session logs, folders of logs, tables or a DataFrame.
+
+    Parameters
+    ----------
+    data
+        A table has the `level` column and either ``correct`` or ``n_correct`` and ``n_trials``.
+        `Trials` are returned as they are.
+    task
+        For tables that do not state it. ABX is assumed otherwise.
+    where
+        Clauses that rows must meet, such as ``["observer != S2", "session >= 2"]``. A mapping
+        gives the value, or the list of values, that each column may have.
+    criteria
+        Stricter limits on gaze and timing than the rig enforced.
+    level
+        The column to fit against. By default ``scaling``, or for other stimuli ``level``.
+    columns
+        The only unknown columns of a table that will be needed, which saves memory.
+    roles
+        A table's own names for columns, such as ``{"correct": "key_resp.corr"}``.
+    """
+    if isinstance(data, Trials):
+        if task or where or criteria or roles:
+            raise InputError("These trials are read already. Give the options to read_trials.")
+        return data
+    selected = clauses(where)
+    wanted = None if columns is None else [*columns, *(clause.column for clause in selected)]
+    if isinstance(data, pd.DataFrame):
+        paths, logs, source = [], list[Log](), "DataFrame"
+        rows = join_rows([table_rows(data, level, wanted, roles)], source)
+    else:
+        paths = [Path(data)] if isinstance(data, Path | str) else list(map(Path, data))
+        source = ", ".join(map(str, paths[:3])) + ", …" * (len(paths) > 3)
+        logs, rows = read_files(paths, level, wanted, roles, source)
+    rows = tell_apart(_select(rows, selected, source))
+    assumed = task is None and bool(rows["task"].eq("").any())
+    rows = rows.assign(task=_tasks(rows["task"], task, source))
+    if level and level not in ("scaling", "level"):
+        rows = rows.rename(columns={_column(rows, level, source): level})
+    kept, exclusions = exclude(rows, criteria or Criteria(), source)
+    if kept.empty:
+        removed = "".join(f" {e.rule}: {e.removed} removed." for e in exclusions)
+        raise InputError(f"{source}: no completed trials are left to fit.{removed}")
+    if logs and selected:
+        sessions = set(rows["session_id"].unique())
+        logs = [log for log in logs if log.header.session_id in sessions]
+    found = source, tuple(paths), rows, kept, exclusions, tuple(logs)
+    return _with_level(Trials(*found, assumed, selected=selected), level)
+
+
+def _select(rows: pd.DataFrame, selected: Sequence[Clause], source: str) -> pd.DataFrame:
+    if not selected:
+        return rows
+    wanted = pd.Series(True, rows.index)
+    for clause in selected:
+        wanted &= clause.holds(rows[_column(rows, clause.column, source)], source)
+    if not wanted.any():
+        raise InputError(f"{source}: no row has {' and '.join(map(str, selected))}. Ask for less.")
+    return rows[wanted]
+
+
+def _with_level(trials: Trials, level: str | None) -> Trials:
+    """Metamers have a scaling, and other stimuli a level. One folder may hold logs of both."""
+    rows, source = trials.rows, trials.source
+    paired = rows["level_name"] != "" if "level_name" in rows else pd.Series(False, rows.index)
+    has_both = {"scaling", "level", "level_name"} <= set(rows)
+    if has_both and level in (None, "scaling", "level") and rows["scaling"].isna().equals(paired):
+        both = replace(trials, mixed=True)
+        if paired.any() and not paired.all():
+            return both.of_level(level) if level else both
+        trials = both.of_level("level" if paired.all() else "scaling")
+    level = level or ("level" if paired.any() and "level" in rows else "scaling")
+    cells = trials.rows[trials.column(level)]
+    if not pd.api.types.is_numeric_dtype(cells):
+        raise InputError(
+            f"{source}: '{level}' holds no numbers. Choose another column as the level."
+        )
+    if cells.isna().any():
+        raise InputError(
+            f"{source}: some trials have no {level}. Fit them apart, or choose another level."
+        )
+    return replace(trials, level=trials.column(level))
+
+
+def _column(rows: pd.DataFrame, name: str, source: str) -> str:
+    for column in rows.columns:
+        if column_key(column) == column_key(name):
+            return column
+    have = ", ".join(c for c in rows.columns if not c.startswith(_HIDDEN))
+    raise InputError(f"{source}: there is no column '{name}'. Use one of: {have}.")
+
+
+def _tasks(stated: "pd.Series[Any]", given: str | None, source: str) -> "pd.Series[Any]":
+    """The task of each row. A name of the table's own stands for the task that was given."""
+    known = {column_key(task): task for task in get_args(Task)}
+    choices = ", ".join(known.values())
+    if given is not None and column_key(given) not in known:
+        raise InputError(f"There is no task '{given}'. Use one of: {choices}.")
+    fallback = known[column_key(given or "abx")]
+    names = list(stated.unique())
+    tasks = {name: known.get(column_key(name), fallback) for name in names}
+    foreign = [name for name in names if name and column_key(name) not in known]
+    if foreign and (given is None or len(names) > 1):
+        raise InputError(
+            f"{source}: the task '{foreign[0]}' is none of {choices}. Rename it, or select it "
+            f"with --where task={foreign[0]} and say which it is with --task."
+        )
+    if given and (others := set(tasks.values()) - {fallback}):
+        raise InputError(
+            f"{source}: these trials are of the {others.pop()} task, not {given}. Leave out "
+            "--task, or select rows with --where task=NAME."
+        )
+    return stated.map(tasks).astype("category")
+
+
+def title(labels: Labels, among: Sequence[Labels] = ()) -> str:
+    """A group's name in words. Given its fellows, only what sets it apart from them."""
+    shown = {k: v for k, v in labels.items() if any(other.get(k) != v for other in among)}
+    words = []
+    for name, value in (shown or labels).items():
+        if isinstance(value, bool):
+            words += [name] if value else [f"not {name}"] * bool(shown)
+        elif value != "":
+            bare = name in (*NEVER_POOLED, "condition") and isinstance(value, str)
+            text = f"{value:g}" if isinstance(value, float) else str(value)
+            bare = bare or (name == "procedure" and " " in text)
+            words.append(text.replace("_vs_", " vs ") if bare else f"{name} {text}")
+    return ", ".join(words) or "unlabeled"
+
+
+def titles(labels: Iterable[Labels]) -> list[str]:
+    """The `title` of each group among the others."""
+    everyone = list(labels)
+    return [title(one, everyone) for one in everyone]

@@ -1,0 +1,222 @@
+"""Dividing trials into groups, so that nothing unlike is pooled unless that is asked for."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, cast, get_args
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import bdtr
+
+from metamerlab.analysis.likelihood import Counts
+from metamerlab.analysis.trials import NEVER_POOLED, Labels, Trials
+from metamerlab.analysis.trials.logs import LOG_NOTE
+from metamerlab.analysis.trials.sources import UNUSED
+from metamerlab.errors import InputError
+from metamerlab.formats.tables import column_key
+from metamerlab.psychometric import CHANCE, DEFAULT_LINK, Link, Task
+
+Columns = Sequence[str] | str
+APART = ("observer", "condition", "protocol", "procedure", "scaling")
+"""Fitted apart unless they are pooled, compared, or the level."""
+MAX_GROUPS = 5000
+MAX_LEVELS = 200
+"""More distinct levels than this, as a staircase gives, are merged with their neighbors."""
+BELOW_CHANCE_P = 1e-5
+"""Small, because every level of every group is tried."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """The trials behind one psychometric function."""
+
+    labels: Labels
+    rows: pd.DataFrame
+
+    @property
+    def n_trials(self) -> int:
+        """How many responses there are."""
+        return int(self.rows["n_trials"].sum())
+
+    @property
+    def chance(self) -> float:
+        """The proportion correct of a guesser."""
+        return CHANCE[DEFAULT_LINK[cast(Task, self.labels["task"])]]
+
+    def link(self, given: str | None) -> Link:
+        """The link that was given, or else the protocol's, or else the task's own."""
+        default = DEFAULT_LINK[cast(Task, self.labels["task"])]
+        link = given or self._protocol_setting("link") or default
+        if link not in get_args(Link):
+            raise InputError(f"There is no link '{link}'. Use one of: {', '.join(get_args(Link))}.")
+        if (link == "oddity") != (default == "oddity"):
+            raise InputError(
+                f"The {link} link and the {self.labels['task']} task have different chance "
+                "levels. Check --task, --link and the protocol's [analysis]."
+            )
+        return cast(Link, link)
+
+    def lapse(self, given: float | None) -> float | None:
+        """The fixed lapse rate that was given, or else the protocol's. None to estimate it."""
+        lapse = self._protocol_setting("lapse") if given is None else given
+        if lapse is not None and not 0 <= lapse < 1:
+            raise InputError(f"A lapse rate is at least 0 and below 1, not {lapse}.")
+        return lapse
+
+    def counts(self, level: str = "scaling") -> Counts:
+        """Responses summed at each level, as one data set."""
+        if level not in self.rows or self.rows[level].isna().all():
+            raise InputError("These trials have levels, not scalings. Fit them with `fit_curves`.")
+        levels, index = np.unique(self.rows[level].to_numpy(float), return_inverse=True)
+        k, n = (np.bincount(index, self.rows[name]) for name in ("n_correct", "n_trials"))
+        if len(levels) > MAX_LEVELS:
+            bins = np.arange(len(levels)) * MAX_LEVELS // len(levels)
+            levels, k, n = (np.bincount(bins, values) for values in (levels * n, k, n))
+            levels = levels / n
+        return Counts(*(np.asarray(values, dtype=float)[None] for values in (levels, k, n)))
+
+    def refuse_below_half(self, level: str, cure: str) -> None:
+        """Refuse to assume two alternatives where the lowest levels are reliably below half."""
+        counts = self.counts(level)
+        right, total = (
+            np.cumsum(x).round().astype(int) for x in (counts.n_correct, counts.n_trials)
+        )
+        p = bdtr(right, total, 0.5)
+        if p.min() < BELOW_CHANCE_P:
+            worst = p.argmin()
+            raise InputError(
+                f"No task is stated, and only {right[worst]:,} of {total[worst]:,} answers are "
+                f"right up to {level} {counts.levels[0, worst]:g}: too few for two alternatives. "
+                f"{cure}"
+            )
+
+    def varying(self, *columns: str) -> dict[str, int]:
+        """How many values each of these columns has here, where it has several."""
+        sizes = {name: self.rows[name].nunique() for name in columns if name in self.rows}
+        return {name: size for name, size in sizes.items() if size > 1}
+
+    def notes(self, *modeled: str) -> list[str]:
+        """What these trials lack, and what they run together besides the `modeled` columns."""
+        rows = self.rows
+        notes: list[str] = []
+        if LOG_NOTE in rows:
+            notes += filter(None, rows[LOG_NOTE].unique())
+        pooled = self.varying(*(name for name in APART if name not in modeled))
+        if pooled:
+            notes.append(f"Pools {' and '.join(f'{n} {name}s' for name, n in pooled.items())}.")
+        for column in self.varying(*(name for name in rows.columns if name.startswith(UNUSED))):
+            name, values = column.removeprefix(UNUSED), sorted(rows[column].unique())
+            shown = ", ".join(repr(value[:30]) for value in values[:3])
+            option = name if name.isidentifier() else f'"{name}"'
+            notes.append(
+                f"Pools {len(values)} values of the unused column '{name}' ({shown}"
+                f"{', …' if len(values) > 3 else ''}). Give --by {option} to fit them apart, or "
+                f"--pool {option} if they belong together."
+            )
+        return notes
+
+    def split(self, columns: Sequence[str]) -> Iterator["Group"]:
+        """One group for each combination of these columns' values."""
+        parts = self.rows.groupby(list(columns), observed=True, dropna=False)
+        if parts.ngroups > MAX_GROUPS:
+            raise InputError(
+                f"Dividing by {', '.join(columns)} gives {parts.ngroups:,} groups, over the limit "
+                f"of {MAX_GROUPS:,}. Divide by fewer columns."
+            )
+        for values, rows in parts:
+            found = dict(zip(columns, map(_plain, values), strict=True))
+            yield Group(self.labels | found, rows)
+
+    def _protocol_setting(self, name: str) -> Any:
+        if f"protocol_{name}" not in self.rows:
+            return None
+        values = self.rows[f"protocol_{name}"].unique()
+        if len(values) > 1:
+            raise InputError(
+                f"The protocols of these logs differ in their {name}. Give --{name}, or keep the "
+                "logs beside one protocol, whose [analysis] then decides."
+            )
+        return None if pd.isna(values[0]) else _plain(values[0])
+
+
+def _plain(value: Any) -> Any:
+    return "" if pd.isna(value) else value.item() if isinstance(value, np.generic) else value
+
+
+def ranks(rows: pd.DataFrame, columns: Sequence[str]) -> NDArray[np.intp]:
+    """Number the combinations of values from 0, in order. `groupby` is far slower to set up."""
+    found = np.zeros(len(rows), np.intp)
+    for name in columns:
+        column = rows[name].array
+        codes = (
+            column.codes
+            if isinstance(column, pd.Categorical)
+            else pd.factorize(rows[name].to_numpy(), sort=True)[0]
+        )
+        found = pd.factorize(found * (int(codes.max()) + 2) + codes + 1, sort=True)[0]
+    return found
+
+
+def as_list(columns: Columns) -> list[str]:
+    """One name or several, as a list."""
+    return [columns] if isinstance(columns, str) else list(columns)
+
+
+def groups(
+    trials: Trials, by: Columns = (), pool: Columns = (), along: str | None = None
+) -> list[Group]:
+    """Divide trials by `by`, by `NEVER_POOLED`, and by those of `APART` that are not in `pool`.
+
+    `along` is a column whose values are to be compared, so each group keeps them all.
+    """
+    by = [trials.column(name) for name in as_list(by)]
+    pool = [trials.column(name) for name in as_list(pool)]
+    for name in pool:
+        if name in (*NEVER_POOLED, "recipe"):
+            raise InputError(f"--pool {name}: one curve cannot describe several. Leave it out.")
+        if name in by:
+            raise InputError(f"'{name}' is given to both --by and --pool. Leave out one.")
+    accepted = [column_key(UNUSED + name) for name in [*pool, *filter(None, [along])]]
+    rows = trials.rows.drop(
+        columns=[
+            n for n in trials.rows.columns if n.startswith(UNUSED) and column_key(n) in accepted
+        ]
+    )
+    columns = [name for name in NEVER_POOLED if name in rows]
+    # Two protocols may give one name to models with other windows or scales.
+    if "recipe" in rows and _varies(rows, "recipe", columns):
+        columns.append("recipe")
+    candidates = ["condition", "protocol", "procedure", "scaling"]
+    if {along, trials.level} & {"stimulus_ms", "cue"} and "condition" not in pool:
+        candidates[:1] = ["stimulus_ms", "cue"]  # A condition is a duration with a cue.
+    for name in candidates:
+        if name not in rows or name in (*pool, along, trials.level):
+            continue
+        # Two protocols that are compared may well differ in their procedure or their conditions.
+        if along and not _varies(rows, along, [*columns, name]):
+            continue
+        if name == "condition" or _varies(rows, name, columns):
+            columns.append(name)
+    if "observer" in rows and "observer" not in (*pool, along):
+        columns.append("observer")
+    always = [name for name in columns if name in NEVER_POOLED]
+    columns = [*always, *(name for name in by if name != along), *columns]
+    return list(Group({}, rows).split(list(dict.fromkeys(columns))))
+
+
+def across_observers(
+    trials: Trials, by: Columns = (), pool: Columns = (), along: str | None = None
+) -> list[Group]:
+    """`groups`, with all observers together: what a summary or the hierarchical model covers."""
+    if "observer" not in trials.rows or "observer" in map(trials.column, as_list(pool)):
+        return groups(trials, by, pool, along)
+    by = [name for name in as_list(by) if trials.column(name) != "observer"]
+    return groups(trials, by, [*as_list(pool), "observer"], along)
+
+
+def _varies(rows: pd.DataFrame, name: str, within: Sequence[str]) -> bool:
+    """Whether a column has several values in some combination of the columns `within`."""
+    if rows[name].nunique() < 2:
+        return False
+    return bool(ranks(rows, [*within, name]).max() > ranks(rows, within).max())

@@ -1,0 +1,154 @@
+"""Whether each trial's two images are whole, and differ where the observer can see them."""
+
+import hashlib
+from functools import cache, partial
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metamerlab.calibration.luminance import DisplayTable
+from metamerlab.errors import InputError
+from metamerlab.experiment.aperture import contrast
+from metamerlab.experiment.design import curves
+from metamerlab.experiment.selection import Family
+from metamerlab.rig.design.schedule import pairs_of
+from metamerlab.rig.design.tasks import task_form
+from metamerlab.rig.devices import Levels, Sprite
+from metamerlab.rig.devices.virtual import VirtualDisplay
+from metamerlab.rig.experiment import Experiment
+from metamerlab.rig.trial.painter import Painter, split_columns
+from metamerlab.rig.trial.phases import scene
+
+SAMPLE_PIXELS = 256
+"""These tell nearly every pair apart, and encoding whole images would take five times as long."""
+
+
+def refuse_identical_pairs(
+    experiment: Experiment, window_px: tuple[int, int] | None = None
+) -> None:
+    """Stop at a damaged image, or at a trial that could have no right answer."""
+    if faults := identical_pairs(experiment, window_px):
+        raise InputError(f"{experiment.stored.path}: {faults[0]}")
+
+
+def identical_pairs(experiment: Experiment, window_px: tuple[int, int] | None = None) -> list[str]:
+    """A fault if the two images of any trial would put the same levels on the screen.
+
+    Every image is read, and it is an error if one is damaged. `window_px` is the window's
+    (width, height), if that is not the profile's.
+    """
+    display = VirtualDisplay(experiment.profile.screen)
+    painter = Painter(experiment, display)
+    covered = _covered(experiment, display, window_px or display.size_px)
+    parts = {"": slice(None)}
+    if task_form(experiment.protocol).split:  # Either half may be the one that changes.
+        left, right = split_columns(experiment)
+        parts = {" in the left half": left, " in the right half": right}
+
+    @cache
+    def fingerprint(stimulus_id: str) -> dict[str, bytes]:
+        levels = painter.levels(experiment.stored.stimuli[stimulus_id])
+        levels[covered] = 0
+        return {
+            part: hashlib.sha256(levels[:, columns].tobytes()).digest()
+            for part, columns in parts.items()
+        }
+
+    pairs = _shown_pairs(experiment)
+    samples = _sample_levels(experiment, covered, parts)
+    # A sample is not dithered as the whole image is, which can account for one level.
+    doubt = 1 if experiment.profile.screen.dither else 0
+    same = {}
+    for (first, second), part in product(pairs, parts):
+        if (abs(samples[first][part].astype(int) - samples[second][part]) > doubt).any():
+            continue
+        if fingerprint(first)[part] == fingerprint(second)[part]:
+            same[first, second] = part
+    if not same:
+        return []
+    first, second = worst = max(same, key=lambda pair: pairs[pair].level)
+    family, part = pairs[worst], same[worst]
+    cause = _cause(experiment, first, second, covered, parts[part])
+    return [
+        f"{len(same)} of {len(pairs)} pairs of images are identical as shown, so their trials have "
+        f"no right answer. The highest is {family.model} at {family.level:g}{part}: {first} and "
+        f"{second}. {cause}"
+    ]
+
+
+def _sample_levels(
+    experiment: Experiment, covered: NDArray[np.bool_], parts: dict[str, slice]
+) -> dict[str, dict[str, Levels]]:
+    """For each image and part, the levels of some pixels that are shown at full contrast."""
+    table = DisplayTable.from_profile(experiment.profile)
+    weight = np.where(covered, 0, contrast(experiment.protocol.task, experiment.layout.geometry))
+    places = {}
+    for part, columns in parts.items():
+        rows, offsets = np.nonzero(weight[:, columns] == 1)
+        step = len(rows) // SAMPLE_PIXELS + 1
+        places[part] = rows[::step], offsets[::step]
+    samples = {}
+    for stimulus in experiment.selection.stimuli:
+        image = experiment.stored.image(stimulus.id)
+        samples[stimulus.id] = {
+            part: table.encode(image[:, columns][places[part]][np.newaxis])
+            for part, columns in parts.items()
+        }
+    return samples
+
+
+def _shown_pairs(experiment: Experiment) -> dict[tuple[str, str], Family]:
+    """The ids of every pair that a trial may draw."""
+    selection, pairs = experiment.selection, {}
+    for curve in curves(experiment.protocol, selection.outline):
+        for image, level in product(curve.images, curve.levels):
+            family = Family(image, curve.model, level)
+            for first, second in pairs_of(selection, family, curve.comparison):
+                pairs[first.id, second.id] = family
+    return pairs
+
+
+def _covered(
+    experiment: Experiment, display: VirtualDisplay, window_px: tuple[int, int]
+) -> NDArray[np.bool_]:
+    """The image's pixels that lie under the mark or the photodiode's patch, or off the window."""
+    layout, screen = experiment.layout, experiment.profile.screen
+    rows, columns = layout.box
+    shown = scene(experiment.profile, "stimulus", "image0", "mark")
+    frames = []
+    for level in (0, 255):
+        plain = np.full(layout.geometry.shape, level, np.uint8)
+        display.load("image0", partial(Sprite, plain, columns.start, rows.start))
+        frames.append(display.capture(shown, layout.box)[..., 0])
+    covered: NDArray[np.bool_] = frames[0] == frames[1]
+    width, height = window_px
+    x = np.arange(columns.start, columns.stop) + (width - screen.width_px) // 2
+    y = np.arange(rows.start, rows.stop) + (height - screen.height_px) // 2
+    covered[:, (x < 0) | (x >= width)] = True
+    covered[(y < 0) | (y >= height)] = True
+    return covered
+
+
+def _cause(
+    experiment: Experiment, first: str, second: str, covered: NDArray[np.bool_], columns: slice
+) -> str:
+    """Why two images look the same in these columns, and the cure."""
+    protocol, read = experiment.protocol, experiment.stored.image
+    differs = np.atleast_3d(read(first) != read(second))[:, columns].any(axis=2)
+    in_aperture = differs & (contrast(protocol.task, experiment.layout.geometry) > 0)[:, columns]
+    key = "stimuli.levels" if protocol.stimuli.paired else "the model's scalings"
+    if not differs.any():
+        return f"The set holds the same pixels for both. Leave that value out of {key}."
+    if not in_aperture.any():
+        return (
+            "They differ only where the aperture, its hole or the split screen's bar hides them. "
+            "Enlarge task.aperture_radius_deg, or shrink aperture_hole_deg or divider_deg."
+        )
+    if not (in_aperture & ~covered[:, columns]).any():
+        return (
+            "They differ only under the fixation mark or the photodiode's patch, or off the "
+            "screen. Shrink fixation.mark_deg or the patch, or move stimuli.fixation_deg."
+        )
+    dither = "" if experiment.profile.screen.dither else ", or set screen.dither in the rig profile"
+    return f"Rounding to this display's levels removes their difference. Raise {key}{dither}."

@@ -1,0 +1,64 @@
+"""``metamerlab stim``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from metamerlab.cli import synth
+from metamerlab.cli.common import DeviceOption, JsonOption
+from metamerlab.cli.stim import classic as stim_classic
+from metamerlab.cli.stim import color_match
+from metamerlab.cli.stim import fill as stim_fill
+
+command = typer.Typer(
+    help="Make other stimuli.\n\nExample: metamerlab stim texture skimage:gravel --out new.png",
+    no_args_is_help=True,
+)
+command.command("color-match")(color_match.command)
+command.command("fill")(stim_fill.command)
+command.registered_commands += stim_classic.commands.registered_commands
+
+
+@command.command()
+def texture(
+    image: synth.ImageArgument,
+    out: synth.OutOption,
+    size: Annotated[
+        tuple[int, int] | None,
+        typer.Option(metavar="WIDTH HEIGHT", help="Default: that of the start, or of the sample."),
+    ] = None,
+    seed: synth.SeedOption = 0,
+    start: synth.StartOption = None,
+    keep: Annotated[
+        Path | None, typer.Option(help="A mask, white where the start's pixels are kept.")
+    ] = None,
+    scales: synth.ScalesOption = 4,
+    groups_off: synth.GroupsOption = None,
+    color: synth.ColorOption = None,
+    encoding: synth.EncodingOption = "auto",
+    device: DeviceOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Synthesize, in-paint or extend a Portilla-Simoncelli texture.
+
+    Example: metamerlab stim texture skimage:gravel --size 640 480 --out new.png
+    """
+    from metamerlab.stimuli.single import synthesize_texture_file
+
+    with synth.solver_status() as progress:
+        result = synthesize_texture_file(
+            image,
+            out,
+            size and (size[1], size[0]),
+            seed=seed,
+            start=start,
+            keep=keep,
+            scales=scales,
+            groups_off=groups_off or (),
+            color=color,
+            encoding=encoding,
+            device=device,
+            progress=progress,
+        )
+    synth.print_verdict(result, out, json)

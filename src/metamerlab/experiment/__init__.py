@@ -1,0 +1,1 @@
+"""What a protocol means: its design, the stimuli that it selects, its aperture and its cue."""

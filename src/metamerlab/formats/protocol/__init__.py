@@ -1,0 +1,75 @@
+"""The protocol: an experiment, with no facts about a machine."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from metamerlab.formats.protocol.session import (
+    BlockSettings,
+    Condition,
+    CueSettings,
+    FixationSettings,
+    TaskSettings,
+    TimingSettings,
+    check_together,
+)
+from metamerlab.formats.protocol.stimuli import StimulusSettings
+from metamerlab.formats.schema import Record, read_toml
+from metamerlab.psychometric import Link
+
+
+class AnalysisSettings(Record):
+    """How the data are fitted unless `fit` is told otherwise."""
+
+    link: Link | None = None
+    lapse: float | None = Field(default=None, ge=0, lt=1)
+    """A fixed lapse rate. It is estimated if None."""
+
+
+class Protocol(Record):
+    """A whole experiment."""
+
+    format: Literal["metamerlab-protocol"] = "metamerlab-protocol"
+    version: Literal[1] = 1
+    name: str = Field(min_length=1, max_length=100)
+    stimuli: StimulusSettings
+    task: TaskSettings = Field(default=TaskSettings(), validate_default=True)
+    timing: TimingSettings = TimingSettings()
+    fixation: FixationSettings = FixationSettings()
+    cue: CueSettings = CueSettings()
+    conditions: tuple[Condition, ...] = (Condition(name="200 ms"),)
+    blocks: BlockSettings = BlockSettings()
+    analysis: AnalysisSettings = AnalysisSettings()
+
+    @field_validator("task")
+    @classmethod
+    def _comparison_of_pairs(cls, task: TaskSettings, info: ValidationInfo) -> TaskSettings:
+        paired = "stimuli" in info.data and info.data["stimuli"].paired
+        if not paired or "comparisons" in task.model_fields_set:
+            return task
+        return task.model_copy(update={"comparisons": ("test_vs_reference",)})
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        check_together(
+            self.stimuli, self.task, self.timing, self.fixation, self.conditions, self.blocks
+        )
+        return self
+
+
+def read_protocol(path: Path | str) -> Protocol:
+    """Read and validate a protocol file."""
+    return read_toml(Protocol, Path(path))
+
+
+def profile_path(protocol: Path | str, given: Path | str | None = None) -> Path:
+    """The rig profile that was given, or else ``rig.toml`` beside the protocol."""
+    return Path(given) if given else Path(protocol).with_name("rig.toml")
+
+
+def set_path(protocol: Path | str, given: Path | str | None = None) -> Path:
+    """The set that was given, or else the protocol's `set`, or else ``stimuli.h5`` beside it."""
+    if given:
+        return Path(given)
+    return Path(protocol).parent / (read_protocol(protocol).stimuli.set or "stimuli.h5")

@@ -1,0 +1,243 @@
+"""The session log: its records, and reading them. Times are seconds since `Header.started`."""
+
+import codecs
+import datetime
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import JsonValue
+from pydantic_core import from_json
+
+from metamerlab.errors import InputError
+from metamerlab.formats.profile import RigProfile
+from metamerlab.formats.protocol import Protocol
+from metamerlab.formats.protocol.session import Comparison, CueKind
+from metamerlab.formats.schema import Record, check_format, validate
+from metamerlab.psychometric import Link
+
+FORMAT, VERSION = "metamerlab-session", 1
+MAX_LINE_BYTES = 2**24
+
+Outcome = Literal[
+    "completed", "no_fixation", "fixation_break", "blink", "signal_lost", "dropped_frame",
+    "timeout", "interrupted",
+]  # fmt: skip
+
+
+class Header(Record):
+    """The first line: everything that was fixed when the session began."""
+
+    record: Literal["header"] = "header"
+    format: Literal["metamerlab-session"] = "metamerlab-session"
+    version: Literal[1] = 1
+    session_id: str
+    observer: str
+    session: int
+    """From 1."""
+    started: datetime.datetime
+    seed: int
+    simulated: bool
+    pilot: bool
+    simulated_observer: dict[str, JsonValue] | None = None
+    """For a parametric observer: `critical_scaling`, `gain` or `threshold`, `slope`; `lapse`."""
+    protocol: Protocol
+    profile: RigProfile
+    stimulus_set: str
+    """The set's path, relative to the log's folder."""
+    stimulus_hash: str
+    level: str | None = None
+    """What the attempts' levels measure. None for metamers."""
+    true_size_deg: tuple[float, float]
+    """(width, height) of the stimuli as this rig showed them."""
+    fixation_px: tuple[float, float]
+    """(x, y) on the screen, in the coordinates of the gaze samples."""
+    refresh_hz: float
+    """As measured."""
+    warnings: tuple[str, ...] = ()
+    """What the operator was told at the start, and what pilot mode let pass."""
+    software: dict[str, str]
+    schedule_link: Link | None = None
+    """What an adaptive schedule assumed. Up to 0.2.0 that was the protocol's `analysis.link`."""
+    stands_for: str | None = None
+    """The `stimulus_hash` that the observer began with, if damaged images have been made anew."""
+    written_to: str | None = None
+    """The folder in which the log was begun, relative to the protocol's."""
+
+
+class GazeSummary(Record):
+    """Gaze while fixation was enforced."""
+
+    samples: int
+    lost_samples: int
+    max_deviation_deg: float | None
+    mean_deviation_deg: float | None
+
+
+class Attempt(Record):
+    """One showing of a trial, finished or not."""
+
+    record: Literal["attempt"] = "attempt"
+    trial: int
+    """From 1 in each session. A trial keeps its number when it comes back."""
+    attempt: int
+    """From 1 for each trial."""
+    block: int
+    """From 1. Practice is block 0."""
+    practice: bool
+    condition: str
+    stimulus_ms: float
+    cue: CueKind
+    cue_direction_deg: float | None = None
+    """Where the pointer pointed, counterclockwise from rightward."""
+    model: str
+    """The model's name in the protocol, or for other stimuli the series."""
+    comparison: Comparison
+    image: str
+    scaling: float | None
+    level: float | None = None
+    """Stimuli other than metamers have this, and no scaling."""
+    stimuli: tuple[str, ...]
+    """Ids in the stimulus set, in the order shown. On a split screen, the second fills one half."""
+    answer: int
+    """The right alternative, from 0."""
+    outcome: Outcome
+    response: int | None
+    correct: bool | None
+    response_time_ms: float | None
+    """From the end of the last stimulus."""
+    early_presses: int = 0
+    """Answer keys pressed before that, which do not count."""
+    flips_s: tuple[float, ...]
+    phases: tuple[tuple[str, int], ...] = ()
+    """Each phase's name and the index of its first flip."""
+    dropped_frames: int = 0
+    """Flips that came late, from the first stimulus's onset to the last one's end."""
+    shown_ms: tuple[float, ...]
+    """Measured duration of each stimulus."""
+    gaze: GazeSummary | None
+    gaze_rows: tuple[int, int] | None = None
+    """Start and stop of this attempt's samples in the gaze file."""
+    enforced_s: tuple[float, float] | None = None
+    """When the enforcement of fixation began and ended."""
+
+    @property
+    def lost_share(self) -> float | None:
+        """Of the gaze samples while fixation was enforced."""
+        gaze = self.gaze
+        return gaze.lost_samples / gaze.samples if gaze and gaze.samples else None
+
+    @property
+    def timing_error_ms(self) -> float | None:
+        """The largest difference between a measured duration and the intended one."""
+        if not (shown := self.shown_ms):
+            return None
+        return round(max(max(shown) - self.stimulus_ms, self.stimulus_ms - min(shown)), 6)
+
+
+class Event(Record):
+    """Anything else that happened: a validation, a drift check, a pause, the end."""
+
+    record: Literal["event"] = "event"
+    kind: str
+    time_s: float = 0
+    data: dict[str, JsonValue] = {}
+
+
+@dataclass(frozen=True)
+class Session:
+    """A whole log."""
+
+    path: Path
+    header: Header
+    attempts: tuple[Attempt, ...]
+    events: tuple[Event, ...]
+
+
+def is_finished(events: Iterable[Event]) -> bool:
+    """Whether a session with these events has nothing left to show or to fetch."""
+    return any(event.kind == "end" and event.data.get("complete") for event in events)
+
+
+def parse_line(line: bytes) -> dict[str, Any] | None:
+    """The JSON object on a line, or None if there is no whole one."""
+    try:
+        content = from_json(line.removeprefix(codecs.BOM_UTF8))
+    except ValueError:
+        return None
+    return content if isinstance(content, dict) else None
+
+
+def keep_outer_flips(line: bytes) -> bytes:
+    """A line without its inner flip times, which are most of a log and of the time to parse it."""
+    start = line.find(b'"flips_s":[') + 11
+    end = line.find(b'"', start) - 2
+    if start < 11 or line[end : end + 2] != b"]," or not line.startswith(b'{"record":"attempt"'):
+        return line
+    first = line.find(b",", start, end)
+    return line if first < 0 else line[:first] + line[line.rfind(b",", start, end) :]
+
+
+def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such session log. Check the path.")
+    with path.open("rb", buffering=2**16) as file:
+        for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES), b""), 1):
+            if len(line) == MAX_LINE_BYTES:
+                raise InputError(
+                    f"{path}, line {number}: over {MAX_LINE_BYTES >> 20} MiB, so it is no record."
+                )
+            if not line.isspace():
+                yield number, line
+
+
+def _content(line: bytes, where: str) -> dict[str, Any] | None:
+    """None for a last line that a crash cut short."""
+    if (content := parse_line(line)) is None and line.endswith(b"\n"):
+        raise InputError(f"{where}: not a record of a session log. Copy the file again.")
+    return content
+
+
+def open_log(path: Path) -> tuple[Header, Iterator[tuple[int, bytes]]]:
+    """A log's header, and its other lines with their numbers, for `parse_record`."""
+    lines = _lines(path)
+    number, line = next(lines, (1, b""))
+    first = _content(line, where := f"{path}, line {number}") or {}
+    check_format(first, FORMAT, VERSION, path)
+    if first.get("record") != "header":
+        raise InputError(f"{where}: a session log starts with its header. Check the path.")
+    return validate(Header, first, where), lines
+
+
+def parse_record(path: Path, number: int, line: bytes) -> Attempt | Event | None:
+    """The record on a line below the header. None for a last line that a crash cut short."""
+    if (content := _content(line, where := f"{path}, line {number}")) is None:
+        return None
+    if content.get("record") == "header":
+        raise InputError(f"{where}: a second header. Keep each session in its own file.")
+    if content.get("record") == "event":
+        return validate(Event, content, where)
+    return validate(Attempt, content, where)
+
+
+def stream_session(
+    path: Path | str, *, all_flips: bool = True
+) -> tuple[Header, Iterator[Attempt | Event]]:
+    """A log's header, and its other records one at a time, so that memory stays flat.
+
+    Without `all_flips` it is quicker, and an attempt's `flips_s` may hold only its first and last.
+    """
+    header, lines = open_log(log := Path(path))
+    records = (parse_record(log, k, ln if all_flips else keep_outer_flips(ln)) for k, ln in lines)
+    return header, filter(None, records)
+
+
+def read_session(path: Path | str, *, all_flips: bool = True) -> Session:
+    """Read a whole log, finished or not. See `stream_session` for `all_flips`."""
+    header, rest = stream_session(path, all_flips=all_flips)
+    records = list(rest)
+    attempts = tuple(record for record in records if isinstance(record, Attempt))
+    events = tuple(record for record in records if isinstance(record, Event))
+    return Session(Path(path), header, attempts, events)

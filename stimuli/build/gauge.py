@@ -1,0 +1,152 @@
+"""Measuring metamers again as a display shows them, and as an eye that has strayed sees them."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+
+import torch
+from pydantic import JsonValue
+
+from metamerlab.calibration.luminance import DisplayTable
+from metamerlab.experiment.as_shown import GAZE_OFFSETS_DEG, AsShown, ShownErrors, note_name
+from metamerlab.experiment.selection import Family, Selection, select_from
+from metamerlab.formats.profile import RigProfile
+from metamerlab.formats.protocol.stimuli import ModelSettings, StimulusSettings
+from metamerlab.formats.schema import validate
+from metamerlab.formats.stimulus_set import Stimulus
+from metamerlab.formats.stimulus_set.store import Store, sole_writer
+from metamerlab.geometry import Geometry, offset_px
+from metamerlab.progress import Progress
+from metamerlab.stimuli.from_settings import make_model
+from metamerlab.stimuli.tensors import choose_device, to_tensor
+
+Pair = tuple[Stimulus, Stimulus]
+"""An original, and one of its metamers."""
+
+
+class Gauge:
+    """Measures metamers on one display. It begins with what their set has on record."""
+
+    def __init__(
+        self,
+        settings: StimulusSettings,
+        geometry: Geometry,
+        profile: RigProfile,
+        store: Store,
+        trusted: Path | None,
+        device: str | None = None,
+    ) -> None:
+        self._settings, self._geometry, self._trusted = settings, geometry, trusted
+        self._table, self._note = DisplayTable.from_profile(profile), note_name(profile)
+        self._device = choose_device(device)
+        self.errors = dict(validate(AsShown, store.notes.get(self._note, {}), store.path).errors)
+
+    def notes(self) -> Mapping[str, JsonValue]:
+        """The record to store in the set."""
+        return {self._note: AsShown(errors=self.errors).model_dump(mode="json")}
+
+    def measure(
+        self, store: Store, model: ModelSettings, scaling: float, pairs: Iterable[Pair]
+    ) -> None:
+        """Add to `errors` those metamers of one model and scaling that are new or have changed."""
+        new = [
+            (original, metamer)
+            for original, metamer in pairs
+            if metamer.id not in self.errors
+            or self.errors[metamer.id].pixel_sha256 != metamer.pixel_sha256
+        ]
+        self.errors |= self._at(0, store, model, scaling, new)
+
+    def measure_off_fixation(
+        self, store: Store, model: ModelSettings, scaling: float, pairs: Iterable[Pair]
+    ) -> None:
+        """Add the first seed's band error as gaze strays, after `measure`."""
+        firsts = [(o, m) for o, m in pairs if m.seed == 0 and not self.errors[m.id].off_fixation]
+        for offset_deg in GAZE_OFFSETS_DEG:
+            for key, moved in self._at(offset_deg, store, model, scaling, firsts).items():
+                curve = (*self.errors[key].off_fixation, moved.band_error)
+                self.errors[key] = self.errors[key].model_copy(update={"off_fixation": curve})
+
+    @torch.no_grad()
+    def _at(
+        self,
+        offset_deg: float,
+        store: Store,
+        model: ModelSettings,
+        scaling: float,
+        pairs: list[Pair],
+    ) -> dict[str, ShownErrors]:
+        if not pairs:
+            return {}
+        # Gaze moves along a diagonal, which favors neither of the image's axes.
+        row, column = self._geometry.fixation
+        step = offset_px(offset_deg, self._geometry.pixels_per_degree) / math.sqrt(2)
+        geometry = replace(self._geometry, fixation_px=(row + step, column + step))
+        fovea_deg, color = self._settings.fovea_deg, self._settings.color
+        pooler = make_model(model, geometry, scaling, fovea_deg, color, self._trusted)
+        pooler.to(self._device)
+
+        def shown(stimulus: Stimulus) -> torch.Tensor:
+            return to_tensor(self._table.shown(store.pixels(stimulus)))[None].to(self._device)
+
+        measured = {}
+        for original, group in groupby(pairs, key=lambda pair: pair[0]):
+            target = shown(original)
+            criterion = pooler.criterion(pooler.statistics(target))
+            for _, metamer in group:
+                image = shown(metamer)
+                errors = criterion.errors(pooler.statistics(image))
+                groups = zip(criterion.groups, errors.groups[0].tolist(), strict=True)
+                measured[metamer.id] = ShownErrors(
+                    pixel_sha256=metamer.pixel_sha256,
+                    band_error=float(errors.band),
+                    log_error=float(errors.log),
+                    group_errors=dict(groups),
+                    blank=bool(target.amin() == target.amax()),
+                )
+        return measured
+
+
+def by_scaling(
+    settings: StimulusSettings, selection: Selection
+) -> Iterator[tuple[ModelSettings, float, list[Pair]]]:
+    """The metamers that share their windows."""
+    for model in settings.models:
+        for scaling in model.scalings:
+            pairs = [
+                (original, metamer)
+                for image, original in selection.originals.items()
+                for metamer in selection.metamers[Family(image, model.name, scaling)]
+            ]
+            yield model, scaling, pairs
+
+
+def measure_as_shown(
+    settings: StimulusSettings,
+    path: Path,
+    profile: RigProfile,
+    progress: Progress | None = None,
+    trusted: Path | None = None,
+    off_fixation: bool = True,
+) -> None:
+    """Measure the metamers not yet measured for this display, and store the result in the set.
+
+    Read it with `experiment.as_shown.summarize`, which needs no torch.
+    """
+    with sole_writer(path), closing(Store(path)) as store:
+        header = store.headers[path]
+        gauge = Gauge(settings, header.geometry, profile, store, trusted)
+        steps = list(by_scaling(settings, select_from(settings, header, store.stimuli, path)))
+        for done, step in enumerate(steps):
+            if progress:
+                progress(done, len(steps))
+            gauge.measure(store, *step)
+            if off_fixation:
+                gauge.measure_off_fixation(store, *step)
+        if not gauge.notes().items() <= store.notes.items():
+            store.merge(header, gauge.notes())
+    if progress:
+        progress(len(steps), len(steps))
