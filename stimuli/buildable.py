@@ -13,7 +13,8 @@ from metamerlab.experiment.selection import Selection
 from metamerlab.formats.photographs import Photograph, find, locate
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import Protocol
-from metamerlab.formats.protocol.stimuli import ModelSettings, StimulusSettings
+from metamerlab.formats.protocol.models import ModelSettings
+from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.formats.stimulus_set import SetHeader
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.makers import plan

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from metamerlab.errors import InputError
-from metamerlab.formats.protocol.stimuli import SIGNATURES
+from metamerlab.formats.protocol.models import SIGNATURES
 from metamerlab.stimuli.models import PoolingModel
 from metamerlab.stimuli.models.module import ModuleModel, check_model, users_code
 from metamerlab.stimuli.windows import Windows

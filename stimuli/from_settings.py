@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from metamerlab.errors import InputError
-from metamerlab.formats.protocol.stimuli import SIGNATURES, ModelSettings
+from metamerlab.formats.protocol.models import SIGNATURES, ModelSettings
 from metamerlab.formats.schema import validate
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.catalog import POOLING, code_folder, load_model

@@ -12,7 +12,8 @@ import torch
 from numpy.typing import NDArray
 
 from metamerlab.errors import InputError
-from metamerlab.formats.protocol.stimuli import SIGNATURES, ModelSettings, StimulusSettings
+from metamerlab.formats.protocol.models import SIGNATURES, ModelSettings
+from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.from_settings import SIGNATURE_BAND_ERROR, ModelChoice, make_model
 from metamerlab.stimuli.models.base import PoolingModel, Statistics

@@ -4,7 +4,8 @@ import tomllib
 from support.manual import DOCS, run_page
 
 from metamerlab.formats.protocol import AnalysisSettings, Protocol
-from metamerlab.formats.protocol.stimuli import ModelSettings, StimulusSettings
+from metamerlab.formats.protocol.models import ModelSettings
+from metamerlab.formats.protocol.stimuli import StimulusSettings
 
 
 def test_the_examples_of_the_models_page_run(tmp_path, monkeypatch):

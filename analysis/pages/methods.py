@@ -13,8 +13,8 @@ from metamerlab.analysis.results import Results
 from metamerlab.analysis.results.summary import sampling
 from metamerlab.analysis.trials import Trials
 from metamerlab.analysis.trials.procedures import procedure_id, procedure_names
+from metamerlab.formats.protocol.models import Limits, ModelSettings
 from metamerlab.formats.protocol.session import gaps_ms
-from metamerlab.formats.protocol.stimuli import Limits, ModelSettings
 from metamerlab.formats.session import Header
 
 TASKS = {

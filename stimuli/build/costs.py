@@ -2,7 +2,7 @@
 
 import math
 
-from metamerlab.formats.protocol.stimuli import ModelSettings
+from metamerlab.formats.protocol.models import ModelSettings
 from metamerlab.geometry import Geometry
 
 BYTES_PER_PIXEL = {"luminance": 330, "energy": 520, "texture": 1400, "c1": 1500, "own": 1400}

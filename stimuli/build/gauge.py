@@ -14,7 +14,8 @@ from metamerlab.calibration.luminance import DisplayTable
 from metamerlab.experiment.as_shown import GAZE_OFFSETS_DEG, AsShown, ShownErrors, note_name
 from metamerlab.experiment.selection import Family, Selection, select_from
 from metamerlab.formats.profile import RigProfile
-from metamerlab.formats.protocol.stimuli import ModelSettings, StimulusSettings
+from metamerlab.formats.protocol.models import ModelSettings
+from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.formats.schema import validate
 from metamerlab.formats.stimulus_set import Stimulus
 from metamerlab.formats.stimulus_set.store import Store, sole_writer

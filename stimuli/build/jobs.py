@@ -13,7 +13,8 @@ from metamerlab.experiment.as_shown import note_name
 from metamerlab.experiment.selection import stimulus_id
 from metamerlab.formats.photographs import Photograph
 from metamerlab.formats.profile import RigProfile
-from metamerlab.formats.protocol.stimuli import ModelSettings, StimulusSettings
+from metamerlab.formats.protocol.models import ModelSettings
+from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.formats.schema import Record
 from metamerlab.formats.stimulus_set import (
     Quality,

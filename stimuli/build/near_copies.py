@@ -2,7 +2,8 @@
 
 import math
 
-from metamerlab.formats.protocol.stimuli import ModelSettings, StimulusSettings
+from metamerlab.formats.protocol.models import ModelSettings
+from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.from_settings import make_windows
 from metamerlab.stimuli.models.texture.rows import level_rows

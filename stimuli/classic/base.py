@@ -9,7 +9,7 @@ from pydantic import Field
 
 from metamerlab.errors import InputError
 from metamerlab.formats.pairs import Picture
-from metamerlab.formats.protocol.stimuli import ModelSettings, Positive, Scaling
+from metamerlab.formats.protocol.models import ModelSettings, Positive, Scaling
 from metamerlab.formats.stimulus_set import Image
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.makers import Maker, Request

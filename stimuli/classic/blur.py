@@ -9,7 +9,7 @@ from pydantic import Field
 from scipy import fft
 
 from metamerlab.formats.pairs import Design, Pair, Picture
-from metamerlab.formats.protocol.stimuli import Positive
+from metamerlab.formats.protocol.models import Positive
 from metamerlab.formats.stimulus_set import Image
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.classic.base import Classic, Share

@@ -10,7 +10,7 @@ from pydantic import Field, JsonValue
 
 from metamerlab.errors import InputError
 from metamerlab.formats.pairs import Design, Pair, Picture
-from metamerlab.formats.protocol.stimuli import Positive
+from metamerlab.formats.protocol.models import Positive
 from metamerlab.stimuli.catalog import source_hash
 from metamerlab.stimuli.from_settings import ModelChoice
 from metamerlab.stimuli.makers import Maker, Request

@@ -10,7 +10,7 @@ from pydantic import Field, JsonValue
 
 from metamerlab.errors import InputError
 from metamerlab.formats.learned import read_learned, write_learned
-from metamerlab.formats.protocol.stimuli import SIGNATURES
+from metamerlab.formats.protocol.models import SIGNATURES
 from metamerlab.formats.schema import Record, validate
 
 KIND = "invariance"

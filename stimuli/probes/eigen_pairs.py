@@ -14,7 +14,7 @@ from metamerlab.calibration.luminance import MAX_DIFFERENCE_ERROR, SRGB, Display
 from metamerlab.errors import InputError
 from metamerlab.formats.pairs import Design, Pair, Picture
 from metamerlab.formats.profile import RigProfile
-from metamerlab.formats.protocol.stimuli import Positive
+from metamerlab.formats.protocol.models import Positive
 from metamerlab.stimuli.catalog import source_hash
 from metamerlab.stimuli.from_settings import ModelChoice
 from metamerlab.stimuli.makers import Maker, Request

@@ -19,7 +19,7 @@ from support.rigs import SCREEN
 from metamerlab.errors import InputError
 from metamerlab.experiment.selection import select, within_tolerance
 from metamerlab.formats.protocol import read_protocol
-from metamerlab.formats.protocol.stimuli import ModelSettings
+from metamerlab.formats.protocol.models import ModelSettings
 from metamerlab.formats.stimulus_set import Mismatch, StimulusSet, digest
 from metamerlab.formats.stimulus_set.store import Store, earlier_sets
 from metamerlab.geometry import Geometry

@@ -11,7 +11,7 @@ import torch
 from support.images import batch, dense_weights, picture, windows
 
 from metamerlab.errors import InputError
-from metamerlab.formats.protocol.stimuli import TextureGroup
+from metamerlab.formats.protocol.models import TextureGroup
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.models import EnergyModel, LuminanceModel, TextureModel
 from metamerlab.stimuli.models.texture import GROUPS

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from metamerlab.experiment.selection import Family, Selection, select, within_tolerance
 from metamerlab.formats.profile import RigProfile
-from metamerlab.formats.protocol.stimuli import ModelSettings, StimulusSettings
+from metamerlab.formats.protocol.models import ModelSettings
+from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.formats.schema import Record, validate
 from metamerlab.formats.stimulus_set import Mismatch, Stimulus, StimulusSet
 

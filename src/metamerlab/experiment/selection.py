@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from metamerlab.errors import InputError
 from metamerlab.formats.pairs import Outline, PairList, Series, note_name, outline_of, pair_lists
-from metamerlab.formats.protocol.stimuli import ModelSettings, StimulusSettings
+from metamerlab.formats.protocol.models import ModelSettings
+from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.formats.stimulus_set import Mismatch, SetHeader, Stimulus, StimulusSet
 
 

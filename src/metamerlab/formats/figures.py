@@ -1,4 +1,4 @@
-"""Saving a plot."""
+"""The colors of plots, and saving one."""
 
 import io
 from pathlib import Path
@@ -9,6 +9,15 @@ from metamerlab.formats.files import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+# Okabe and Ito's colors, which color-blind readers can tell apart.
+BLUE = "#0072b2"
+RED = "#d55e00"
+GREEN = "#009e73"
+SKY = "#56b4e9"
+GRAY = "#6b7280"
+LIGHT_GRAY = "#9ca3af"
+COLORS = (BLUE, RED, GREEN, "#cc79a7", "#e69f00", SKY, "#444444")
 
 
 def check_figure_name(path: Path | str) -> None:

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from metamerlab.formats.protocol.stimuli import Scaling, StimulusSettings
+from metamerlab.formats.protocol.models import Scaling
+from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.formats.schema import Record
 from metamerlab.psychometric import Task
 
