@@ -51,7 +51,7 @@ class Report:
 
 def write_report(
     data: Data,
-    out: Path | str,
+    out: Path | str = "report.html",
     *,
     stimuli: Path | str | None = None,
     task: str | None = None,

@@ -5,24 +5,27 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from metamerlab.analysis import comparison
 from metamerlab.analysis.checks import ObserverCheck, check_observers
 from metamerlab.analysis.comparison import Comparison
 from metamerlab.analysis.curves import CurveFit, fit_curves
+from metamerlab.analysis.exclusions import Criteria
 from metamerlab.analysis.fitting import Fit, fit
 from metamerlab.analysis.hierarchical import HierarchicalFit, fit_hierarchical
-from metamerlab.analysis.results import averages
+from metamerlab.analysis.results import averages, summary
 from metamerlab.analysis.results.averages import ComparisonSummary, CurveSummary, Summary
-from metamerlab.analysis.trials import Data, Labels, Trials, read_trials
+from metamerlab.analysis.trials import Data, Labels, Roles, Trials, read_trials
 from metamerlab.analysis.trials.grouping import Columns, Group, across_observers, as_list
+from metamerlab.analysis.trials.where import Where
 from metamerlab.errors import InputError
 from metamerlab.progress import Progress
 
 R = TypeVar("R", Fit, CurveFit, Comparison)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Results:
     """All that `analyze` found. A summary stands for two or more observers."""
 
@@ -48,11 +51,26 @@ class Results:
             "checks": self.checks,
         }
 
+    def table(self, name: str = "fits") -> pd.DataFrame:
+        """One of `tables`, with a row for each result. An interval is ``_low`` and ``_high``."""
+        if name not in self.tables():
+            raise InputError(f"There is no table '{name}'. Use one of: {', '.join(self.tables())}.")
+        return summary.frame(self.tables()[name])
+
+    def __repr__(self) -> str:
+        return summary.as_text(self)
+
+    def _repr_html_(self) -> str:
+        found = [name for name, rows in self.tables().items() if rows]
+        return "".join(f"<h4>{name}</h4>{self.table(name).to_html(index=False)}" for name in found)
+
 
 def analyze(
     data: Data,
     *,
     task: str | None = None,
+    where: Where | None = None,
+    column: Roles | None = None,
     by: Columns = (),
     pool: Columns = (),
     lapse: float | None = None,
@@ -65,8 +83,10 @@ def analyze(
     shape: str | None = None,
     chance: float | None = None,
     criterion: float | None = None,
+    seed: int = 0,
     rng: np.random.Generator | None = None,
     progress: Progress | None = None,
+    **limits: Any,
 ) -> Results:
     """Fit each observer in each condition, and summarize each condition across observers.
 
@@ -83,7 +103,10 @@ def analyze(
     """
     by, pool = as_list(by), as_list(pool)
     columns = [*by, *pool, *filter(None, [compare])]
-    trials = read_trials(data, task=task, level=level, columns=columns)
+    trials = read_trials(
+        data, task=task, where=where, criteria=Criteria(**limits), level=level, columns=columns,
+        roles=column,
+    )  # fmt: skip
     has_metamers = not level and trials.level == "scaling"
     if not level and trials.mixed:
         level = "level"
@@ -95,7 +118,7 @@ def analyze(
         raise InputError("--shape, --chance and --criterion need --level COLUMN.")
     if reference is not None and not (compare or hierarchical):
         raise InputError("--reference needs --compare COLUMN.")
-    rng = rng or np.random.default_rng(0)
+    rng = rng or np.random.default_rng(seed)
     results = Results(trials, check_observers(trials, by))
     if has_metamers:
         metamers = trials.of_level("scaling")
@@ -176,10 +199,10 @@ def with_comparisons(
                 means.append(averages.summarize_comparisons(group.labels, own))
             elif not own:
                 pair = [
-                    summary
+                    mean
                     for part in (base, other)
-                    for summary in results.summaries
-                    if part.labels.items() <= summary.labels.items()
+                    for mean in results.summaries
+                    if part.labels.items() <= mean.labels.items()
                 ]
                 if [s.labels[column] for s in pair] == [base.labels[column], other.labels[column]]:
                     mean = averages.compare_summaries(column, *pair)
@@ -189,7 +212,7 @@ def with_comparisons(
 
 def unsummarized(results: Sequence[R], summaries: Sequence[Summary | CurveSummary]) -> list[R]:
     """The fits that no summary stands for, such as a single observer's."""
-    covered = {frozenset(summary.labels.items()) for summary in summaries}
+    covered = {frozenset(mean.labels.items()) for mean in summaries}
     return [r for r in results if frozenset(_shared(r.labels).items()) not in covered]
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -16,10 +16,12 @@ from metamerlab.analysis.fitting import Fit
 from metamerlab.analysis.hierarchical import Estimate, HierarchicalFit
 from metamerlab.analysis.likelihood import Interval
 from metamerlab.analysis.physiology import HingedLine, consistent_areas
-from metamerlab.analysis.results import Results
 from metamerlab.analysis.results.averages import ComparisonSummary, CurveSummary, Summary
 from metamerlab.analysis.trials import title
 from metamerlab.errors import InputError
+
+if TYPE_CHECKING:
+    from metamerlab.analysis.results import Results
 
 Mean = Summary | CurveSummary | ComparisonSummary
 Result = Fit | HierarchicalFit | Comparison | CurveFit | HingedLine | ObserverCheck | Mean
@@ -39,13 +41,13 @@ def records(results: Iterable[Any]) -> list[dict[str, Any]]:
     return [_labeled(result, flat=False) for result in results]
 
 
-def as_json(results: Results) -> dict[str, Any]:
+def as_json(results: "Results") -> dict[str, Any]:
     """Everything that an analysis found, as plain data."""
     tables = {name: records(found) for name, found in results.tables().items()}
     return tables | {"selection": list(map(str, results.trials.selected))}
 
 
-def as_text(results: Results) -> str:
+def as_text(results: "Results") -> str:
     """The same for the terminal, where what comes last is seen first: the summaries."""
     tables, trials = results.tables(), results.trials
     flagged = [check for check in results.checks if check.notes]
@@ -59,7 +61,7 @@ def as_text(results: Results) -> str:
     return "\n".join([*lines, "Intervals are 95%."])
 
 
-def selection(results: Results) -> str:
+def selection(results: "Results") -> str:
     """What ``--where`` chose, in a line."""
     trials = results.trials
     count = int(trials.attempts["n_trials"].sum())

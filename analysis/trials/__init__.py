@@ -20,6 +20,7 @@ NEVER_POOLED = ("model", "task", "comparison", "level_name", "simulated", "pilot
 _HIDDEN = ("protocol_", "n_", CHOICES, IMAGE_HASH, LOG_NOTE, UNUSED)
 
 Labels = dict[str, str | int | float | bool]
+Roles = Mapping[str, str] | Sequence[str] | str
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def read_trials(
     criteria: Criteria | None = None,
     level: str | None = None,
     columns: Sequence[str] | None = None,
-    roles: Mapping[str, str] | None = None,
+    roles: Roles | None = None,
 ) -> Trials:
     """Read session logs, folders of logs, tables or a DataFrame.
 
@@ -93,13 +94,15 @@ def read_trials(
     columns
         The only unknown columns of a table that will be needed, which saves memory.
     roles
-        A table's own names for columns, such as ``{"correct": "key_resp.corr"}``.
+        A table's own names for columns, such as ``{"correct": "key_resp.corr"}`` or
+        ``["correct=key_resp.corr"]``.
     """
     if isinstance(data, Trials):
-        if task or where or criteria or roles:
+        if task or where or roles or criteria not in (None, Criteria()):
             raise InputError("These trials are read already. Give the options to read_trials.")
         return data
     selected = clauses(where)
+    roles = _roles(roles or {})
     wanted = None if columns is None else [*columns, *(clause.column for clause in selected)]
     if isinstance(data, pd.DataFrame):
         paths, logs, source = [], list[Log](), "DataFrame"
@@ -122,6 +125,46 @@ def read_trials(
         logs = [log for log in logs if log.header.session_id in sessions]
     found = source, tuple(paths), rows, kept, exclusions, tuple(logs)
     return _with_level(Trials(*found, assumed, selected=selected), level)
+
+
+def trial_table(
+    data: Data,
+    *,
+    task: str | None = None,
+    where: Where | None = None,
+    column: Roles | None = None,
+    level: str | None = None,
+    **limits: Any,
+) -> pd.DataFrame:
+    """The trials that `fit` would use, as a tidy table that it can read again.
+
+    A row is one trial, or for a table of counts one count. `column` is the `roles` of
+    `read_trials`, and `limits` are the fields of `Criteria`, such as ``max_deviation_deg=1``.
+    """
+    criteria = Criteria(**limits)
+    trials = read_trials(data, task=task, where=where, criteria=criteria, level=level, roles=column)
+    rows = trials.rows.reset_index(drop=True).astype({"n_correct": int, "n_trials": int})
+    score = "chosen" if rows[CHOICES].all() else "correct"
+    if rows["n_trials"].eq(1).all():
+        rows = rows.drop(columns=["n_trials", score], errors="ignore")
+    else:
+        score = f"n_{score}"
+    hidden = [name for name in rows if name.startswith((CHOICES, IMAGE_HASH, LOG_NOTE, UNUSED))]
+    if trials.task_assumed:
+        hidden.append("task")
+    return rows.drop(columns=hidden).rename(columns={"n_correct": score})
+
+
+def _roles(given: Roles) -> Mapping[str, str]:
+    if isinstance(given, Mapping):
+        return given
+    named: dict[str, str] = {}
+    for text in [given] if isinstance(given, str) else given:
+        role, _, name = (part.strip() for part in text.partition("="))
+        if not name or role in named:
+            raise InputError(f"--column {text}: write it as ROLE=NAME, once for each role.")
+        named[role] = name
+    return named
 
 
 def _select(rows: pd.DataFrame, selected: Sequence[Clause], source: str) -> pd.DataFrame:
