@@ -106,7 +106,7 @@ if __name__ == "__main__":
     for _ in range(2 if DEVICE.type == "cuda" else 1):
         began = clock()
         model = EnergyModel(windows, scales=scales, highpass=False)
-        result = synthesize(target, model, tolerance=Tolerance(GOAL, math.inf))
+        result = synthesize(target, model, tolerance=Tolerance(GOAL, math.inf, margin=1))
         ours = clock() - began
     print(f"floor {floor:.3g} s; ours {ours:.2f} s, {result.evaluations} evaluations", flush=True)
     for standardized in (True, False):

@@ -78,7 +78,7 @@ JOBS = [
         (
             f"synth a.npy --model {model} --scaling 0.7 --ppd {{ppd}} --out {{out}}.npy",
             "stimuli.single",
-            f"synthesize_file('a.npy', '{{out}}.npy', ModelChoice('{model}', 0.7), {{ppd}})",
+            f"metamer('a.npy', model='{model}', scaling=0.7, ppd={{ppd}}, out='{{out}}.npy')",
         )
         for model in ("luminance", "energy", "texture")
     ),

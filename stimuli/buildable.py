@@ -66,32 +66,17 @@ def check_buildable(
     if not can_synthesize():
         return
     from metamerlab.stimuli.framing import prepare
+    from metamerlab.stimuli.from_settings import check_model
 
     for number, model in enumerate(settings.models, 1):
         try:
-            _check_model(model, settings, geometry, trusted)
+            check_model(model, geometry, settings, trusted)
             if start := find_start(model, settings, file.parent):
                 prepare(start.path, settings, geometry.shape)
         except InputError as error:
             raise InputError(f"{file}: stimuli.models[{number}]: {error}") from None
     for photograph in unread:
         prepare(photograph.path, settings, geometry.shape)
-
-
-def _check_model(
-    model: ModelSettings, settings: StimulusSettings, geometry: Geometry, trusted: Path | None
-) -> None:
-    from metamerlab.stimuli.from_settings import check_tolerance, make_model, make_windows
-    from metamerlab.stimuli.pooling.pyramid import check_scales
-
-    make_windows(model, geometry, min(model.scalings), settings.fovea_deg)
-    if model.model in ("energy", "texture"):
-        check_scales(geometry.shape, model.scales)
-    # Making a model takes seconds, and nothing else can be wrong with the plain ones.
-    if model.model == "c1" or model.groups_off or (model.source and trusted):
-        scaling = max(model.scalings)
-        made = make_model(model, geometry, scaling, settings.fovea_deg, settings.color, trusted)
-        check_tolerance(model, made)
 
 
 def find_start(model: ModelSettings, settings: StimulusSettings, folder: Path) -> Photograph | None:

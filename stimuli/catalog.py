@@ -3,9 +3,10 @@
 import hashlib
 import importlib
 import inspect
+import pkgutil
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 
@@ -13,21 +14,11 @@ import torch
 from torch import nn
 
 from metamerlab.errors import InputError
-from metamerlab.formats.protocol.models import SIGNATURES
+from metamerlab.registry import OWN, POOLED, UNPOOLED, find_kind
 from metamerlab.stimuli.models import PoolingModel
-from metamerlab.stimuli.models.module import ModuleModel, check_model, users_code
+from metamerlab.stimuli.models.module import ModuleModel, check_model, own_limits, users_code
 from metamerlab.stimuli.windows import Windows
 
-POOLING = ("luminance", "energy", "texture")
-NAMED = {
-    "pixels": "torch.nn:Identity",
-    "ln": "metamerlab.stimuli.models.front_ends:ln",
-    "lg": "metamerlab.stimuli.models.front_ends:lg",
-    "lgg": "metamerlab.stimuli.models.front_ends:lgg",
-    "on-off": "metamerlab.stimuli.models.front_ends:on_off",
-    "resnet": "metamerlab.stimuli.models.networks:resnet",
-}
-"""Short names for import paths. In ``NAME:TEXT``, the text is the function's first argument."""
 _LOADING = threading.Lock()
 
 
@@ -39,15 +30,18 @@ def load_model(
     windows: Windows | None = None,
     layers: Sequence[str] = (),
     folder: Path = Path(),
+    options: Mapping[str, object] | None = None,
 ) -> PoolingModel:
     """The checked model that a name stands for. This runs the code that it names.
 
     Parameters
     ----------
     name
-        One of `NAMED`, a signature such as ``pca:FILE.h5``, ``FILE.py:ATTRIBUTE`` or
-        ``PACKAGE.MODULE:ATTRIBUTE``. The attribute is a torch module, or a class or function that
-        makes one. That is passed whichever of ``shape``, ``color`` and ``windows`` it takes.
+        One in the registry, ``FILE.py:ATTRIBUTE`` or ``PACKAGE.MODULE:ATTRIBUTE``. The attribute is
+        a torch module, or a class or function that makes one. That is passed whichever of
+        ``shape``, ``color`` and ``windows`` it takes. One in the registry may also take ``name``
+        and ``folder``, and in ``NAME:TEXT`` the text is its first argument. A `PoolingModel` class
+        in the registry is called with the windows, or else the shape, and ``color``.
     shape, color
         Of the images.
     windows
@@ -56,34 +50,49 @@ def load_model(
         Of the module, to use in place of its output.
     folder
         Where files and modules are looked for first.
+    options
+        Further keywords for a constructor in the registry.
     """
-    short, _, text = name.partition(":")
-    path, arguments = (NAMED[short], [text] * bool(text)) if short in NAMED else (name, [])
-    try:
-        with _LOADING, torch.random.fork_rng([]):
-            if short in SIGNATURES:
-                from metamerlab.stimuli.invariance.signature import Named
-
-                made: object = Named.parse(name, folder).load(shape, color)
-            else:
-                made = _attribute(path, folder, short in NAMED)
-            # A model with random weights is then the same one in every run and on every worker.
-            torch.default_generator.manual_seed(0)
-            made = _make(made, arguments, {"shape": shape, "color": color}, windows)
-        if not isinstance(made, PoolingModel):
-            return ModuleModel(made, windows or shape, color=color, layers=layers)
+    kind = find_kind(name, pooled=windows is not None)
+    ours = None if kind is OWN else pkgutil.resolve_name(kind.constructor)
+    if isinstance(ours, type) and issubclass(ours, PoolingModel):
+        model = ours(windows or shape, color=color, **options or {})  # type: ignore[arg-type]
         if layers:
-            raise InputError("a pooling model has no layers. Leave out --layer.")
-        if (made.windows.shape, made.channels) != (shape, 3 if color else 1):
-            raise InputError("it is made for other images. Pass on its `windows` and `color`.")
-        check_model(made.eval())
-    except InputError as error:
-        raise InputError(f"Model {name}: {error}") from error
+            raise InputError(f"The {name} model has no layers. Leave out --layer.")
+    else:
+        short, _, text = name.partition(":")
+        offered: dict[str, object] = {"shape": shape, "color": color}
+        if ours:
+            offered |= {"name": short, "folder": folder, **(options or {})}
+        try:
+            with _LOADING, torch.random.fork_rng([]):
+                maker = ours or _attribute(name, folder)
+                # Random weights are then the same in every run and on every worker.
+                torch.default_generator.manual_seed(0)
+                module = _make(maker, [text] if ours and text else [], offered, windows)
+            model = _checked(module, windows or shape, color, layers)
+        except InputError as error:
+            raise InputError(f"Model {name}: {error}") from error
+    model.limits = kind.limits or own_limits(model)
+    return model
+
+
+def _checked(
+    made: nn.Module, field: Windows | tuple[int, int], color: bool, layers: Sequence[str]
+) -> PoolingModel:
+    if not isinstance(made, PoolingModel):
+        return ModuleModel(made, field, color=color, layers=layers)
+    if layers:
+        raise InputError("it has no layers. Leave out --layer.")
+    shape = field.shape if isinstance(field, Windows) else field
+    if (made.windows.shape, made.channels) != (shape, 3 if color else 1):
+        raise InputError("it is made for other images. Pass on its `windows` and `color`.")
+    check_model(made.eval())
     return made
 
 
 def _is_ours(name: str) -> bool:
-    return name.partition(":")[0] in (*NAMED, *SIGNATURES) or ":" not in name
+    return ":" not in name or find_kind(name, pooled=False) is not OWN
 
 
 def code_folder(name: str, trusted: Path | None) -> Path:
@@ -105,15 +114,14 @@ def source_hash(name: str | None, trusted: Path | None) -> str:
     return hashlib.sha256(code.replace(b"\r\n", b"\n")).hexdigest()
 
 
-def _attribute(path: str, folder: Path, ours: bool) -> object:
+def _attribute(path: str, folder: Path) -> object:
     place, _, attribute = path.rpartition(":")
     if not place or not attribute.isidentifier():
         raise InputError(
-            f"no model has this name. Use {', '.join([*POOLING, 'c1', *SIGNATURES, *NAMED])}, a "
-            "trained one as pca:FILE.h5, or your own as FILE.py:NAME or PACKAGE.MODULE:NAME."
+            f"no model has this name. Use {', '.join(POOLED | UNPOOLED)}, a trained one as "
+            "pca:FILE.h5, or your own as FILE.py:NAME or PACKAGE.MODULE:NAME."
         )
-    # A missing extra is left for the command line to explain.
-    module = importlib.import_module(place) if ours else _module(place, folder)
+    module = _module(place, folder)
     if not hasattr(module, attribute):
         raise InputError(f"{place} defines no '{attribute}'. Check the name after the colon.")
     return getattr(module, attribute)

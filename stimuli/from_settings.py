@@ -1,32 +1,23 @@
 """From a protocol's settings, or a command's options, to a model and its tolerance."""
 
+import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import torch
 
 from metamerlab.errors import InputError
-from metamerlab.formats.protocol.models import SIGNATURES, ModelSettings
+from metamerlab.formats.protocol.models import ModelSettings
+from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.formats.schema import validate
 from metamerlab.geometry import Geometry
-from metamerlab.stimuli.catalog import POOLING, code_folder, load_model
-from metamerlab.stimuli.invariance.c1 import C1Model
-from metamerlab.stimuli.models import EnergyModel, LuminanceModel, PoolingModel, TextureModel
-from metamerlab.stimuli.models.base import Errors
-from metamerlab.stimuli.models.module import ModuleModel
+from metamerlab.registry import OWN, POOLED, Limits, ModelKind, find_kind
+from metamerlab.stimuli.catalog import code_folder, load_model
+from metamerlab.stimuli.models import PoolingModel
+from metamerlab.stimuli.models.module import trial_errors
+from metamerlab.stimuli.pooling.pyramid import check_scales
 from metamerlab.stimuli.synthesis import Tolerance
 from metamerlab.stimuli.windows import FoveatedWindows, UniformWindows, Windows
-
-if TYPE_CHECKING:
-    from metamerlab.stimuli.invariance.signature import Named
-
-NETWORK_BAND_ERROR = 0.1
-"""Rounding a photograph to 8 bits alone moves a ResNet's layers by several percent."""
-SIGNATURE_BAND_ERROR = 0.05
-"""Rounding to 8 bits moves a signature by 1–3%, and another head's lies at over 100%."""
 
 
 def make_windows(
@@ -51,45 +42,36 @@ def make_model(
 
     An own model is refused unless the user has allowed the code in the folder `trusted`.
     """
-    windows = make_windows(settings, geometry, scaling, fovea_deg)
-    if name := settings.source:
-        folder = code_folder(name, trusted)
-        return load_model(name, geometry.shape, color=color, windows=windows, folder=folder)
-    scales, border = settings.scales, settings.border
-    if settings.model == "luminance":
-        return LuminanceModel(windows, color=color)
-    if settings.model == "c1":
-        return C1Model(windows, scales=scales, color=color)
-    if settings.model == "energy":
-        return EnergyModel(
-            windows, scales=scales, highpass=settings.highpass, border=border, color=color
-        )
-    return TextureModel(
-        windows, scales=scales, groups_off=settings.groups_off, border=border, color=color
+    name = settings.source or settings.model
+    return load_model(
+        name,
+        geometry.shape,
+        color=color,
+        windows=make_windows(settings, geometry, scaling, fovea_deg),
+        folder=code_folder(name, trusted),
+        options=settings.model_dump(include={*settings.kind.options}),
     )
 
 
-@torch.no_grad()
-def _trial_errors(model: PoolingModel) -> tuple[tuple[str, ...], Errors]:
-    """The names of a model's groups of errors, and its errors between two images of noise."""
-    shape = 2, 1, model.channels, *model.windows.shape
-    noise = torch.rand(shape, generator=torch.Generator().manual_seed(0))
-    first, second = noise.to(model.opponent.device)
-    criterion = model.criterion(model.statistics(first))
-    return criterion.groups, criterion.errors(model.statistics(second))
-
-
-def check_tolerance(settings: ModelSettings, model: PoolingModel) -> None:
-    """Refuse a stated tolerance that any image would meet."""
-    if settings.states("max_log_error") and not _trial_errors(model)[1].log.any():
+def check_model(
+    settings: ModelSettings, geometry: Geometry, stimuli: StimulusSettings, trusted: Path | None
+) -> None:
+    """Refuse a protocol's model that could not be built. Own code is tried only if `trusted`."""
+    make_windows(settings, geometry, min(settings.scalings), stimuli.fovea_deg)
+    if settings.kind.is_plain and "scales" in settings.kind.options:
+        check_scales(geometry.shape, settings.scales)
+    # Making a model takes seconds.
+    if (settings.kind.is_plain and not settings.groups_off) or (settings.source and not trusted):
+        return
+    scaling = max(settings.scalings)
+    model = make_model(settings, geometry, scaling, stimuli.fovea_deg, stimuli.color, trusted)
+    if settings.states("max_log_error") and not trial_errors(model)[1].log.any():
         raise InputError("this model has no log error to hold to max_log_error. Remove that key.")
 
 
 def make_tolerance(settings: ModelSettings, model: PoolingModel | None = None) -> Tolerance:
     """The solver's form of `ModelSettings.limits`. An own model's defaults depend on `model`."""
-    groups: tuple[str, ...] = ()
-    if settings.source and model is not None and not isinstance(model, ModuleModel):
-        groups = _trial_errors(model)[0]
+    groups = () if settings.kind.limits or model is None else trial_errors(model)[0]
     return Tolerance(*settings.limits(groups), settings.max_evaluations)
 
 
@@ -100,8 +82,7 @@ class ModelChoice:
     Parameters
     ----------
     name
-        ``luminance``, ``energy``, ``texture``, ``c1``, a signature such as ``pca:FILE.h5``, or
-        whatever `catalog.load_model` takes.
+        Whatever `catalog.load_model` takes.
     scaling
         Of the windows, for a model that pools.
     layers
@@ -122,55 +103,43 @@ class ModelChoice:
     folder: Path = Path()
 
     def __post_init__(self) -> None:
+        allowed = {"start", "max_band_error", "max_evaluations", *self.kind.options}
         if self.scaling is None:
-            if self.name in POOLING:
-                raise InputError(f"The {self.name} model pools under windows. Give --scaling.")
-            allowed = ["start", "max_band_error", "max_evaluations"]
-            for key in self.options.keys() - {*allowed, *["scales"] * (self.name == "c1")}:
+            if refused := [key for key in self.options if key not in allowed]:
                 raise InputError(
-                    f"The option '{key}' is for models with a --scaling. Leave it out."
+                    f"The option '{refused[0]}' is for models with a --scaling. Leave it out."
                 )
         elif not 0 < self.scaling <= 3:
             raise InputError(f"--scaling must be above 0 and at most 3, not {self.scaling:g}.")
         elif self.layers:
             raise InputError("A model with a --scaling has no layers. Leave out one of the two.")
-        if self._signature and self.scaling:
-            raise InputError(f"The {self.name} model has no windows. Leave out --scaling.")
-        if (self._signature or self.name == "c1") and self.layers:
-            raise InputError(f"The {self.name} model has no layers. Leave out --layer.")
         self.settings  # noqa: B018
+
+    @property
+    def kind(self) -> ModelKind:
+        """Its entry in the registry."""
+        return find_kind(self.name, pooled=self.scaling is not None)
 
     @property
     def settings(self) -> ModelSettings:
         """As a protocol would give them."""
-        built_in = self.name in (*POOLING, "c1")
-        kind = {"model": self.name} if built_in else {"model": "own", "source": self.name}
-        given = {**self.options, **kind, "scalings": [self.scaling or 1]}
+        own = {"model": "own", "source": self.name}
+        named = {"model": self.name} if self.name in POOLED else own
+        given = {**self.options, **named, "scalings": [self.scaling or 1]}
         return validate(ModelSettings, given, f"Model {self.name}")
-
-    @property
-    def _signature(self) -> "Named | None":
-        if self.name.partition(":")[0] not in SIGNATURES:
-            return None
-        from metamerlab.stimuli.invariance.signature import Named
-
-        return Named.parse(self.name, self.folder)
 
     @cached_property
     def label(self) -> str:
         """What sets and figures call it. That of a trained model ends in the start of its hash."""
-        if named := self._signature:
-            return f"{named} {named.sha256()[:12]}"
+        if self.kind.labeler:
+            return str(pkgutil.resolve_name(self.kind.labeler)(self.name, self.folder))
         scaling = [f"at {self.scaling:g}"] if self.scaling else []
         return " ".join([Path(self.name).name, *self.layers, *scaling])
 
     def tolerance(self, model: PoolingModel) -> Tolerance:
         """When a metamer of the model that `make` gave has converged."""
-        kinked = getattr(model, "is_network", False) or (self.name, self.scaling) == ("c1", None)
-        loose = (kinked or self._signature) and "max_band_error" not in self.options
-        tolerance = make_tolerance(self.settings, model)
-        band_error = SIGNATURE_BAND_ERROR if self._signature else NETWORK_BAND_ERROR
-        return replace(tolerance, band_error=band_error) if loose else tolerance
+        stated = self.settings.model_dump(include={*self.options} & {*Limits._fields})
+        return Tolerance(*model.limits._replace(**stated), self.settings.max_evaluations)
 
     def of_layers(self, *layers: str) -> "ModelChoice":
         """The same network, with other layers."""
@@ -180,7 +149,11 @@ class ModelChoice:
         """The model, for images of this geometry."""
         if self.scaling is not None:
             return make_model(self.settings, geometry, self.scaling, fovea_deg, color, self.trusted)
-        if self.name == "c1":
-            return C1Model(geometry.shape, scales=self.settings.scales, color=color)
-        folder = self.folder if self._signature else code_folder(self.name, self.trusted)
-        return load_model(self.name, geometry.shape, color=color, layers=self.layers, folder=folder)
+        return load_model(
+            self.name,
+            geometry.shape,
+            color=color,
+            layers=self.layers,
+            folder=code_folder(self.name, self.trusted) if self.kind is OWN else self.folder,
+            options=self.settings.model_dump(include={*self.kind.options}),
+        )

@@ -12,10 +12,10 @@ import torch
 from numpy.typing import NDArray
 
 from metamerlab.errors import InputError
-from metamerlab.formats.protocol.models import SIGNATURES, ModelSettings
+from metamerlab.formats.protocol.models import ModelSettings
 from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.geometry import Geometry
-from metamerlab.stimuli.from_settings import SIGNATURE_BAND_ERROR, ModelChoice, make_model
+from metamerlab.stimuli.from_settings import ModelChoice, make_model
 from metamerlab.stimuli.models.base import PoolingModel, Statistics
 from metamerlab.stimuli.tensors import Image, choose_device, to_tensor
 
@@ -23,8 +23,6 @@ NOISE_IN_TOLERANCES = 8
 """With this much noise, two converged metamers differ by a d′ of at most about 0.2."""
 NETWORK_NOISE = 0.01
 """For a model that has no metamers in the experiment, and so no tolerance."""
-OWN_NOISE = {"c1": 0.1} | dict.fromkeys(SIGNATURES, NOISE_IN_TOLERANCES * SIGNATURE_BAND_ERROR)
-"""With 8 tolerances, C1 would be nearly blind: its metamers differ by at most about 0.4."""
 CACHE_BYTES = 2**30
 
 
@@ -90,8 +88,7 @@ class ModelObserver(NoisyModel):
     scaling
         The observer's own.
     noise
-        Its standard deviation, as a band error. By default 8 times the model's tolerance, and for
-        C1 0.1.
+        Its standard deviation, as a band error. By default the registry's, or else 8 tolerances.
     trusted
         The protocol's folder, if the user has allowed its own models' code to run.
     """
@@ -105,7 +102,7 @@ class ModelObserver(NoisyModel):
         noise: float | None = None,
         trusted: Path | None = None,
     ) -> None:
-        usual = OWN_NOISE.get(model.model, NOISE_IN_TOLERANCES * model.max_band_error)
+        usual = model.kind.observer_noise or NOISE_IN_TOLERANCES * model.max_band_error
         super().__init__(
             make_model(model, geometry, scaling, settings.fovea_deg, settings.color, trusted),
             usual if noise is None else noise,
@@ -122,6 +119,6 @@ def observer_for(
     fovea_deg: float = 0.5,
 ) -> NoisyModel:
     """An observer with any model that the user names, as for `ModelChoice`."""
-    model = ModelChoice(name, scaling, tuple(layers)).make(geometry, color, fovea_deg)
-    usual = OWN_NOISE.get(name.partition(":")[0], NETWORK_NOISE)
-    return NoisyModel(model, usual if noise is None else noise)
+    choice = ModelChoice(name, scaling, tuple(layers))
+    usual = choice.kind.observer_noise or NETWORK_NOISE
+    return NoisyModel(choice.make(geometry, color, fovea_deg), usual if noise is None else noise)

@@ -1,16 +1,19 @@
-"""One image file in, one out: the functions behind ``synth`` and ``stim texture``."""
+"""One image in, one out: the functions behind ``synth`` and ``stim texture``."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 
 import torch
+from numpy.typing import ArrayLike
 
 from metamerlab.errors import InputError
 from metamerlab.formats.photographs import locate
 from metamerlab.formats.protocol.stimuli import Encoding
-from metamerlab.geometry import Geometry, Projection
+from metamerlab.geometry import Geometry, Projection, WindowShape
+from metamerlab.registry import Border
 from metamerlab.stimuli.framing import into_range
 from metamerlab.stimuli.from_settings import ModelChoice
 from metamerlab.stimuli.image_files import (
@@ -21,70 +24,120 @@ from metamerlab.stimuli.image_files import (
     to_gray,
     write_image,
 )
+from metamerlab.stimuli.images import Image, checked_image
 from metamerlab.stimuli.synthesis import Metamer, synthesize, synthesize_texture
 from metamerlab.stimuli.synthesis.solver import SolverProgress
-from metamerlab.stimuli.tensors import Image
 
 
-def read_as(path: Path, encoding: Encoding, color: bool | None) -> Image:
-    """Read an image. With `color` None, photographs become gray and a ``.npy`` stays as it is."""
-    image = read_image(path, encoding).image
-    if color is None and path.suffix.lower() == ".npy":
+def _located(image: Path | str | ArrayLike, name: str) -> Path | Image:
+    if isinstance(image, str | PathLike):
+        return locate(str(image), Path())
+    return checked_image(image, name)
+
+
+def read_as(source: Path | Image, encoding: Encoding, color: bool | None) -> Image:
+    """Read an image. With `color` None, photographs become gray and arrays stay as they are."""
+    image = read_image(source, encoding).image if isinstance(source, Path) else source
+    is_array = not isinstance(source, Path) or source.suffix.lower() == ".npy"
+    if color is None and is_array:
         return image
     return to_color(image) if color else to_gray(image)
 
 
-def synthesize_file(
-    source: Path | str,
-    out: Path | str,
-    choice: ModelChoice,
-    pixels_per_degree: float | None = None,
+def metamer(
+    image: Path | str | ArrayLike,
     *,
+    model: str,
+    scaling: float | None = None,
+    ppd: float | None = None,
     seed: int = 0,
+    layers: Sequence[str] | None = None,
+    scales: int | None = None,
+    window: WindowShape | None = None,
+    start: Path | str | ArrayLike | None = None,
     color: bool | None = None,
     encoding: Encoding = "auto",
     luminance_range: tuple[float, float] = (0.0, 1.0),
-    fixation_px: tuple[float, float] | None = None,
-    fovea_deg: float = 0.5,
+    fixation: tuple[float, float] | None = None,
+    fovea: float = 0.5,
     projection: Projection = "linear",
+    eccentricity: float | None = None,
+    border: Border | None = None,
+    highpass: bool = True,
+    groups_off: Sequence[str] | None = None,
+    max_band_error: float | None = None,
+    max_evaluations: int | None = None,
     device: str | None = None,
     progress: SolverProgress | None = None,
+    out: Path | str | None = None,
 ) -> Metamer:
-    """Write a metamer of an image file. Only a model that pools needs `pixels_per_degree`.
+    """Make an image that a model cannot tell from `image`. Look at `converged` before using it.
 
-    The errors returned are those of the file as written. For a PNG they are measured with the
-    target and the metamer both rounded to 8 bits.
+    The keywords are the options of ``metamerlab synth``. Those left at None are the model's own.
+
+    Parameters
+    ----------
+    image, start
+        A file, ``skimage:NAME``, or an array of linear luminance or linear RGB in 0..1.
+    model
+        A name in the registry, such as ``"texture"``, or ``FILE.py:NAME``.
+    scaling, ppd
+        For a model that pools: a window's width over its eccentricity, and pixels per degree.
+    fixation
+        (x, y) in pixels from the top left. By default the center.
+    out
+        A ``.npy`` or ``.png`` to write. The image and the errors returned are then the file's: for
+        a PNG, with the target and the metamer both rounded to 8 bits.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> metamer(np.full((32, 32), 0.5), model="luminance", scaling=1, ppd=8).converged
+    True
     """
-    source, out, settings = locate(str(source), Path()), Path(out), choice.settings
-    if pixels_per_degree is None:
-        if choice.scaling:
-            raise InputError("Windows are laid out in degrees. Give the pixels per degree, --ppd.")
-        pixels_per_degree = 1.0
-    start_path = None if settings.start == "noise" else locate(settings.start, Path())
-    check_output(out, source, start_path)
+    options = {
+        "window": window,
+        "eccentricity_deg": eccentricity,
+        "scales": scales,
+        "highpass": None if highpass else False,
+        "border": border,
+        "groups_off": groups_off,
+        "max_band_error": max_band_error,
+        "max_evaluations": max_evaluations,
+    }
+    given = {key: value for key, value in options.items() if value is not None}
+    layers = [layers] if isinstance(layers, str) else layers
+    choice = ModelChoice(model, scaling, tuple(layers or ()), given)
+    if scaling and ppd is None:
+        raise InputError("Windows are laid out in degrees. Give the pixels per degree, --ppd.")
     if not 0 <= luminance_range[0] < luminance_range[1] <= 1:
         raise InputError("--luminance-range takes a low and a higher value, within 0 to 1.")
+    source = _located(image, "The image")
+    first = None if start is None else _located(start, "The starting image")
+    if out is not None:
+        check_output(Path(out), *(x for x in (source, first) if isinstance(x, Path)))
     target = into_range(read_as(source, encoding, color), luminance_range)
-    start = None
-    if start_path:
-        start = into_range(read_as(start_path, encoding, target.ndim == 3), luminance_range)
+    if first is not None:
+        first = into_range(read_as(first, encoding, target.ndim == 3), luminance_range)
+
     began_s = time.perf_counter()
-    geometry = Geometry(
-        target.shape[0], target.shape[1], pixels_per_degree, fixation_px, projection
-    )
-    model = choice.make(geometry, target.ndim == 3, fovea_deg)
+    height, width = target.shape[:2]
+    fixation_px = None if fixation is None else (fixation[1], fixation[0])
+    geometry = Geometry(height, width, 1.0 if ppd is None else ppd, fixation_px, projection)
+    made = choice.make(geometry, target.ndim == 3, fovea)
     result = synthesize(
         target,
-        model,
+        made,
         seed=seed,
-        start=start,
-        tolerance=choice.tolerance(model),
-        rounding=rounding_of(out),
+        start=first,
+        tolerance=choice.tolerance(made),
+        rounding=None if out is None else rounding_of(Path(out)),
         device=device,
         progress=progress,
     )
     result = replace(result, seconds=time.perf_counter() - began_s)
-    write_image(out, result.image)
+    if out is not None:
+        write_image(out, result.image)
     return result
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from metamerlab import __version__
 from metamerlab.analysis.curves import CurveFit
 from metamerlab.analysis.fitting import Fit
 from metamerlab.analysis.likelihood.observer import MAX_LAPSE
@@ -13,16 +12,12 @@ from metamerlab.analysis.results import Results
 from metamerlab.analysis.results.summary import sampling
 from metamerlab.analysis.trials import Trials
 from metamerlab.analysis.trials.procedures import procedure_id, procedure_names
-from metamerlab.formats.protocol.models import Limits, ModelSettings
+from metamerlab.formats.protocol.models import ModelSettings
 from metamerlab.formats.protocol.session import gaps_ms
 from metamerlab.formats.session import Header
+from metamerlab.registry import Limits
+from metamerlab.version import __version__
 
-TASKS = {
-    "abx": "an ABX task",
-    "oddity": "a three-interval oddity task",
-    "split-screen": "a split-screen task",
-    "2afc": "a two-alternative forced-choice task",
-}
 LINKS = {
     "abx": "the independent-observations ABX link",
     "abx-differencing": "the differencing ABX link",
@@ -43,7 +38,6 @@ CUES = {"uncued": "", "cued": " after a valid attention cue", "invalid": " after
 WINDOWS = {
     "gaussian": "Gaussian windows",
     "cosine": "cosine windows",
-    "c1": "maxima under half-overlapping windows",
 }
 OPERATORS = {
     "=": "",
@@ -120,7 +114,7 @@ def _synthesis(trials: Trials, gallery: Sequence[Shelf]) -> list[str]:
     for stimuli in (log.header.protocol.stimuli for log in trials.logs):
         for model in stimuli.models:
             recipe = stimuli.recipe(model)
-            if recipe in groups or model.model != "own":  # Only its set tells an own model's base.
+            if recipe in groups or model.kind.limits:  # Only its set tells an own model's base.
                 tolerances.append(_tolerance(model.name, model.limits(groups.get(recipe, ()))))
     sentences = list(dict.fromkeys(tolerances))
     if qualities:
@@ -181,10 +175,11 @@ def _display(header: Header, refresh_hz: str) -> str:
 
 
 def _model(model: ModelSettings) -> str:
-    details = WINDOWS.get(model.model) or WINDOWS[model.window]
+    details = model.kind.only_regions or WINDOWS[model.window]
     if model.eccentricity_deg:
         details += f" of the size at {model.eccentricity_deg:g}° throughout"
-    details += f", {model.scales} scales" * (model.model not in ("luminance", "own"))
+    if "scales" in model.kind.options:
+        details += f", {model.scales} scales"
     details += ", high-pass residual unmatched" * (not model.highpass)
     details += f", without {listed(model.groups_off)}".replace("_", " ") * bool(model.groups_off)
     details += f", started from {model.start}"
@@ -218,7 +213,7 @@ def _task(header: Header) -> str:
             f"was lost or strayed over {fixation.window_deg:g}° from the fixation point."
         )
     return (
-        f"{_stimuli(header)} In {TASKS[task.kind]}, observers "
+        f"{_stimuli(header)} In {task.form.phrase}, observers "
         f"compared {listed(pairs, 'or')}. Each image was shown for {durations}, with gaps of "
         f"{listed(gaps_ms(task, protocol.timing))} ms, and {'no ' * (not task.feedback)}feedback "
         f"was given. {'Levels' if header.level else 'Scalings'} were chosen {order}. {gaze}"

@@ -100,9 +100,7 @@ def start_name(model: ModelSettings, start: Photograph | None) -> str:
     """How the index records the starting image."""
     if start:
         return start_label(start)
-    if model.source:
-        return "the model's own noise"
-    return "gaussian noise" if model.model in ("texture", "c1") else "uniform noise"
+    return model.kind.start_label
 
 
 class Worker:
@@ -161,7 +159,6 @@ class Worker:
                 device=self.device,
                 progress=progress,
                 checkpoint=checkpoint,
-                for_display=True,
             )
         rounding = DisplayTable.from_profile(job.profile).shown
         for k, target in enumerate(wanted):

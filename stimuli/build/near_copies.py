@@ -1,13 +1,12 @@
 """Foreseeing near-copies: where statistics outnumber pixels, a solver rebuilds the original."""
 
 import math
+import pkgutil
 
 from metamerlab.formats.protocol.models import ModelSettings
 from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.from_settings import make_windows
-from metamerlab.stimuli.models.texture.rows import level_rows
-from metamerlab.stimuli.pooling.pyramid import ORIENTATIONS
 
 CROWDED = 0.35
 """From about here, a metamer's finest band correlates by over a half with its photograph's."""
@@ -19,16 +18,8 @@ def peripheral_density(
     """Statistics per pixel in a window three quarters of the way to the image's farthest edge."""
     windows = make_windows(model, geometry, scaling, fovea_deg)
     width_px, area_px = windows.size_px(0.75 * max(geometry.shape) / 2)
-    per_level = [1.0] if model.model == "luminance" else []
-    for level in range(model.scales if model.model != "luminance" else 0):
-        if model.model == "energy":
-            rows = ORIENTATIONS + (level == 0) * (1 + model.highpass)
-        else:
-            rows = sum(
-                row.group not in model.groups_off and 2 * row.reach * 2**level <= width_px
-                for row in level_rows(level, model.scales, 1, False)
-            )
-        per_level.append(rows)
+    options = model.model_dump(include={*model.kind.options})
+    per_level = pkgutil.resolve_name(model.kind.constructor).rows_per_level(width_px, options)
     # A level cannot fix more numbers than it has samples.
     return math.fsum(min(rows / area_px, 4.0**-level) for level, rows in enumerate(per_level))
 
@@ -36,7 +27,7 @@ def peripheral_density(
 def crowded(settings: StimulusSettings, geometry: Geometry) -> list[str]:
     """A warning for each model whose images are too small for some of its scalings."""
     warnings = []
-    for model in (model for model in settings.models if model.model not in ("c1", "own")):
+    for model in (model for model in settings.models if model.kind.is_plain):
         densities = {
             scaling: peripheral_density(model, geometry, scaling, settings.fovea_deg)
             for scaling in model.scalings

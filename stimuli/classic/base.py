@@ -54,7 +54,6 @@ class Synthesized(Classic):
             "seed": int(self.rng(request, *keys).integers(2**32)),
             "tolerance": make_tolerance(self.model_settings()),
             "device": request.device,
-            "for_display": True,
         }
 
 

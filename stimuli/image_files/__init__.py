@@ -188,6 +188,13 @@ def rounding_of(path: Path) -> Callable[[Image], Image] | None:
     return lambda image: from_srgb(np.arange(256) / 255)[_srgb_levels(image)]
 
 
+def as_png(image: Image) -> bytes:
+    """As 8-bit sRGB."""
+    buffer = io.BytesIO()
+    PIL.Image.fromarray(_srgb_levels(image)).save(buffer, "PNG", compress_level=3)
+    return buffer.getvalue()
+
+
 def write_image(path: Path | str, image: Image) -> None:
     """Write ``.npy`` as it is, or ``.png`` as 8-bit sRGB."""
     path = Path(path)
@@ -198,4 +205,4 @@ def write_image(path: Path | str, image: Image) -> None:
             np.save(buffer := io.BytesIO(), image)
             file.write(buffer.getbuffer())
         else:
-            PIL.Image.fromarray(_srgb_levels(image)).save(file, "PNG", compress_level=3)
+            file.write(as_png(image))

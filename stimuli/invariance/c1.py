@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
+from metamerlab.registry import C1_LIMITS
 from metamerlab.stimuli.invariance.hmax import S1, Maxima, gray
 from metamerlab.stimuli.models.base import Criterion, Errors, PoolingModel, Statistics
 from metamerlab.stimuli.pooling import Pooling
@@ -36,12 +37,14 @@ class C1Model(PoolingModel):
     """
 
     name = "c1"
+    limits = C1_LIMITS
 
     def __init__(
         self, field: tuple[int, int] | Windows, *, scales: int = 4, color: bool = False
     ) -> None:
         super().__init__(field if isinstance(field, Windows) else WholeImage(field), color)
-        shape, self._stage = self.windows.shape, 0
+        self._stage = 0
+        shape = self.windows.shape
         self.s1 = S1(shape, scales)
         self.means: Pooling | None = None
         if isinstance(field, Windows):

@@ -14,6 +14,7 @@ from metamerlab.formats.photographs.folders import image_files
 from metamerlab.formats.protocol.stimuli import Encoding
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.geometry import Geometry
+from metamerlab.registry import POOLED, UNPOOLED, find_kind
 from metamerlab.stimuli.framing import frame
 from metamerlab.stimuli.from_settings import ModelChoice
 from metamerlab.stimuli.image_files import read_image, to_color, to_gray
@@ -35,11 +36,10 @@ def parse_model(text: str, scales: int | None = None) -> ModelChoice:
     if not at or {*detail} & {*":/\\"}:
         name, detail = text, ""
     # A layer may be named by a whole number, but only of a model that has layers.
-    pools = name in ("luminance", "energy", "texture", "c1")
-    scaled = detail.replace(".", "", 1).isdecimal() and (pools or "." in detail)
-    if pools and name != "c1" and not scaled:
+    scaled = detail.replace(".", "", 1).isdecimal() and (name in POOLED or "." in detail)
+    if name in POOLED and name not in UNPOOLED and not scaled:
         raise InputError(f"The {name} model pools under windows. Give their scaling: {name}@0.5.")
-    options = {"scales": scales} if scales and pools and name != "luminance" else {}
+    options = {"scales": scales} if scales and "scales" in find_kind(name, scaled).options else {}
     layers = (detail,) if detail and not scaled else ()
     return ModelChoice(name, float(detail) if scaled else None, layers, options)
 

@@ -54,13 +54,9 @@ class ModelMetamers(Maker):
         ) -> tuple[Metamer, dict[str, float]]:
             model = made()
             start = x + level * (to_image(model.noise(to_tensor(x), generator(seed))) - x)
+            tolerance = choice.tolerance(model)
             found = synthesize(
-                x,
-                model,
-                start=start.clip(0, 1),
-                tolerance=choice.tolerance(model),
-                device=request.device,
-                for_display=True,
+                x, model, start=start.clip(0, 1), tolerance=tolerance, device=request.device
             )
             return found, {"rms_difference": float(np.sqrt(np.mean((found.image - x) ** 2)))}
 

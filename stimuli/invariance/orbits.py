@@ -10,8 +10,8 @@ from pydantic import Field, JsonValue
 
 from metamerlab.errors import InputError
 from metamerlab.formats.learned import read_learned, write_learned
-from metamerlab.formats.protocol.models import SIGNATURES
 from metamerlab.formats.schema import Record, validate
+from metamerlab.registry import SIGNATURES
 
 KIND = "invariance"
 COMPONENTS = {"pca": 39, "oja": 15}

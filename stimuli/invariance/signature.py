@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 
 from metamerlab.errors import InputError
 from metamerlab.formats.learned import read_learned
+from metamerlab.registry import SIGNATURE_LIMITS
 from metamerlab.stimuli.invariance.encoder import Encoder
 from metamerlab.stimuli.invariance.orbits import KIND, Trained
 from metamerlab.stimuli.invariance.training import default_file
@@ -66,6 +66,7 @@ class SignatureModel(ModuleModel):
 
     def __init__(self, signature: Signature, shape: tuple[int, int], *, color: bool = False):
         super().__init__(signature, shape, color=color)
+        self.limits = SIGNATURE_LIMITS
         self._size_px = signature.encoder.size_px
 
     def criterion(self, want: Statistics) -> Criterion:
@@ -81,31 +82,25 @@ class SignatureModel(ModuleModel):
         return target.mean((1, 2), keepdim=True) * (1 + START_CONTRAST * grain)
 
 
-@dataclass(frozen=True)
-class Named:
-    """``VARIANT``, then perhaps ``:FILE``, then perhaps ``:COMPONENTS``."""
+def _parse(name: str, folder: Path) -> tuple[str, Path | None, int | None]:
+    """``VARIANT``, then perhaps ``:FILE``, relative to `folder`, then perhaps ``:COMPONENTS``."""
+    counted = re.fullmatch(r"(.*):(\d{1,6})", name)
+    variant, _, file = (counted[1] if counted else name).partition(":")
+    path = folder / Path(file).expanduser() if file else None
+    return variant, path, int(counted[2]) if counted else None
 
-    variant: str
-    file: Path | None
-    components: int | None
 
-    @classmethod
-    def parse(cls, name: str, folder: Path) -> "Named":
-        """A file is relative to `folder`."""
-        counted = re.fullmatch(r"(.*):(\d{1,6})", name)
-        variant, _, file = (counted[1] if counted else name).partition(":")
-        path = folder / Path(file).expanduser() if file else None
-        return cls(variant, path, int(counted[2]) if counted else None)
+def label(name: str, folder: Path) -> str:
+    """The name without its file's folder, and the start of the trained model's hash."""
+    variant, file, components = _parse(name, folder)
+    parts = [str(part) for part in (variant, file and file.name, components) if part is not None]
+    return f"{':'.join(parts)} {read_learned(file or default_file(), KIND).header.sha256[:12]}"
 
-    def __str__(self) -> str:
-        parts = self.variant, self.file and self.file.name, self.components
-        return ":".join(str(part) for part in parts if part is not None)
 
-    def sha256(self) -> str:
-        """The trained model's."""
-        return read_learned(self.file or default_file(), KIND).header.sha256
-
-    def load(self, shape: tuple[int, int], color: bool = False) -> SignatureModel:
-        """The model, for images of this shape."""
-        trained = Trained.read(self.file or default_file())
-        return SignatureModel(Signature(trained, self.variant, self.components), shape, color=color)
+def load(
+    text: str = "", *, name: str, folder: Path, shape: tuple[int, int], color: bool
+) -> SignatureModel:
+    """The model ``NAME:TEXT``, for images of this shape."""
+    variant, file, components = _parse(f"{name}:{text}", folder)
+    trained = Trained.read(file or default_file())
+    return SignatureModel(Signature(trained, variant, components), shape, color=color)

@@ -2,13 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from metamerlab.errors import InputError
-from metamerlab.stimuli.pooling.pyramid import Border
+from metamerlab.registry import Border, Limits
 from metamerlab.stimuli.windows import Windows
 
 Statistics = dict[str, Tensor]
@@ -83,8 +84,8 @@ class PoolingModel(nn.Module, ABC):
 
     name: ClassVar[str]
     border: Border = "wrap"
-    is_texture = False
-    """Whether it is held to its group errors, and not to its log error."""
+    limits = Limits()
+    """Those of its entry in the registry, if it has one."""
     converges_soon = False
     """Whether plain descent takes about 200 evaluations, unless it is in a local minimum."""
     settles_at: tuple[int, ...] = ()
@@ -93,7 +94,8 @@ class PoolingModel(nn.Module, ABC):
 
     def __init__(self, windows: Windows, color: bool) -> None:
         super().__init__()
-        self.windows, self.channels = windows, 3 if color else 1
+        self.windows = windows
+        self.channels = 3 if color else 1
         self.register_buffer("opponent", torch.tensor(OPPONENT), persistent=False)
         self.eval()
 
@@ -123,6 +125,11 @@ class PoolingModel(nn.Module, ABC):
         """How many statistics one image has."""
         return sum(block[0].numel() for block in statistics.values())
 
+    @staticmethod
+    def rows_per_level(width_px: float, options: Mapping[str, Any]) -> list[int]:
+        """The statistics that a window this wide would have at each level, if that is known."""
+        return []
+
     def noise(self, target: Tensor, generator: torch.Generator) -> Tensor:
         """The default start for a target of shape (channels, h, w): uniform white noise."""
         return torch.rand(self.channels, *self.windows.shape, generator=generator)
@@ -150,6 +157,5 @@ class PoolingModel(nn.Module, ABC):
 
     def forward(self, image: Tensor) -> Tensor:
         """All statistics, of shape (batch, 1, count)."""
-        return torch.cat([block.flatten(1) for block in self.statistics(image).values()], 1)[
-            :, None
-        ]
+        blocks = [block.flatten(1) for block in self.statistics(image).values()]
+        return torch.cat(blocks, 1)[:, None]

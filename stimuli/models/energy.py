@@ -1,15 +1,17 @@
 """The energy model: V1 as a pooler of oriented band energy."""
 
 import math
-from typing import cast
+from collections.abc import Mapping
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
+from metamerlab.registry import Border
 from metamerlab.stimuli.models.amplitudes import AmplitudeCriterion
 from metamerlab.stimuli.models.base import Criterion, PoolingModel, Statistics
 from metamerlab.stimuli.pooling import Pooling
-from metamerlab.stimuli.pooling.pyramid import Border, Kind, SteerablePyramid, from_scale
+from metamerlab.stimuli.pooling.pyramid import ORIENTATIONS, Kind, SteerablePyramid, from_scale
 from metamerlab.stimuli.windows import Windows
 
 DETERMINED_AREA_PX = 3.0
@@ -61,6 +63,11 @@ class EnergyModel(PoolingModel):
         kinds: tuple[Kind, ...] = ("highpass", "bands") if highpass else ("bands",)
         self.pyramid = SteerablePyramid(windows.shape, scales, border, kinds)
         self.poolings = nn.ModuleList(Pooling(windows, grid) for grid in self.pyramid.grids[:-1])
+
+    @staticmethod
+    def rows_per_level(width_px: float, options: Mapping[str, Any]) -> list[int]:
+        residual = 1 if options["highpass"] else 0
+        return [1 + residual + ORIENTATIONS, *[ORIENTATIONS] * (options["scales"] - 1)]
 
     def _pooling(self, level: int) -> Pooling:
         return cast("Pooling", self.poolings[level])

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from metamerlab.errors import InputError
 from metamerlab.stimuli.models.base import SILENT, Criterion, Errors, PoolingModel, Statistics
-from metamerlab.stimuli.models.module import check_model, users_code
+from metamerlab.stimuli.models.module import check_model, own_limits, users_code
 from metamerlab.stimuli.pooling import Pooling
 from metamerlab.stimuli.pooling.pyramid import Grid
 
@@ -27,7 +27,7 @@ class Extended(PoolingModel):
     def __init__(self, base: PoolingModel, maps: Maps) -> None:
         super().__init__(base.windows, base.channels == 3)
         self.base, self.maps, self.border = base, maps, base.border
-        self.is_texture = base.is_texture
+        self.limits = own_limits(base)
         self.converges_soon = base.converges_soon
         self.settles_at = base.settles_at
         self.pooling = Pooling(base.windows, Grid.of_pixels(base.windows.shape))
@@ -38,8 +38,8 @@ class Extended(PoolingModel):
             here, there = self._maps(image), self._maps(image + 1e-3 * step)
         # Dividing by how fast each map follows the image gives its loss the units of the base's.
         self._gains = {k: float((there[k] - here[k]).norm() / (1e-3 * step.norm())) for k in here}
-        for name in here.keys() & base.statistics(image).keys():
-            raise InputError(f"the base model has a block '{name}' too. Rename the map.")
+        if shared := sorted(here.keys() & base.statistics(image).keys()):
+            raise InputError(f"the base model has a block '{shared[0]}' too. Rename the map.")
         check_model(self.eval())
 
     def _maps(self, image: Tensor) -> Mapping[str, Tensor]:

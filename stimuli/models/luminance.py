@@ -1,5 +1,8 @@
 """The luminance model: the retina as a pooler of light."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -20,6 +23,10 @@ class LuminanceModel(PoolingModel):
     def __init__(self, windows: Windows, *, color: bool = False) -> None:
         super().__init__(windows, color)
         self.pooling = Pooling(windows, Grid.of_pixels(windows.shape))
+
+    @staticmethod
+    def rows_per_level(width_px: float, options: Mapping[str, Any]) -> list[int]:
+        return [1]
 
     def statistics(self, image: Tensor) -> Statistics:
         self._check(image)

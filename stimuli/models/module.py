@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from metamerlab.errors import InputError
+from metamerlab.registry import NETWORK_LIMITS, Limits, limits_by_groups
 from metamerlab.stimuli.models.base import SILENT, Criterion, Errors, PoolingModel, Statistics
 from metamerlab.stimuli.models.softening import SOFTNESS, Softened
 from metamerlab.stimuli.windows import WholeImage, Windows
@@ -116,6 +117,8 @@ class ModuleModel(PoolingModel):
         with torch.no_grad(), Softened(0) as mode:
             self.statistics(_trial_images(self)[:1])
         self.is_network = mode.met_rectifier and not isinstance(field, Windows)
+        if self.is_network:
+            self.limits = NETWORK_LIMITS
 
     @property
     def coarser(self) -> PoolingModel | None:
@@ -138,10 +141,10 @@ class ModuleModel(PoolingModel):
         calls: Counter[str] = Counter()
         with self._listening(lambda name, *_: calls.update([name])), users_code("it fails"):
             self.module(_trial_images(self)[:1])
-        for name in (name for name in self.layers if calls[name] != 1):
-            raise InputError(
-                f"layer '{name}' runs {calls[name]} times for one image. Name one that runs once."
-            )
+        for name in self.layers:
+            if calls[name] != 1:
+                fault = f"layer '{name}' runs {calls[name]} times for one image"
+                raise InputError(f"{fault}. Name one that runs once.")
 
     def statistics(self, image: Tensor) -> Statistics:
         self._check(image)
@@ -208,13 +211,29 @@ def _trial_images(model: PoolingModel) -> Tensor:
     return images.to(next(model.parameters(), model.opponent).device)
 
 
+@torch.no_grad()
+def trial_errors(model: PoolingModel) -> tuple[tuple[str, ...], Errors]:
+    """The names of a model's groups of errors, and its errors between two images of noise."""
+    first, second = _trial_images(model).chunk(2)
+    criterion = model.criterion(model.statistics(first))
+    return criterion.groups, criterion.errors(model.statistics(second))
+
+
+def own_limits(model: PoolingModel) -> Limits:
+    """Those of a model for which the registry states none."""
+    if isinstance(model, ModuleModel):
+        return model.limits
+    return limits_by_groups(trial_errors(model)[0])
+
+
 def check_model(model: PoolingModel) -> None:
     """Refuse a model that is not in evaluation mode, deterministic and differentiable.
 
     Its response to an image must also be finite, and not depend on the rest of the batch.
     """
-    for name in (name for name, part in model.named_modules() if part.training):
-        raise InputError(f"'{name}' stays in training mode after eval(). Let eval() switch it.")
+    for name, part in model.named_modules():
+        if part.training:
+            raise InputError(f"'{name}' stays in training mode after eval(). Let eval() switch it.")
     images = _trial_images(model)
     image = images[:1].clone().requires_grad_()
     with users_code(f"it fails on images of shape (batch, {str(tuple(image.shape[1:]))[1:]}"):

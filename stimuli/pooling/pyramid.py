@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from metamerlab.errors import InputError
+from metamerlab.registry import Border
 from metamerlab.stimuli.pooling.linear import apply_linear, scratch
 
-Border = Literal["wrap", "mirror"]
 Kind = Literal["highpass", "bands", "lowpass", "reconstruction", "parents"]
 ORIENTATIONS = 4
 ORIENTED = ("bands", "parents")

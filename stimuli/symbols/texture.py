@@ -50,7 +50,7 @@ def fill_with_texture(image: Image, hole: Mask, seed: int, device: str | None) -
     sample, start = (((a[..., 0] if gray else a) + 1).clip(0, 2) / 2 for a in (sample, start))
     scales = min(4, int(np.log2(min(kept.shape))) - 2)
     made = synthesize_texture(
-        sample, seed=seed, start=start, keep=kept, scales=scales, device=device, for_display=True
+        sample, seed=seed, start=start, keep=kept, scales=scales, device=device
     )
     shading[near] += np.atleast_3d(made.image) * 2 - 1
     return shading

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate
 
+from metamerlab.registry import Border
 from metamerlab.stimuli.models.base import PoolingModel
-from metamerlab.stimuli.pooling.pyramid import Border
 from metamerlab.stimuli.synthesis.feedback import Rounds
 from metamerlab.stimuli.synthesis.solver import SolverProgress, Tolerance, solve
 

@@ -1,5 +1,6 @@
 """Making metamers, and judging them."""
 
+import base64
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,8 +17,6 @@ from metamerlab.stimuli.synthesis.mending import Rounding, mend, rounded
 from metamerlab.stimuli.synthesis.solver import Checkpoint, SolverProgress, Tolerance, solve
 from metamerlab.stimuli.tensors import Image, checked_image, choose_device, to_image, to_tensor
 
-MARGIN = 0.85
-"""The share of the tolerance to aim at if the image will be rounded, which adds errors."""
 RESTARTS = 2, 4, 4, 8
 """For each further start after a stall, the `widen` of `PoolingModel.settled`."""
 
@@ -47,6 +46,19 @@ class Metamer:
         """Everything but the image."""
         return {name: value for name, value in vars(self).items() if name != "image"}
 
+    def __repr__(self) -> str:
+        height, width = self.image.shape[:2]
+        verdict = "converged" if self.converged else "NOT converged"
+        if self.near_copy:
+            verdict += ", a near-copy"
+        return f"Metamer({width} × {height}, {verdict}, band error {self.band_error:.2%})"
+
+    def _repr_html_(self) -> str:
+        from metamerlab.stimuli.image_files import as_png  # The core has no need of Pillow.
+
+        png = base64.b64encode(as_png(self.image)).decode()
+        return f'<img src="data:image/png;base64,{png}" alt="A metamer"><p>{self!r}</p>'
+
 
 def generator(seed: int) -> torch.Generator:
     """A generator on the CPU, so that a seed gives the same start on every device."""
@@ -62,11 +74,6 @@ def model_input(values: ArrayLike, model: PoolingModel, name: str) -> Tensor:
     if image.shape != expected:
         raise InputError(f"{name} has shape {image.shape}, where {expected} is needed.")
     return to_tensor(image)
-
-
-def with_margin(tolerance: Tolerance, rounding: object) -> Tolerance:
-    """A tighter tolerance if there is any `rounding`, which will add errors of its own."""
-    return tolerance.scaled(MARGIN) if rounding else tolerance
 
 
 @torch.no_grad()
@@ -115,14 +122,13 @@ def synthesize_batch(
     device: str | torch.device | None = None,
     progress: SolverProgress | None = None,
     checkpoint: Checkpoint | None = None,
-    for_display: bool = False,
 ) -> list[Metamer]:
     """`synthesize` for each target with its seed, all at once.
 
-    A target that is listed several times, as the same object, is analyzed once. With
-    `for_display`, errors go a little below tolerance, leaving room for a display's 256 levels.
+    A target that is listed several times, as the same object, is analyzed once.
     """
-    began_s, tolerance = time.perf_counter(), tolerance or Tolerance.default(model)
+    began_s = time.perf_counter()
+    tolerance = tolerance or Tolerance.default(model)
     place = choose_device(device)
     model.to(place)
     targets = list(targets)  # Going through an array twice would give new views of its rows.
@@ -135,7 +141,8 @@ def synthesize_batch(
     wanted = wanted[rows]
     rngs = [generator(seed) for seed in seeds]
     noise = torch.stack([model.noise(x, rng) for x, rng in zip(wanted, rngs, strict=True)])
-    aim, wanted = with_margin(tolerance, rounding or for_display), wanted.to(place)
+    aim = tolerance.scaled(tolerance.margin)
+    wanted = wanted.to(place)
     first = noise.to(place)
     if start is not None:
         first = model_input(start, model, "The starting image").to(place).expand_as(wanted)
@@ -253,7 +260,6 @@ def synthesize(
     rounding: Rounding | None = None,
     device: str | torch.device | None = None,
     progress: SolverProgress | None = None,
-    for_display: bool = False,
 ) -> Metamer:
     """Make an image that `model` cannot tell from `target`.
 
@@ -268,7 +274,7 @@ def synthesize(
     start
         An image to start from in place of noise.
     tolerance
-        When to stop. By default, `Tolerance.default` of the model.
+        When to stop, with a margin for a display's levels. By default, the model's own.
     rounding
         What storing or showing will do to the image. The result has been through it, and is
         judged against the target rounded alike.
@@ -276,8 +282,6 @@ def synthesize(
         By default CUDA if there is one, and else the CPU.
     progress
         Called with the evaluations so far and the band error.
-    for_display
-        Go a little below the tolerance, leaving room for a display's 256 levels.
 
     Returns
     -------
@@ -304,5 +308,4 @@ def synthesize(
         rounding=rounding,
         device=device,
         progress=progress,
-        for_display=for_display,
     )[0]

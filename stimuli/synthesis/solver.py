@@ -1,14 +1,14 @@
 """The loop that moves images until their statistics match."""
 
-import math
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
+from metamerlab.registry import MARGIN, MAX_EVALUATIONS, Limits
 from metamerlab.stimuli.models.base import Criterion, Errors, PoolingModel
 from metamerlab.stimuli.synthesis.feedback import SOON, Feedback, Rounds
 from metamerlab.stimuli.synthesis.lbfgs import MEMORY, BoundedLbfgs
@@ -24,20 +24,22 @@ LEAST_FALL = 0.03
 class Tolerance:
     """The largest errors that count as converged, and how long to try."""
 
-    band_error: float = 0.01
-    log_error: float = 0.1
-    group_error: float = math.inf
-    max_evaluations: int = 3000
+    band_error: float = Limits().max_band_error
+    log_error: float = Limits().max_log_error
+    group_error: float = Limits().max_group_error
+    max_evaluations: int = MAX_EVALUATIONS
+    margin: float = MARGIN
+    """The share of each error that a synthesis aims at. It is judged by the whole."""
 
     @classmethod
     def default(cls, model: PoolingModel) -> "Tolerance":
-        """1% band and 10% log error; for texture, 5% band error and no group above 10%."""
-        return cls(0.05, math.inf, 0.1) if model.is_texture else cls()
+        """The model's own limits, which are those of the registry."""
+        return cls(*model.limits)
 
     def scaled(self, share: float) -> "Tolerance":
         """This share of each error."""
-        errors = share * self.band_error, share * self.log_error, share * self.group_error
-        return Tolerance(*errors, self.max_evaluations)
+        band, log, group = (share * x for x in (self.band_error, self.log_error, self.group_error))
+        return replace(self, band_error=band, log_error=log, group_error=group)
 
     def excess(self, errors: Errors) -> Tensor:
         """Each image's largest error as a multiple of its tolerance."""

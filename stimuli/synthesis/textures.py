@@ -7,19 +7,13 @@ import torch
 from numpy.typing import ArrayLike
 
 from metamerlab.errors import InputError
+from metamerlab.registry import Border
 from metamerlab.stimuli.models import TextureModel
 from metamerlab.stimuli.models.base import Criterion
 from metamerlab.stimuli.models.texture.whitening import WhitenedCriterion
-from metamerlab.stimuli.pooling.pyramid import Border
 from metamerlab.stimuli.synthesis.feedback import Rounds
 from metamerlab.stimuli.synthesis.mending import Rounding, rounded
-from metamerlab.stimuli.synthesis.metamers import (
-    Metamer,
-    generator,
-    judge,
-    model_input,
-    with_margin,
-)
+from metamerlab.stimuli.synthesis.metamers import Metamer, generator, judge, model_input
 from metamerlab.stimuli.synthesis.seams import joined
 from metamerlab.stimuli.synthesis.solver import SolverProgress, Tolerance, solve
 from metamerlab.stimuli.tensors import checked_image, choose_device, to_tensor
@@ -44,7 +38,6 @@ def synthesize_texture(
     rounding: Rounding | None = None,
     device: str | torch.device | None = None,
     progress: SolverProgress | None = None,
-    for_display: bool = False,
 ) -> Metamer:
     """Make a new image of any size with the texture statistics of `sample`.
 
@@ -97,7 +90,8 @@ def synthesize_texture(
     analyzer, targets = model if same_size else model_for(*wanted.shape[1:]), wanted[None].to(place)
     criterion: Criterion = WhitenedCriterion(model, analyzer, targets)
     tolerance = tolerance or Tolerance.default(model)
-    aim, first = with_margin(tolerance, rounding or for_display), first[None].to(place)
+    aim = tolerance.scaled(tolerance.margin)
+    first = first[None].to(place)
     images, counts = solve(
         model, criterion, first, movable, aim, bounds, progress, schedule=SCHEDULE, memory=MEMORY
     )

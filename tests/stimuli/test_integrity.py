@@ -308,12 +308,12 @@ def test_a_metamer_that_passed_under_a_laxer_rule_is_made_again(tmp_path, monkey
 def test_makers_aim_below_their_tolerance_and_are_judged_by_it(
     tmp_path, monkeypatch, module, function, kind
 ):
-    def stop(*_, tolerance, for_display=False, **__):
-        raise InputError(f"{tolerance.band_error} {for_display}")
+    def stop(*_, tolerance, **__):
+        raise InputError(f"{tolerance.band_error} {tolerance.margin}")
 
     monkeypatch.setattr(module, function, stop)
     options = kind["options"] | {"max_band_error": 0.2}
-    with pytest.raises(InputError, match=r"^0\.2 True$"):
+    with pytest.raises(InputError, match=r"^0\.2 0\.85$"):
         build(write(tmp_path, kind | {"options": options}))
 
 

@@ -11,8 +11,8 @@ import torch
 from support.images import batch, dense_weights, picture, windows
 
 from metamerlab.errors import InputError
-from metamerlab.formats.protocol.models import TextureGroup
 from metamerlab.geometry import Geometry
+from metamerlab.registry import TextureGroup
 from metamerlab.stimuli.models import EnergyModel, LuminanceModel, TextureModel
 from metamerlab.stimuli.models.texture import GROUPS
 from metamerlab.stimuli.models.texture.rows import LAGS, Map

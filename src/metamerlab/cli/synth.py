@@ -50,7 +50,7 @@ WindowOption = Annotated[
 ]
 BandErrorOption = Annotated[
     float | None,
-    typer.Option(help="Default: 0.01; texture, pooled c1, signatures 0.05; c1, a network 0.1."),
+    typer.Option(help="Default: 0.01; texture, c1, signatures 0.05; a network 0.1."),
 ]
 EvaluationsOption = Annotated[int | None, typer.Option(help="Default: 3000.")]
 
@@ -66,6 +66,7 @@ def choose(
 
 
 def command(
+    context: typer.Context,
     image: ImageArgument,
     model: ModelOption,
     out: OutOption,
@@ -108,39 +109,14 @@ def command(
 
     Example: metamerlab synth skimage:camera --model energy --scaling 0.5 --ppd 20 --out m.png
     """
-    choice = choose(
-        model,
-        scaling,
-        layers,
-        window=window,
-        eccentricity_deg=eccentricity,
-        scales=scales,
-        highpass=None if highpass else False,
-        border=border,
-        groups_off=groups_off,
-        start=start and str(start.absolute()),
-        max_band_error=max_band_error,
-        max_evaluations=max_evaluations,
-    )
-    from metamerlab.stimuli.single import synthesize_file
+    from metamerlab.registry import MAX_EVALUATIONS
+    from metamerlab.stimuli.single import metamer
 
+    options = context.params | {"groups_off": groups_off}
+    del options["json"]
     with solver_status() as progress:
-        result = synthesize_file(
-            image,
-            out,
-            choice,
-            ppd,
-            seed=seed,
-            color=color,
-            encoding=encoding,
-            luminance_range=luminance_range,
-            fixation_px=fixation and (fixation[1], fixation[0]),
-            fovea_deg=fovea,
-            projection=projection,
-            device=device,
-            progress=progress,
-        )
-    print_verdict(result, out, json, choice.settings.max_evaluations)
+        result = metamer(**options, progress=progress)
+    print_verdict(result, out, json, max_evaluations or MAX_EVALUATIONS)
 
 
 @contextmanager

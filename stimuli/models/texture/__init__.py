@@ -1,13 +1,14 @@
 """The texture model: V2 as a pooler of Portilla-Simoncelli statistics."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import torch
 from torch import Tensor, nn
 
 from metamerlab.errors import InputError
+from metamerlab.registry import TEXTURE_LIMITS, Border
 from metamerlab.stimuli.models.base import Criterion, PoolingModel, Statistics
 from metamerlab.stimuli.models.energy import EnergyModel
 from metamerlab.stimuli.models.texture.criterion import WEIGHTS, TextureCriterion
@@ -15,7 +16,7 @@ from metamerlab.stimuli.models.texture.level import TextureLevel
 from metamerlab.stimuli.models.texture.rows import level_rows
 from metamerlab.stimuli.pooling import Pooling
 from metamerlab.stimuli.pooling.pointwise import magnitude_and_doubled, magnitude_and_real
-from metamerlab.stimuli.pooling.pyramid import Border, Kind, SteerablePyramid
+from metamerlab.stimuli.pooling.pyramid import Kind, SteerablePyramid
 from metamerlab.stimuli.windows import HalvedWindows, WholeImage, Windows
 
 GROUPS = tuple(WEIGHTS)
@@ -45,7 +46,7 @@ class TextureModel(PoolingModel):
     """
 
     name = "texture"
-    is_texture = True
+    limits = TEXTURE_LIMITS
     replayable = True
 
     def __init__(
@@ -58,11 +59,12 @@ class TextureModel(PoolingModel):
         color: bool = False,
     ) -> None:
         super().__init__(windows, color)
-        for group in set(groups_off) - set(GROUPS):
-            raise InputError(f"'{group}' is no group of statistics. Use {', '.join(GROUPS)}.")
+        if unknown := sorted(set(groups_off) - set(GROUPS)):
+            raise InputError(f"'{unknown[0]}' is no group of statistics. Use {', '.join(GROUPS)}.")
         kinds: tuple[Kind, ...] = ("highpass", "reconstruction", "bands", "parents", "lowpass")
         self.pyramid = SteerablePyramid(windows.shape, scales, border, kinds)
-        self._groups_off, self.border = tuple(groups_off), border
+        self._groups_off = tuple(groups_off)
+        self.border = border
         # The 2000 model centers the low-pass residual, and takes its autocovariance too.
         self._whole = isinstance(windows, WholeImage)
         self._levels = nn.ModuleDict()
@@ -73,6 +75,16 @@ class TextureModel(PoolingModel):
                 self._levels[f"level{level}"] = TextureLevel(windows, pooling, rows, self.channels)
         if not self._levels:
             raise InputError("Every group of statistics is switched off. Leave at least one on.")
+
+    @staticmethod
+    def rows_per_level(width_px: float, options: Mapping[str, Any]) -> list[int]:
+        return [
+            sum(
+                row.group not in options["groups_off"] and 2 * row.reach * 2**level <= width_px
+                for row in level_rows(level, options["scales"], 1, False)
+            )
+            for level in range(options["scales"])
+        ]
 
     @property
     def levels(self) -> dict[str, TextureLevel]:

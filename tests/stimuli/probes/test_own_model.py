@@ -166,7 +166,7 @@ def test_random_weights_are_the_same_each_time_and_leave_the_callers_seed():
         ("enrgy", "Use luminance, energy"),
         ("energy", "Give --scaling"),
         ("energy --scaling 0.5", "--ppd"),
-        ("on-off --scaling 0.5 --ppd 8", "no scaling applies"),
+        ("on-off --scaling 0.5 --ppd 8", "has no windows"),
         ("on-off --scales 3", "for models with a --scaling"),
         ("on-off --color", "gray images"),
         ("own.py:model", "Give their --scaling"),
