@@ -26,20 +26,11 @@ def listed(folder, name, people=("tom", "Zoë", "s01", "007")):
     [
         lambda who, a: f"{who}/{a}.png",
         lambda who, a: f"{who}_{a:+04}.JPG",
-        lambda who, a: f"{who}-{a}.png",
-        lambda who, a: f"{who} {a}°.tif",
-        lambda who, a: f"{who}__{a % 360}.png",
-        lambda who, a: f"{who}_{a}.0_neutral_512px.png",
-        lambda who, a: f"export/{who}/{who}_yaw{a}_pitch10.png",
-        lambda who, a: f"{who}/view_{sided(a, 'm{}', 'p{}')}.png",
-        lambda who, a: f"{who}_{sided(a, 'L{}', 'R{}', 'frontal')}.png",
-        lambda who, a: f"{who}-{sided(a, 'left-{}', 'right-{}')}.png",
-        lambda who, a: f"{who}_{sided(a, '{}deg_left', '{}deg_right', '0deg')}.png",
-        lambda who, a: f"{a}/{who}.png",
-        lambda who, a: f"angle_{a}/{who}_{a}.png",
+        lambda who, a: f"{who}_{a}.png",
+        lambda who, a: f"{who}/{who}_{a}.0.tif",
     ],
 )
-def test_names_as_labs_give_them(tmp_path, name):
+def test_signed_numbers_are_angles(tmp_path, name):
     found = listed(tmp_path, name)
     assert len(found.identities) == 4 and not found.notes
     expected = {tuple((tmp_path / name(who, a), a) for a in ANGLES) for who in ("tom", "007")}
@@ -51,7 +42,8 @@ def test_names_as_labs_give_them(tmp_path, name):
     [
         lambda who, a: f"{who}/IMG_{4712 + a // 30}.JPG",
         lambda who, a: f"{who}_{a // 30 + 3:04}.jpg",
-        lambda who, a: f"{who}_{a // 30}.jpg",
+        lambda who, a: f"{who}_{a % 360}.jpg",
+        lambda who, a: f"{who}/view_{sided(a, 'm{}', 'p{}')}.png",
         lambda who, a: f"{who}/{a + 120}.png",
         lambda who, a: f"{who}/{'abcde'[a // 30]}.png",
     ],
@@ -63,8 +55,8 @@ def test_numbers_that_may_not_be_degrees_from_the_front_are_not_taken_for_them(t
 
 
 def test_numbered_identities_are_not_angles(tmp_path):
-    found = listed(tmp_path, lambda who, a: f"{who}/{a}.png", ("0", "5", "10", "15"))
-    assert set(found.identities) == {"0", "5", "10", "15"}
+    found = listed(tmp_path, lambda who, a: f"{who}/{a}.png", ("1", "2", "5", "10"))
+    assert set(found.identities) == {"1", "2", "5", "10"}
 
 
 def test_a_table_lists_any_names(tmp_path):
@@ -96,10 +88,21 @@ def test_too_few_identities_and_stray_images_are_refused(tmp_path):
             lambda who, a: f"{sided(a // 30, 'left{}', 'right{}', 'front')}/{who}.png",
             "may be views",
         ),
-        (lambda who, a: f"{who}_{'sad' if a % 60 else 'glad'}_{a}.png", "007 or 007_glad"),
-        (lambda who, a: f"{who}_{-30 if a < 0 else 30}_{a // 30 + 3}.png", "007 or 007_-30"),
+        (
+            lambda who, a: f"{who}_{'sad' if a % 60 else 'glad'}_{a}.png",
+            "not one word and a number",
+        ),
+        (
+            lambda who, a: f"{who}_{-30 if a < 0 else 30}_{a // 30 + 3}.png",
+            "not one word and a number",
+        ),
         (lambda who, a: f"group {who}/{'ann' if a < 0 else 'bo'}/{a}.png", "group 007 or ann"),
-        (lambda who, a: f"{a}/{who}/first.png", "007 or first.png"),
+        (lambda who, a: f"{a}/{who}/first.png", "-30 or 007"),
+        (lambda who, a: f"{a}/{who}.png", "may be views"),
+        (lambda who, a: f"{a * 0.75}/{who}.png", "may be views"),
+        (lambda who, a: f"angle_{a + 1}/{who}_{a}.png", "may be views"),
+        (lambda who, a: f"{who}-sad_{a}.png", "not one word and a number"),
+        (lambda who, a: f"{who}_{sided(a, 'L{}', 'R{}')}.png", "not one word and a number"),
         (lambda who, a: f"{who}/{abs(a)}.{'png' if a < 0 else 'tif'}", "in 2 formats"),
     ],
 )
@@ -111,10 +114,9 @@ def test_layouts_that_leave_the_identity_in_doubt_are_refused(tmp_path, name, me
 def test_identities_of_several_words_or_either_case_are_kept_whole(tmp_path):
     for number, (name, people) in enumerate(
         [
-            (lambda who, a: f"{who}_{a}.png", ("m_01", "m_02", "f_01", "f_02")),
-            (lambda who, a: f"{who}_{a}.png", ("ann_lee", "ann_wu", "bo_lee", "cy_ng", "di_li")),
-            (lambda who, a: f"{a}/{who.upper() if a < 0 else who}.png", ("a", "b", "c", "d")),
-            (lambda who, a: f"{who}/day{a < 0:d}/{who}_{a}.png", ("a", "b", "c", "d")),
+            (lambda who, a: f"{who}/{a}.png", ("m_01", "m_02", "f_01", "f_02")),
+            (lambda who, a: f"{who}/{a}.png", ("ann lee", "ann_wu", "bo-lee", "cy_ng", "di_li")),
+            (lambda who, a: f"{who.upper() if a < 0 else who}_{a}.png", ("a", "b", "c", "d")),
         ]
     ):
         assert set(listed(tmp_path / str(number), name, people).identities) == set(people)
