@@ -5,14 +5,32 @@ import functools
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
 
-from metamerlab import __version__
 from metamerlab.errors import InputError
+from metamerlab.version import __version__
 
 MAX_TOML_BYTES = 2**23
+
+_DEMANDS = {
+    "greater_than": "be greater than {gt:.15g}",
+    "greater_than_equal": "be greater than or equal to {ge:.15g}",
+    "less_than": "be less than {lt:.15g}",
+    "less_than_equal": "be less than or equal to {le:.15g}",
+    "finite_number": "be a finite number",
+    "literal_error": "be {expected}",
+    "too_short": "list at least {min_length}",
+    "string_type": "be text in quotes",
+    "tuple_type": "be a list in square brackets",
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "be a whole number"),
+    **dict.fromkeys(("float_type", "float_parsing"), "be a number"),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "be true or false"),
+    **dict.fromkeys(("model_type", "dict_type"), "be a table of keys"),
+}
+"""What a value must do, for each of pydantic's types of error. Its context fills the braces."""
 
 
 @functools.cache
@@ -33,10 +51,10 @@ class Record(BaseModel):
         lowered = {str(key).lower(): value for key, value in data.items()}
         if len(lowered) < len(data):
             raise ValueError("a key is given twice, in different letter case. Remove one")
-        for key in (key for key in lowered if key not in cls.model_fields):
-            close = difflib.get_close_matches(key, cls.model_fields, n=1)
+        if unknown := [key for key in lowered if key not in cls.model_fields]:
+            close = difflib.get_close_matches(unknown[0], cls.model_fields, n=1)
             cure = f"Did you mean '{close[0]}'?" if close else f"Use {', '.join(cls.model_fields)}"
-            raise ValueError(f"unknown key '{key}'. {cure}")
+            raise ValueError(f"unknown key '{unknown[0]}'. {cure}")
         return lowered
 
 
@@ -50,17 +68,20 @@ def validate(record: type[R], data: object, where: object) -> R:
     except ValidationError as error:
         fault = error.errors()[0]
         place = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in fault["loc"])
-        if fault["type"] == "value_error":
-            cause = str(fault["ctx"]["error"])
-        elif fault["type"] == "missing":
-            cause = "this key is missing. Add it"
-        elif fault["type"] == "too_long":
-            limit = fault["ctx"]["max_length"]
-            cause = f"{len(fault['input']):,} items are over the limit of {limit:,}. Remove some"
-        else:
-            cause = fault["msg"].replace("Input should", "must") + f", not {fault['input']!r:.80}"
-        message = ": ".join(filter(None, [str(where), place.lstrip("."), cause]))
+        message = ": ".join(filter(None, [str(where), place.lstrip("."), _cause(fault)]))
         raise InputError(message if message.endswith(("?", ".")) else message + ".") from None
+
+
+def _cause(fault: ErrorDetails) -> str:
+    kind, context, given = fault["type"], fault.get("ctx", {}), fault["input"]
+    if kind == "value_error":
+        return str(context["error"])
+    if kind == "missing":
+        return "this key is missing. Add it"
+    if kind == "too_long":
+        return f"{len(given):,} items are over the limit of {context['max_length']:,}. Remove some"
+    demand = "must " + _DEMANDS[kind].format(**context) if kind in _DEMANDS else fault["msg"]
+    return f"{demand}, not {given!r:.80}"
 
 
 def check_format(data: Mapping[str, Any], name: str, version: int, path: Path) -> None:
@@ -91,17 +112,23 @@ def load_toml(path: Path) -> dict[str, Any]:
 
 def respell(record: type[BaseModel], data: dict[str, Any]) -> None:
     """Put keywords such as ``"ABX"`` in their own letter case. Names and paths keep theirs."""
-    try:
-        record.model_validate(data)
-    except ValidationError as error:
-        for fault in (fault for fault in error.errors() if fault["type"] == "literal_error"):
-            keywords = {word.lower(): word for word in fault["ctx"]["expected"].split("'")[1::2]}
-            value: Any = data
-            for step in fault["loc"]:
-                holder = value
-                key = step if isinstance(step, int) else {k.lower(): k for k in holder}[step]
-                value = holder[key]
-            holder[key] = keywords.get(str(value).lower(), value)
+    for key, value in data.items():
+        if field := record.model_fields.get(key.lower()):
+            data[key] = _respelled(field.annotation, value)
+
+
+def _respelled(kind: Any, value: Any) -> Any:
+    parts = get_args(kind)
+    if get_origin(kind) is Literal:
+        keywords = {word.lower(): word for word in parts if isinstance(word, str)}
+        return keywords.get(value.lower(), value) if isinstance(value, str) else value
+    if get_origin(kind) is tuple and isinstance(value, list):
+        return [_respelled(parts[0], item) for item in value]
+    if isinstance(value, dict) and hasattr(kind, "model_fields"):
+        respell(kind, value)
+    for part in parts:  # Of a type such as `Task | None`.
+        value = _respelled(part, value)
+    return value
 
 
 def read_toml(record: type[R], path: Path) -> R:
