@@ -14,8 +14,6 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from metamerlab.analysis.export.rows import number_lines
-
 HEAD = """\
 ** CONVERTED FROM simulated.edf
 ** DATE: Thu Jan  1 12:00:00 2026
@@ -56,8 +54,9 @@ def write_recording(path, minutes, eyes):
             values = rng.normal([960, 540, 1000] * eyes, 2, (300, 3 * eyes))
             if k % 13 == 12:
                 values[100:200] = [np.nan, np.nan, 0] * eyes
-            columns = [(start + np.arange(300), 0), *((v, 1) for v in values.T)]
-            lines = number_lines([*columns, b"." * (1 + 2 * eyes)], b"\t  ", b".")
+            row = "%d" + "\t  %.1f" * (3 * eyes) + "\t  " + "." * (1 + 2 * eyes) + "\n"
+            cells = np.column_stack([start + np.arange(300), values]).ravel().tolist()
+            lines = (row * 300 % tuple(cells)).replace("nan", ".").encode()
             file.write(lines + EVENTS.format(start=start, end=start + 299).encode())
         file.write(f"END\t{start + 300} \tSAMPLES\tEVENTS\tRES\t  36.00\t  36.00\n".encode())
 

@@ -13,12 +13,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from metamerlab import __version__
-from metamerlab.analysis.export.lines import number_lines
 from metamerlab.analysis.export.rows import (
     ATTEMPT_COLUMNS,
     attempt_columns,
     exported_files,
+    in_tenths,
     new_folder,
 )
 from metamerlab.analysis.export.sessions import Warn, checked, chosen_logs
@@ -27,13 +26,15 @@ from metamerlab.analysis.gaze.recording import Recording
 from metamerlab.analysis.trials.logs import first_hashes
 from metamerlab.analysis.trials.where import Where
 from metamerlab.errors import InputError
-from metamerlab.formats.session import Attempt, Header, Session
-from metamerlab.formats.session.bulk import read_in_bulk
+from metamerlab.formats.session import Attempt, Header, Session, read_session
 from metamerlab.formats.tables import write_table
 from metamerlab.progress import Progress
+from metamerlab.version import __version__
 
 RUN_GAP_S = 300
 """A longer break starts a new run, so that the gap need not be filled with empty samples."""
+MAX_RUN_MS = 12 * 3600e3
+"""Time stamps further apart than this are damaged."""
 
 _README = """\
 Psychophysical discrimination, exported by metamerlab {version}.
@@ -87,7 +88,7 @@ def export_bids(
             subject, visit = f"sub-{subjects[header.observer]}", f"ses-{header.session}"
             name = f"{subject}_{visit}_task-{tasks[header.protocol.name]}"
             stem = folder / subject / visit / "beh" / name
-            for run in _runs(checked(read_in_bulk(path, all_flips=True), warn)):
+            for run in _runs(checked(read_session(path), warn)):
                 runs[stem] += 1
                 _write_run(f"{stem}_run-{runs[stem]}", run)
             if progress:
@@ -111,7 +112,8 @@ def _labels(names: Iterable[str]) -> dict[str, str]:
         plain = re.sub("[^A-Za-z0-9]", "", unicodedata.normalize("NFKD", name))[:40] or "x"
         label, copy = plain, 1
         while label.lower() in taken:
-            label = f"{plain}x{(copy := copy + 1)}"
+            copy += 1
+            label = f"{plain}x{copy}"
         labels[name] = label
         taken.add(label.lower())
     return labels
@@ -126,7 +128,8 @@ def _runs(session: Session) -> Iterator[Session]:
 
 
 def _write_run(stem: str, run: Session) -> None:
-    header, screen = run.header, run.header.profile.screen
+    header = run.header
+    screen = header.profile.screen
     zero_s = run.attempts[0].flips_s[0]
     rows = pd.DataFrame(attempt_columns(run, first_hashes([run.header]))).astype(_TYPES)
     onsets = np.array([_stimulus_onsets_s(attempt) for attempt in run.attempts]) - zero_s
@@ -181,25 +184,30 @@ def _write_run(stem: str, run: Session) -> None:
 
 
 def _stimulus_onsets_s(attempt: Attempt) -> list[float]:
-    flips = [first for phase, first in attempt.phases if phase == "stimulus"]
-    return [*(attempt.flips_s[k] for k in flips if k < len(attempt.flips_s)), *[np.nan] * 3][:3]
+    """Of three stimuli, with NaN for any that was not shown."""
+    flips_s = attempt.flips_s
+    firsts = [first for phase, first in attempt.phases if phase == "stimulus"]
+    shown = [flips_s[first] for first in firsts if first < len(flips_s)]
+    return (shown + [np.nan] * 3)[:3]
 
 
 def _physio_lines(recording: Recording, eye: str) -> Iterator[bytes]:
     """BIDS takes row n to lie at StartTime + n / rate, so every gap is filled."""
-    step_ms, start_ms = 1000 / recording.rate_hz, recording.time_ms[0]
+    step_ms = 1000 / recording.rate_hz
+    start_ms = recording.time_ms[0]
     written = 0
     for rows in recording.stretches(eye):
         time_ms = recording.time_ms[rows]
         # One rounding for the block, or samples that lie half-way could fall on the same row.
         first = max(round((time_ms[0] - start_ms) / step_ms), written) - written
         places = first + np.rint((time_ms - time_ms[0]).clip(0, 1e12) / step_ms).astype(int)
-        if places.max() * step_ms > 12 * 3600e3:
+        if places.max() * step_ms > MAX_RUN_MS:
             raise InputError(f"{recording.path}: its gaze has damaged time stamps. Copy it again.")
         grid = np.full((places.max() + 1, 3), np.nan, np.float32)
         grid[places] = recording.eyes[eye][rows]
         stamps = start_ms + step_ms * np.arange(written, written + len(grid))
-        yield number_lines([(stamps, 1), *((column, 1) for column in grid.T)], b"\t", b"n/a")
+        table = in_tenths(stamps, grid)
+        yield table.write_csv(include_header=False, separator="\t", null_value="n/a").encode()
         written += len(grid)
 
 

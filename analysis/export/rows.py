@@ -8,6 +8,10 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
 from metamerlab.analysis.trials.logs import recipe_of
 from metamerlab.errors import InputError
 from metamerlab.formats.files import locked, naming
@@ -49,7 +53,7 @@ ATTEMPT_COLUMNS = {
 _OF_GAZE = {"gaze_samples": "samples"} | {
     name: name for name in ("lost_samples", "max_deviation_deg", "mean_deviation_deg")
 }
-_COPIED = ATTEMPT_COLUMNS.keys() & {*Attempt.model_fields, "lost_share", "timing_error_ms"}
+_COPIED = ATTEMPT_COLUMNS.keys() & {*Attempt.__struct_fields__, "lost_share", "timing_error_ms"}
 
 
 def attempt_columns(session: Session, hashes: Mapping[str, str]) -> dict[str, Sequence[Any]]:
@@ -57,10 +61,10 @@ def attempt_columns(session: Session, hashes: Mapping[str, str]) -> dict[str, Se
 
     `hashes` is from `first_hashes`.
     """
-    attempts, nothing = session.attempts, [None] * len(session.attempts)
+    attempts = session.attempts
     found: dict[str, Sequence[Any]] = {n: list(map(attrgetter(n), attempts)) for n in _COPIED}
     found["correct"] = [None if right is None else int(right) for right in found["correct"]]
-    found["start_s"] = [a.flips_s[0] if a.flips_s else None for a in attempts]
+    found["start_s"] = [next(iter(a.flips_s), None) for a in attempts]
     found["recipe"] = list(map(recipe_of(session.header, hashes), found["model"]))
     found["level_name"] = [session.header.level] * len(attempts)
     for name, field in _OF_GAZE.items():
@@ -68,7 +72,14 @@ def attempt_columns(session: Session, hashes: Mapping[str, str]) -> dict[str, Se
     for name, field in (("stimulus_{}", "stimuli"), ("shown_{}_ms", "shown_ms")):
         for n, values in enumerate(zip_longest(*map(attrgetter(field), attempts)), 1):
             found[name.format(n)] = values
-    return {name: found.get(name, nothing) for name in ATTEMPT_COLUMNS}
+    return {name: found.get(name, [None] * len(attempts)) for name in ATTEMPT_COLUMNS}
+
+
+def in_tenths(time_ms: NDArray[np.float64], samples: NDArray[np.float32]) -> pl.DataFrame:
+    """Gaze samples to one decimal, which is all that a tracker gives. Lost ones are null."""
+    values = np.column_stack([time_ms, samples]).round(1) + 0.0  # Adding turns -0.0 into 0.0.
+    values[np.isinf(values)] = np.nan
+    return pl.DataFrame(values, ["time_ms", "x_px", "y_px", "pupil"], orient="row").fill_nan(None)
 
 
 @contextmanager

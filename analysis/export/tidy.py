@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import polars as pl
 
-from metamerlab.analysis.export.lines import csv_cells, number_lines
-from metamerlab.analysis.export.rows import attempt_columns, exported_files, new_folder
+from metamerlab.analysis.export.rows import attempt_columns, exported_files, in_tenths, new_folder
 from metamerlab.analysis.export.sessions import Warn, checked, chosen_logs
 from metamerlab.analysis.gaze.read import read_recording, session_recording
 from metamerlab.analysis.gaze.recording import Recording
@@ -17,9 +16,9 @@ from metamerlab.analysis.trials.logs import first_hashes, session_labels
 from metamerlab.analysis.trials.procedures import analysis_settings
 from metamerlab.analysis.trials.where import Where
 from metamerlab.formats.protocol import AnalysisSettings
-from metamerlab.formats.session import Session, is_finished
-from metamerlab.formats.session.bulk import read_in_bulk
+from metamerlab.formats.session import Session, is_finished, read_session
 from metamerlab.formats.tables import write_table
+from metamerlab.formats.tables.cells import FORMULA_START
 from metamerlab.progress import Progress
 
 ROWS_AT_ONCE = 2**15
@@ -44,11 +43,12 @@ def export_csv(
     paths = list(map(Path, data))
     recordings = [p for p in paths if p.suffix.lower() in (".asc", ".gz", ".edf") and p.is_file()]
     logs = chosen_logs((path for path in paths if path not in recordings), where, warn)
-    analysis_of, hashes = analysis_settings(), first_hashes(logs.values())
+    analysis_of = analysis_settings()
+    hashes = first_hashes(logs.values())
     with new_folder(Path(out)) as folder:
         for done, path in enumerate([*logs, *recordings], 1):
             if path in logs:
-                session = checked(read_in_bulk(path, unread=("phases",)), warn)
+                session = checked(read_session(path), warn)
                 _write_session(folder, session, analysis_of(path, session.header), hashes, gaze)
             else:
                 recording = read_recording(path)
@@ -69,22 +69,23 @@ def _write_session(
     hashes: Mapping[str, str],
     gaze: bool,
 ) -> None:
-    header, screen = session.header, session.header.profile.screen
-    keys, attempts = session_labels(header), attempt_columns(session, hashes)
+    header = session.header
+    keys = session_labels(header)
+    columns = attempt_columns(session, hashes)
     # With these, `fit` gives the same result for the table as for the logs.
     for name, value in analysis:
-        attempts[f"protocol_{name}"] = [value] * len(session.attempts)
+        columns[f"protocol_{name}"] = [value] * len(session.attempts)
+    attempts = _as_text(keys, columns)
+    _append(folder / "attempts.csv", attempts)
     fitted = [a.outcome == "completed" and not a.practice for a in session.attempts]
-    cells = _cells(attempts)
-    _append(folder / "attempts.csv", keys, cells)
-    del cells["practice"], cells["outcome"]
-    _append(folder / "trials.csv", keys, {k: compress(v, fitted) for k, v in cells.items()})
+    trials = attempts.filter(pl.Series(fitted, dtype=pl.Boolean)).drop("practice", "outcome")
+    _append(folder / "trials.csv", trials)
     events: dict[str, Sequence[Any]] = {
-        "time_s": [float(event.time_s) for event in session.events],
+        "time_s": [event.time_s for event in session.events],
         "kind": [event.kind for event in session.events],
         "data": [json.dumps(event.data, ensure_ascii=False) for event in session.events],
     }
-    _append(folder / "events.csv", keys, _cells(events))
+    _append(folder / "events.csv", _as_text(keys, events))
     samples = None
     if gaze and (recording := session_recording(session)):
         sampled = [a for a in session.attempts if a.gaze_rows and a.gaze_rows[1] > a.gaze_rows[0]]
@@ -94,31 +95,31 @@ def _write_session(
     )
     facts |= {
         "complete": is_finished(session.events),
-        "trials": sum(fitted),
-        "attempts": len(fitted),
+        "trials": len(trials),
+        "attempts": len(attempts),
         "rig": header.profile.name,
-        "pixels_per_degree": screen.pixels_per_degree,
+        "pixels_per_degree": header.profile.screen.pixels_per_degree,
         **dict(zip(("width_deg", "height_deg"), header.true_size_deg, strict=True)),
         **dict(zip(("fixation_x_px", "fixation_y_px"), header.fixation_px, strict=True)),
         "warnings": " ".join(header.warnings),
         "log": session.path.name,
         "gaze_file": samples and samples.relative_to(folder).as_posix(),
     }
-    _append(folder / "sessions.csv", keys, _cells({k: [v] for k, v in facts.items()}))
+    _append(folder / "sessions.csv", _as_text(keys, {k: [v] for k, v in facts.items()}))
 
 
-def _cells(columns: Mapping[str, Sequence[Any]]) -> dict[str, list[str]]:
-    return {name: csv_cells(values) for name, values in columns.items()}
+def _as_text(keys: Mapping[str, Any], columns: Mapping[str, Sequence[Any]]) -> pl.DataFrame:
+    """Rows that are each led by the `keys`, with cells as `write_table` would write them."""
+    rows = pl.DataFrame({**keys, **columns})
+    return rows.with_columns(
+        pl.col(pl.String).str.replace(FORMULA_START, "'$0").replace("", None),
+        pl.col(pl.Boolean).cast(pl.String).str.to_titlecase(),
+    )
 
 
-def _append(path: Path, keys: Mapping[str, Any], cells: Mapping[str, Iterable[str]]) -> None:
-    """Add rows to a table, each led by the `keys`."""
-    lead = "".join(csv_cells([value])[0] + "," for value in keys.values())
+def _append(path: Path, rows: pl.DataFrame) -> None:
     with path.open("a", encoding="utf-8", newline="") as file:
-        if not file.tell():
-            file.write(",".join([*keys, *cells]) + "\n")
-        rows = map(",".join, zip(*cells.values(), strict=True))
-        file.write("".join([f"{lead}{row}\n" for row in rows]))
+        file.write(rows.write_csv(include_header=not file.tell()))
 
 
 def _messages_path(samples: Path) -> Path:
@@ -129,17 +130,17 @@ def _write_samples(folder: Path, recording: Recording, trials: Sequence[tuple[in
     """One row for each sample of each eye, under its (trial, attempt) or else its block."""
     stem = Path(recording.path.name.removesuffix(".gz")).stem
     (folder / "gaze").mkdir(exist_ok=True)
-    path, copy = folder / "gaze" / f"{stem}.csv", 1
+    path = folder / "gaze" / f"{stem}.csv"
+    copy = 1
     while path.exists() or _messages_path(path).exists():
-        path = path.with_name(f"{stem}-{(copy := copy + 1)}.csv")
-    with path.open("wb") as file:
-        file.write((b"trial,attempt" if trials else b"block") + b",eye,time_ms,x_px,y_px,pupil\n")
-        for k, (block, eyes) in enumerate(recording.blocks):
-            label = b"%d,%d" % trials[k] if trials else b"%d" % (k + 1)
-            for eye in eyes:
-                for start in range(block.start, block.stop, ROWS_AT_ONCE):
-                    rows = slice(start, min(start + ROWS_AT_ONCE, block.stop))
-                    values = [(column, 1) for column in recording.eyes[eye][rows].T]
-                    times = (recording.time_ms[rows], 1)
-                    file.write(number_lines([label, eye.encode(), times, *values], b",", b""))
+        copy += 1
+        path = path.with_name(f"{stem}-{copy}.csv")
+    path.touch()
+    for k, (block, eyes) in enumerate(recording.blocks):
+        label = {"trial": trials[k][0], "attempt": trials[k][1]} if trials else {"block": k + 1}
+        for eye in eyes:
+            for start in range(block.start, block.stop, ROWS_AT_ONCE):
+                rows = slice(start, min(start + ROWS_AT_ONCE, block.stop))
+                samples = in_tenths(recording.time_ms[rows], recording.eyes[eye][rows])
+                _append(path, pl.DataFrame(label | {"eye": eye} | samples.to_dict()))
     return path

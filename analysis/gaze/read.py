@@ -30,7 +30,7 @@ def read_recording(path: Path | str) -> Recording:
         raise InputError(f"{path}: no such file. Give an ASC or EDF file, or a session log.")
     if path.suffix.lower() in SESSION_SUFFIXES:
         log = path.with_suffix(".jsonl") if path.suffix.lower() == ".gaze" else path
-        recording = session_recording(read_session(log, all_flips=False))
+        recording = session_recording(read_session(log))
         if recording is None:
             raise InputError(f"{log}: no gaze was recorded in this session.")
         return recording

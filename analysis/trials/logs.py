@@ -23,12 +23,10 @@ from metamerlab.analysis.trials.sources import CHOICES, IMAGE_HASH, source_hash
 from metamerlab.errors import InputError
 from metamerlab.formats.protocol import AnalysisSettings
 from metamerlab.formats.schema import validate
-from metamerlab.formats.session import Event, Header, Session, open_log
-from metamerlab.formats.session.bulk import read_in_bulk
+from metamerlab.formats.session import Event, Header, Session, open_log, read_session
 
 LOG_NOTE = "log_note"
 """The column that says what a row's log lacks."""
-_UNREAD = ("flips_s", "phases", "gaze_rows", "enforced_s")
 _TEXT = ("condition", "cue", "model", "comparison", "image", "outcome")
 _NUMBERS = {"block": int, "practice": bool, "answer": int} | dict.fromkeys(
     (
@@ -103,11 +101,13 @@ def recipe_of(header: Header, hashes: Mapping[str, str]) -> Callable[[str], str]
 
 def log_rows(headers: Mapping[Path, Header]) -> tuple[list[Log], pd.DataFrame]:
     """These logs, and one row for each of their attempts."""
-    logs, sizes, parts = [], [], defaultdict[str, list[NDArray[Any]]](list)
-    labels, analysis_of = [], analysis_settings()
-    hashes, absent = first_hashes(headers.values()), missing_sessions(headers.values())
+    logs, sizes, labels = [], [], []
+    parts: dict[str, list[NDArray[Any]]] = defaultdict(list)
+    analysis_of = analysis_settings()
+    hashes = first_hashes(headers.values())
+    absent = missing_sessions(headers.values())
     for path in headers:
-        session = read_in_bulk(path, unread=_UNREAD)
+        session = read_session(path)
         refuse_repeated_lines(session)
         notes = absent.get(session.header.session_id), what_is_missing(session)
         note = {LOG_NOTE: " ".join(filter(None, notes))}
@@ -123,8 +123,11 @@ def log_rows(headers: Mapping[Path, Header]) -> tuple[list[Log], pd.DataFrame]:
     shared = _frame({name: each[name].to_numpy() for name in each.columns})
     shared = shared.take(np.arange(len(logs)).repeat(sizes)).reset_index(drop=True)
     leveled = {bool(log.header.level) for log, size in zip(logs, sizes, strict=True) if size}
-    unused = ["level", "level_name"] * (True not in leveled) + ["scaling"] * (False not in leveled)
-    rows = pd.concat([rows, shared], axis=1).drop(columns=unused)
+    rows = pd.concat([rows, shared], axis=1)
+    if not any(leveled):
+        rows = rows.drop(columns=["level", "level_name"])
+    if all(leveled):
+        rows = rows.drop(columns="scaling")
     return logs, rows.rename(columns={"correct": "n_correct"})
 
 

@@ -8,10 +8,11 @@ from functools import partial
 from pydantic import JsonValue
 
 from metamerlab.errors import InputError
-from metamerlab.formats.session import Attempt, Event
+from metamerlab.formats.session import Attempt, Event, new_attempt
 from metamerlab.rig.checks import preflight
 from metamerlab.rig.design.schedule import Trial
 from metamerlab.rig.devices import Devices, TrackerError
+from metamerlab.rig.devices.fixation import FixationWindow
 from metamerlab.rig.session.course import Course
 from metamerlab.rig.session.log_writer import LogWriter
 from metamerlab.rig.session.recordings import Recordings
@@ -59,7 +60,8 @@ class SessionLoop:
         experiment, earlier = course.experiment, course.earlier
         self._protocol, self._profile = experiment.protocol, experiment.profile
         fixation = self._protocol.fixation
-        self._window = experiment.layout.window(fixation.window_deg) if fixation.tracked else None
+        window = FixationWindow.on(experiment.layout, fixation.window_deg)
+        self._window = window if fixation.tracked else None
         self._painter = Painter(experiment, devices.display)
         self._log = LogWriter(
             course.path, earlier.header if earlier else course.header, sync=real_time
@@ -155,7 +157,7 @@ class SessionLoop:
         observed, samples = measure(plan, trace)
         rows = self._log.gaze_rows, self._log.gaze_rows + len(samples)
         observed |= {"cue_direction_deg": direction_deg, "gaze_rows": self._window and rows}
-        attempt = Attempt(**fields, **observed)
+        attempt = new_attempt(**fields, **observed)
         self._save(partial(self._log.write_gaze, samples))
         self._save(partial(self._log.write, attempt))
         course.record(attempt)

@@ -9,13 +9,8 @@ from numpy.lib.recfunctions import unstructured_to_structured
 from metamerlab.errors import InputError
 from metamerlab.formats.files import replacing
 from metamerlab.formats.gaze_samples import SAMPLE, GazeHeader, gaze_path, read_gaze_samples
-from metamerlab.formats.session import (
-    Attempt,
-    Event,
-    Header,
-    parse_line,
-)
-from metamerlab.rig.devices.fixation import Samples
+from metamerlab.formats.session import Attempt, Event, Header, as_line, parse_line
+from metamerlab.rig.devices.fixation import SampleRows
 
 
 class LogWriter:
@@ -43,7 +38,7 @@ class LogWriter:
             first = GazeHeader(session_id=header.session_id, simulated=simulated)
             _create(self._gaze, first.model_dump_json())
 
-    def write_gaze(self, samples: Samples) -> None:
+    def write_gaze(self, samples: SampleRows) -> None:
         """Append samples. They go first, so that no logged attempt lacks its own."""
         if len(samples):
             self._append(self._gaze, unstructured_to_structured(samples, SAMPLE).tobytes())
@@ -51,7 +46,7 @@ class LogWriter:
 
     def write(self, record: Attempt | Event) -> None:
         """Append one line."""
-        self._append(self.path, record.model_dump_json().encode() + b"\n")
+        self._append(self.path, as_line(record))
 
     def _append(self, path: Path, data: bytes) -> None:
         with path.open("rb+", buffering=0) as file:

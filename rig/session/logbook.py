@@ -23,7 +23,7 @@ from metamerlab.formats.session import (
     open_log,
     read_session,
 )
-from metamerlab.psychometric import DEFAULT_LINK, Link
+from metamerlab.psychometric import Link
 from metamerlab.rig.session.found_logs import first_lines, one_for_each_session
 
 
@@ -125,7 +125,7 @@ class Logbook:
         """
         if self._protocol.blocks.schedule != "adaptive":
             return None
-        default = DEFAULT_LINK[self._protocol.task.kind]
+        default = self._protocol.task.form.link
         others = (open_log(path)[0] for path in reversed(self._others))
         for header in chain(reversed(self._headers), others):
             if not _changed_sections(header.protocol, self._protocol):
@@ -168,11 +168,11 @@ class Logbook:
             lock.release()
 
     def read(self) -> dict[int, Session]:
-        """The sessions that were begun, by number. Each attempt keeps only its outer flips."""
+        """The sessions that were begun, by number."""
         for number in range(1, self._protocol.blocks.sessions + 1):
             known, path = self._sessions.get(number), self.path(number)
             if path.exists() and not (known and is_finished(known.events)):
-                self._sessions[number] = session = read_session(path, all_flips=False)
+                self._sessions[number] = session = read_session(path)
                 if session.header.session != number:
                     raise InputError(
                         f"{path}: holds session {session.header.session}, under the name that "

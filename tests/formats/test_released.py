@@ -21,7 +21,7 @@ from metamerlab.formats.gaze_samples import read_gaze_samples
 from metamerlab.formats.inspection import inspect
 from metamerlab.formats.learned import is_learned, read_learned
 from metamerlab.formats.profile import read_profile
-from metamerlab.formats.session import read_session
+from metamerlab.formats.session import as_line, read_session
 from metamerlab.formats.stimulus_set import StimulusSet, digest
 from metamerlab.rig.experiment import open_experiment
 from metamerlab.rig.observers import Parametric
@@ -86,7 +86,7 @@ def test_logs(path):
     assert_holds(session.header.model_dump(mode="json"), header)
     for kind, records in (("attempt", session.attempts), ("event", session.events)):
         stored = [line for line in lines if line["record"] == kind]
-        assert_holds([record.model_dump(mode="json") for record in records], stored)
+        assert_holds([json.loads(as_line(record)) for record in records], stored)
     answers = [line["correct"] for line in lines if line.get("outcome") == "completed"]
     assert read_trials(path).rows["n_correct"].tolist() == answers != []
 

@@ -1,5 +1,5 @@
 import contextlib
-import re
+import json
 
 import numpy as np
 import pytest
@@ -8,8 +8,8 @@ from support.rigs import QUICK, write_experiment
 from metamerlab.errors import InputError
 from metamerlab.formats import session
 from metamerlab.formats.gaze_samples import gaze_path, read_gaze_samples
-from metamerlab.formats.session import read_session
-from metamerlab.formats.session.bulk import read_in_bulk
+from metamerlab.formats.inspection import inspect
+from metamerlab.formats.session import as_line, new_attempt, read_session
 from metamerlab.rig.observers import Parametric
 from metamerlab.rig.simulate import simulate
 
@@ -45,6 +45,8 @@ def test_a_log_that_an_editor_saved_reads_the_same(log, tmp_path):
         (lambda data: data + data, "a second header"),
         (lambda data: data.replace(b'"block"', b"block", 1), "line 3: not a record"),
         (lambda data: data.replace(b'"answer":', b'"answer":0.5,"x":', 1), "line 5"),
+        (lambda data: data.replace(b'"answer":', b'"x":1,"answer":', 1), "line 5.*field `x`"),
+        (lambda data: data + b"[" * 10**5 + b"\n", "not a record"),
         (lambda data: data + b"x" * session.MAX_LINE_BYTES, "over 16 MiB"),
     ],
 )
@@ -53,21 +55,31 @@ def test_a_damaged_log_is_refused_by_line(log, tmp_path, change, named):
         read_session(copy(tmp_path, change(log.read_bytes())))
 
 
-def test_the_quick_reading_drops_only_inner_flips(log, tmp_path):
-    whole, quick = read_session(log), read_session(log, all_flips=False)
-    outer = [{"flips_s": (a.flips_s[0], a.flips_s[-1])} for a in whole.attempts]
-    expected = tuple(a.model_copy(update=o) for a, o in zip(whole.attempts, outer, strict=True))
-    assert (quick.attempts, quick.events) == (expected, whole.events)
+def test_attempts_hold_what_the_lines_do_and_are_written_back_alike(log):
+    lines = [line for line in log.read_bytes().splitlines(keepends=True) if b"flips_s" in line]
+    for attempt, line in zip(read_session(log).attempts, lines, strict=True):
+        stored = json.loads(line)
+        assert list(attempt.flips_s) == stored["flips_s"] != []
+        assert as_line(attempt) == line
+        stored |= {"trial": np.int64(attempt.trial), "stimulus_ms": np.float64(attempt.stimulus_ms)}
+        assert as_line(new_attempt(**stored)) == line
 
+
+def test_damaged_flips_are_refused(log, tmp_path):
     header, *lines = log.read_bytes().splitlines(keepends=True)
     attempt = next(line for line in lines if b"flips_s" in line)
-    for few in ([], [1.5], [1.5, 2.0]):
-        line = re.sub(rb'(?<="flips_s":)\[.*?\]', str(few).encode(), attempt)
-        (read,) = read_session(copy(tmp_path, header + line), all_flips=False).attempts
-        assert list(read.flips_s) == few
     spliced = header + attempt[: attempt.index(b"flips_s") + 30] + attempt
     with pytest.raises(InputError, match="line 2: not a record"):
-        read_session(copy(tmp_path, spliced), all_flips=False)
+        read_session(copy(tmp_path, spliced))
+    with pytest.raises(InputError, match="flips_s of trial 1, attempt 1"):
+        inspect(copy(tmp_path, header + attempt.replace(b'"flips_s":[', b'"flips_s":[null,')))
+
+
+def test_a_last_line_that_was_cut_anywhere_is_dropped(log, tmp_path):
+    header, *lines = log.read_bytes().splitlines(keepends=True)
+    first, second, *_ = (line for line in lines if b"flips_s" in line)
+    for end in range(1, len(second) - 1, 37):
+        assert len(read_session(copy(tmp_path, header + first + second[:end])).attempts) == 1
 
 
 def test_a_newer_gaze_file_is_refused(log, tmp_path):
@@ -89,21 +101,3 @@ def test_mangled_files_are_read_or_refused_and_never_crash(log, tmp_path):
                 read(copy(tmp_path, data, path.suffix))
                 refused -= 1
     assert 100 < refused < 300
-
-
-def test_the_bulk_reader_agrees_with_the_strict_one(log, tmp_path):
-    def outcome(read, path):
-        try:
-            found = read(path, all_flips=True)
-        except InputError as error:
-            return str(error)
-        names = [*session.Attempt.model_fields.keys() - {"gaze"}, "lost_share", "timing_error_ms"]
-        return [[getattr(a, name) for name in names] for a in found.attempts], found.events
-
-    whole, rng = log.read_bytes(), np.random.default_rng(0)
-    variants = [whole, whole[:-400], whole.replace(b'"trial"', b'"Trial"'), whole + b"[" * 10**5]
-    for at in rng.integers(whole.index(b"\n"), len(whole), 100):
-        variants.append(whole[:at] + rng.choice([b"[", b'"', b"\xff", b"e999", b"x"]) + whole[at:])
-    for variant in variants:
-        path = copy(tmp_path, variant)
-        assert outcome(read_in_bulk, path) == outcome(read_session, path)

@@ -12,7 +12,7 @@ from metamerlab.experiment.design import curves
 from metamerlab.experiment.selection import Family, select
 from metamerlab.formats.profile import read_profile
 from metamerlab.formats.protocol import profile_path, read_protocol, set_path
-from metamerlab.formats.session import Attempt, GazeSummary, Header
+from metamerlab.formats.session import GazeSummary, Header, as_line, new_attempt
 from metamerlab.formats.stimulus_set import StimulusSet, digest
 from metamerlab.psychometric import proportion_correct, sensitivity
 from support.sets import noise_set
@@ -152,7 +152,7 @@ def write_log(protocol_file, name, rng, critical=0.35, gain=4.0, change=None, **
         }
         if change:
             change(fields)
-        lines.append(Attempt(**fields).model_dump_json())
+        lines.append(as_line(new_attempt(**fields)).decode().rstrip())
     lines.append(json.dumps({"record": "event", "kind": "end", "data": {"complete": True}}))
     path = protocol_file.parent / "sessions" / f"{name}.jsonl"
     path.parent.mkdir(exist_ok=True)

@@ -9,20 +9,12 @@ from typing import Annotated
 import typer
 
 from metamerlab import __version__
-from metamerlab.errors import InputError
+from metamerlab.errors import InputError, MissingExtra, naming_extras
 
 VERBS = (
     "demo", "init", "check", "synth", "build", "stim", "calibrate", "run", "simulate",
     "fit", "plan", "probe", "analyze", "learn", "report", "browse", "gaze", "export", "inspect",
 )  # fmt: skip
-EXTRAS = {
-    "synthesis": ("imagecodecs", "numba", "psutil", "skimage", "submitit", "tifffile", "torch"),
-    "rig": ("psychopy", "pyglet", "pylink"),
-    "analysis": ("eyelinkio", "jax", "jinja2", "numpyro"),
-    "probe": ("huggingface_hub", "plenoptic", "safetensors"),
-    "color": ("colour",),
-    "photometer": ("psychopy_crs", "psychopy_minolta", "psychopy_photoresearch", "serial"),
-}
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -75,8 +67,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has no d′ or Δ otherwise.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        app(prog_name="metamerlab")
-    except InputError as error:
+        with naming_extras():
+            app(prog_name="metamerlab")
+    except (InputError, MissingExtra) as error:
         message = str(error)
     except OSError as error:
         message = _system_message(error)
@@ -86,15 +79,5 @@ def main() -> None:
         if type(error).__name__ != "OutOfMemoryError":  # torch's, which is not imported here.
             raise
         message = "the GPU ran out of memory. Use --device cpu, a larger GPU or smaller images."
-    except ModuleNotFoundError as error:
-        package = (error.name or "").partition(".")[0]
-        extra = next((name for name, packages in EXTRAS.items() if package in packages), None)
-        if extra is None:
-            raise
-        # Naming this Python makes pip add to the copy that is installed, wherever that came from.
-        python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
-        message = (
-            f'this needs the {extra} extra. Run: {python} -m pip install "metamerlab[{extra}]"'
-        )
     typer.echo(f"Error: {message}", err=True)
     sys.exit(2)

@@ -9,7 +9,7 @@ from metamerlab.formats.learned import is_learned, read_learned
 from metamerlab.formats.profile import read_profile
 from metamerlab.formats.protocol import read_protocol
 from metamerlab.formats.schema import load_toml
-from metamerlab.formats.session import Attempt, stream_session
+from metamerlab.formats.session import Attempt, open_log
 from metamerlab.formats.stimulus_set import StimulusSet
 
 
@@ -57,14 +57,17 @@ def _set(path: Path) -> dict[str, object]:
 
 
 def _log(path: Path) -> dict[str, object]:
-    header, records = stream_session(path)
-    counts = Counter(
-        ("attempts", r.outcome) if isinstance(r, Attempt) else ("events", r.kind) for r in records
-    )
-    tallies = {
-        part: {name: count for (kind, name), count in counts.items() if kind == part}
-        for part in ("attempts", "events")
-    }
+    header, records = open_log(path)
+    attempts: Counter[str] = Counter()
+    events: Counter[str] = Counter()
+    flips = 0
+    for record in records:
+        if isinstance(record, Attempt):
+            attempts[record.outcome] += 1
+            flips += len(record.flips_s)
+        else:
+            events[record.kind] += 1
+    tallies = {"attempts": dict(attempts), "events": dict(events), "flips": flips}
     return header.model_dump(mode="json") | tallies
 
 

@@ -13,14 +13,13 @@ from support.asc import asc_block
 from support.rigs import QUICK, write_experiment
 
 from metamerlab.analysis.export import bids
-from metamerlab.analysis.export.lines import number_lines
-from metamerlab.analysis.export.rows import new_folder
-from metamerlab.analysis.export.tidy import export_csv
+from metamerlab.analysis.export.rows import in_tenths, new_folder
+from metamerlab.analysis.export.tidy import _as_text, export_csv
 from metamerlab.analysis.fitting import fit
 from metamerlab.errors import InputError
 from metamerlab.formats.gaze_samples import read_gaze_samples
 from metamerlab.formats.session import read_session
-from metamerlab.formats.tables import read_table
+from metamerlab.formats.tables import read_table, write_table
 from metamerlab.rig.observers import Parametric
 from metamerlab.rig.simulate import simulate
 
@@ -126,14 +125,20 @@ def test_nothing_is_overwritten_counted_twice_or_left_half_written(sessions, tmp
     assert not list((tmp_path / "out").iterdir())
 
 
-@given(
-    st.lists(st.integers(-(10**12), 10**12) | st.integers(-20, 20) | st.none(), min_size=1),
-    st.integers(1, 3),
-)
-def test_numbers_are_written_as_python_writes_them(whole, decimals):
-    values = [np.nan if n is None else n / 10**decimals for n in whole]
-    expected = "".join(f"{v:.{decimals}f}\tx\n".replace("nan", "n/a") for v in values)
-    assert number_lines([(values, decimals), b"x"], b"\t", b"n/a").decode() == expected
+@given(st.lists(st.integers(-(10**6), 10**6) | st.integers(-20, 20) | st.none(), min_size=1))
+def test_gaze_is_written_as_python_writes_it(tenths):
+    values = np.array(tenths, float) / 10
+    table = in_tenths(1e9 + values, np.tile(values[:, None] - 0.01, 3).astype(np.float32))
+    expected = [f"{1e9 + v:.1f},{v:.1f},{v:.1f},{v:.1f}".replace("nan", "n/a") for v in values]
+    assert table.write_csv(null_value="n/a").splitlines()[1:] == expected
+
+
+def test_cells_are_defused_and_quoted_as_in_every_other_table(tmp_path):
+    texts = ["=1", "+a", "-a", "@a", "\ta", "a=1", "a,b", 'a"b', "a\n=b", "$0", "Zoë", "", None]
+    columns = {"text": texts, "number": [-0.5] * len(texts), "flag": [True] * len(texts)}
+    write_table(tmp_path / "a.csv", pd.DataFrame({"key": "=x", "none": None} | columns))
+    ours = _as_text({"key": "=x", "none": None}, columns).write_csv()
+    assert ours.encode() == (tmp_path / "a.csv").read_bytes()
 
 
 @pytest.fixture

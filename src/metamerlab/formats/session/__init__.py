@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
 from pydantic import JsonValue
-from pydantic_core import from_json
 
 from metamerlab.errors import InputError
 from metamerlab.formats.profile import RigProfile
@@ -18,7 +18,8 @@ from metamerlab.formats.protocol.session import Comparison, CueKind
 from metamerlab.formats.schema import Record, check_format, validate
 from metamerlab.psychometric import Link
 
-FORMAT, VERSION = "metamerlab-session", 1
+FORMAT = "metamerlab-session"
+VERSION = 1
 MAX_LINE_BYTES = 2**24
 
 Outcome = Literal[
@@ -67,7 +68,12 @@ class Header(Record):
     """The folder in which the log was begun, relative to the protocol's."""
 
 
-class GazeSummary(Record):
+# A million attempts would be slow as pydantic models, so the lines below the header are msgspec's.
+class _Line(msgspec.Struct, tag_field="record", frozen=True, forbid_unknown_fields=True, gc=False):
+    """A line below the header."""
+
+
+class GazeSummary(msgspec.Struct, frozen=True, forbid_unknown_fields=True, gc=False):
     """Gaze while fixation was enforced."""
 
     samples: int
@@ -76,10 +82,9 @@ class GazeSummary(Record):
     mean_deviation_deg: float | None
 
 
-class Attempt(Record):
-    """One showing of a trial, finished or not."""
+class Attempt(_Line, tag="attempt", frozen=True, kw_only=True):
+    """One showing of a trial, finished or not. `new_attempt` makes one."""
 
-    record: Literal["attempt"] = "attempt"
     trial: int
     """From 1 in each session. A trial keeps its number when it comes back."""
     attempt: int
@@ -110,7 +115,8 @@ class Attempt(Record):
     """From the end of the last stimulus."""
     early_presses: int = 0
     """Answer keys pressed before that, which do not count."""
-    flips_s: tuple[float, ...]
+    flips_json: msgspec.Raw = msgspec.field(name="flips_s")
+    """Most of a log, and seldom needed, so it is decoded only by `flips_s`."""
     phases: tuple[tuple[str, int], ...] = ()
     """Each phase's name and the index of its first flip."""
     dropped_frames: int = 0
@@ -122,6 +128,15 @@ class Attempt(Record):
     """Start and stop of this attempt's samples in the gaze file."""
     enforced_s: tuple[float, float] | None = None
     """When the enforcement of fixation began and ended."""
+
+    @property
+    def flips_s(self) -> tuple[float, ...]:
+        """The time of every flip."""
+        try:
+            return msgspec.json.decode(self.flips_json, type=tuple[float, ...])
+        except msgspec.ValidationError as error:
+            place = f"flips_s of trial {self.trial}, attempt {self.attempt}"
+            raise InputError(f"{place}: {error}. Copy the session log again.") from None
 
     @property
     def lost_share(self) -> float | None:
@@ -137,13 +152,26 @@ class Attempt(Record):
         return round(max(max(shown) - self.stimulus_ms, self.stimulus_ms - min(shown)), 6)
 
 
-class Event(Record):
+class Event(_Line, tag="event", frozen=True, kw_only=True):
     """Anything else that happened: a validation, a drift check, a pause, the end."""
 
-    record: Literal["event"] = "event"
     kind: str
     time_s: float = 0
-    data: dict[str, JsonValue] = {}
+    data: dict[str, Any] = {}
+
+
+_decode = msgspec.json.Decoder(Attempt | Event, strict=False).decode
+_UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+def as_line(record: object) -> bytes:
+    """A record as a line of the log. NumPy's numbers become plain ones."""
+    return msgspec.json.encode(record, enc_hook=lambda number: number.item()) + b"\n"
+
+
+def new_attempt(**fields: object) -> Attempt:
+    """An attempt with these keys of the log, checked and just as a reader will find it."""
+    return msgspec.json.decode(as_line(fields), type=Attempt, strict=False)
 
 
 @dataclass(frozen=True)
@@ -164,20 +192,10 @@ def is_finished(events: Iterable[Event]) -> bool:
 def parse_line(line: bytes) -> dict[str, Any] | None:
     """The JSON object on a line, or None if there is no whole one."""
     try:
-        content = from_json(line.removeprefix(codecs.BOM_UTF8))
-    except ValueError:
+        content = msgspec.json.decode(line.removeprefix(codecs.BOM_UTF8))
+    except _UNDECODABLE:
         return None
     return content if isinstance(content, dict) else None
-
-
-def keep_outer_flips(line: bytes) -> bytes:
-    """A line without its inner flip times, which are most of a log and of the time to parse it."""
-    start = line.find(b'"flips_s":[') + 11
-    end = line.find(b'"', start) - 2
-    if start < 11 or line[end : end + 2] != b"]," or not line.startswith(b'{"record":"attempt"'):
-        return line
-    first = line.find(b",", start, end)
-    return line if first < 0 else line[:first] + line[line.rfind(b",", start, end) :]
 
 
 def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
@@ -200,43 +218,37 @@ def _content(line: bytes, where: str) -> dict[str, Any] | None:
     return content
 
 
-def open_log(path: Path) -> tuple[Header, Iterator[tuple[int, bytes]]]:
-    """A log's header, and its other lines with their numbers, for `parse_record`."""
+def open_log(path: Path) -> tuple[Header, Iterator[Attempt | Event]]:
+    """A log's header, and its other records one at a time, so that memory stays flat."""
     lines = _lines(path)
     number, line = next(lines, (1, b""))
-    first = _content(line, where := f"{path}, line {number}") or {}
+    where = f"{path}, line {number}"
+    first = _content(line, where) or {}
     check_format(first, FORMAT, VERSION, path)
     if first.get("record") != "header":
         raise InputError(f"{where}: a session log starts with its header. Check the path.")
-    return validate(Header, first, where), lines
+    return validate(Header, first, where), _records(path, lines)
 
 
-def parse_record(path: Path, number: int, line: bytes) -> Attempt | Event | None:
-    """The record on a line below the header. None for a last line that a crash cut short."""
-    if (content := _content(line, where := f"{path}, line {number}")) is None:
-        return None
-    if content.get("record") == "header":
-        raise InputError(f"{where}: a second header. Keep each session in its own file.")
-    if content.get("record") == "event":
-        return validate(Event, content, where)
-    return validate(Attempt, content, where)
+def _records(path: Path, lines: Iterable[tuple[int, bytes]]) -> Iterator[Attempt | Event]:
+    for number, line in lines:
+        try:
+            yield _decode(line)
+        except _UNDECODABLE as error:
+            where = f"{path}, line {number}"
+            content = _content(line, where)
+            if content is None:
+                return
+            if content.get("record") == "header":
+                cause = "a second header. Keep each session in its own file"
+            else:
+                cause = f"a damaged record ({error!s:.200}). Copy the file again"
+            raise InputError(f"{where}: {cause}.") from None
 
 
-def stream_session(
-    path: Path | str, *, all_flips: bool = True
-) -> tuple[Header, Iterator[Attempt | Event]]:
-    """A log's header, and its other records one at a time, so that memory stays flat.
-
-    Without `all_flips` it is quicker, and an attempt's `flips_s` may hold only its first and last.
-    """
-    header, lines = open_log(log := Path(path))
-    records = (parse_record(log, k, ln if all_flips else keep_outer_flips(ln)) for k, ln in lines)
-    return header, filter(None, records)
-
-
-def read_session(path: Path | str, *, all_flips: bool = True) -> Session:
-    """Read a whole log, finished or not. See `stream_session` for `all_flips`."""
-    header, rest = stream_session(path, all_flips=all_flips)
+def read_session(path: Path | str) -> Session:
+    """Read a whole log, finished or not."""
+    header, rest = open_log(Path(path))
     records = list(rest)
     attempts = tuple(record for record in records if isinstance(record, Attempt))
     events = tuple(record for record in records if isinstance(record, Event))

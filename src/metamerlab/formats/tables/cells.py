@@ -19,6 +19,8 @@ _BOOLEANS |= dict.fromkeys(("0", "0.0", "0,0", "false", "f", "no", "n", "incorre
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 DECIMAL_COMMA = re.compile(rf"(?!{_THOUSANDS}$)[-+]?\d*,\d+([eE][-+]?\d+)?$")
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
+FORMULA_START = f"^[{re.escape(''.join(_FORMULA))}]"
+"""Matches text that a spreadsheet would run."""
 _ESCAPED = tuple("'" + start for start in _FORMULA)
 
 
