@@ -16,7 +16,7 @@ from metamerlab.formats.photographs import photograph_names
 from metamerlab.formats.protocol import Protocol, read_protocol, set_path
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.progress import Progress
-from metamerlab.psychometric import DEFAULT_LINK, Link
+from metamerlab.psychometric import Link
 
 DOUBT = 1.4
 """Recommended scalings still serve if the true critical scaling is off by this factor."""
@@ -189,7 +189,7 @@ def plan(
         photographs = _photographs(design, Path(protocol))
     _check(critical_scaling, gain, lapse, precision, shift, power, simulations, photographs)
     total, rng = trial_count(design, photographs), rng or np.random.default_rng(0)
-    link = design.analysis.link or DEFAULT_LINK[design.task.kind]
+    link = design.analysis.link or design.task.form.link
     alike: dict[tuple[str, tuple[float, ...]], list[Curve]] = {}
     for curve in curves(design):
         alike.setdefault((curve.model, curve.levels), []).append(curve)

@@ -19,11 +19,11 @@ from metamerlab.stimuli.from_settings import ModelChoice
 from metamerlab.stimuli.models import EnergyModel
 from metamerlab.stimuli.models.extended import Extended
 from metamerlab.stimuli.probes import eigendistortions, geodesic, mad_competition
-from metamerlab.stimuli.probes.eigen_pairs import Display
+from metamerlab.stimuli.probes.eigen_pairs import Rendering
 from metamerlab.stimuli.synthesis import synthesize
 from metamerlab.stimuli.windows import FoveatedWindows
 
-SHOWN = Display.of(None).shown
+SHOWN = Rendering.of(None).shown
 
 
 def photograph(size):

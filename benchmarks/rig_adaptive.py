@@ -9,7 +9,7 @@ import numpy as np
 from metamerlab.analysis.likelihood import Counts
 from metamerlab.analysis.likelihood.observer import solve
 from metamerlab.psychometric import proportion_correct, sensitivity
-from metamerlab.rig.design.adaptive import Posterior
+from metamerlab.rig.design.adaptive import Belief
 
 WALLIS = (0.25, 0.36, 0.46, 0.59, 0.7, 0.86, 1.09, 1.45)
 BRODERICK = (
@@ -55,7 +55,7 @@ for name, (link, scalings, critical_range) in DESIGNS.items():
 
     tallies = np.zeros((2, len(STOPS), *chance.shape))
     for observer in range(OBSERVERS):
-        posterior = Posterior(scalings, link)
+        posterior = Belief(scalings, link)
         for trial in range(STOPS[-1]):
             k = scalings.index(posterior.best_scaling())
             correct = rng.random() < chance[observer, k]

@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.rigs import bench, write_experiment
 
 from metamerlab.rig.backends.window import WindowDisplay
-from metamerlab.rig.devices import Key
+from metamerlab.rig.devices import KeyPress
 
 trials, task, seeds = (*sys.argv[1:], *["1000", "abx", "3"][len(sys.argv) - 1 :])
 SCREEN = {
@@ -62,7 +62,7 @@ with tempfile.TemporaryDirectory() as temporary:
     with bench(protocol, Timed) as parts:
         assert parts.experiment.layout.geometry.shape == (2048, 2600)
         answer = "left" if task == "split-screen" else "1"
-        parts.responder.keys = lambda _: [Key("space", 0), Key(answer, 1e9)]
+        parts.responder.keys = lambda _: [KeyPress("space", 0), KeyPress(answer, 1e9)]
         parts.progress = lambda _: memory_mb.append(psutil.Process().memory_info().rss / 1e6)
         parts.run(int(trials), real_time=True)
         parts.display.close()

@@ -14,6 +14,7 @@ import numpy as np
 
 from metamerlab.calibration.luminance import DisplayTable
 from metamerlab.errors import InputError
+from metamerlab.experiment.layout import Layout, lay_out
 from metamerlab.formats.files import replacing
 from metamerlab.formats.profile import RigProfile, read_profile
 from metamerlab.formats.protocol import Protocol, profile_path, read_protocol
@@ -21,15 +22,13 @@ from metamerlab.geometry import extent_px
 from metamerlab.rig.backends.keyboard import Keyboard
 from metamerlab.rig.backends.window import WindowDisplay
 from metamerlab.rig.checks import preflight
-from metamerlab.rig.design.tasks import task_form
 from metamerlab.rig.devices import Devices, Scene, Tracker, TrackerError
 from metamerlab.rig.devices.fixation import FixationWindow, as_array
-from metamerlab.rig.devices.layout import Layout, lay_out
 from metamerlab.rig.run import open_tracker
-from metamerlab.rig.trial import Phase, Plan
+from metamerlab.rig.trial import Phase, TrialPlan
 from metamerlab.rig.trial.attempt import Trace, measure, show_attempt
 from metamerlab.rig.trial.painter import MARKS, bullseye
-from metamerlab.rig.trial.phases import ABORTED_MS, frames
+from metamerlab.rig.trial.phases import ABORTED_MS, answer_keys, frames
 
 PATIENCE_S = 30
 QUIT = "The acceptance run was quit. Start it again to get its findings."
@@ -67,14 +66,14 @@ def acceptance(
     with ExitStack() as stack:
         display = stack.enter_context(closing(WindowDisplay(profile.screen)))
         devices = Devices(display, Tracker(), Keyboard(display, profile.keys))
-        findings += Checks(settings, profile, layout, devices).display_and_keys()
+        findings += AcceptanceChecks(settings, profile, layout, devices).display_and_keys()
         try:
             if profile.tracker.kind != "none":
                 tracker = open_tracker(
                     profile, layout, display, devices.responder, np.random.default_rng(0)
                 )
                 devices = replace(devices, tracker=stack.enter_context(closing(tracker)))
-                for finding in Checks(settings, profile, layout, devices).tracker(record):
+                for finding in AcceptanceChecks(settings, profile, layout, devices).tracker(record):
                     findings.append(finding)  # One by one, to keep those before a failure.
         except TrackerError as error:
             findings.append(Finding("tracker", False, str(error)))
@@ -88,7 +87,7 @@ def _finding(name: str, faults: list[str], otherwise: str) -> Finding:
     return Finding(name, not faults, " ".join(faults) or otherwise)
 
 
-class Checks:
+class AcceptanceChecks:
     """The checks themselves, on any devices."""
 
     def __init__(
@@ -96,7 +95,7 @@ class Checks:
     ) -> None:
         self._protocol, self._profile, self._layout = protocol, profile, layout
         self._devices, self._attempts = devices, 0
-        self._window = layout.window(protocol.fixation.window_deg)
+        self._window = FixationWindow.on(layout, protocol.fixation.window_deg)
         devices.display.set_background(np.resize(DisplayTable.from_profile(profile).encode(0.3), 3))
 
     def display_and_keys(self) -> Iterator[Finding]:
@@ -110,7 +109,7 @@ class Checks:
         detail = f"{refresh.rate_hz:.2f} Hz, {refresh.late_share:.1%} late, exact pixels and ramp"
         yield _finding("display", preflight.display_faults(display, refresh, self._layout), detail)
 
-        wanted = task_form(self._protocol).keys(self._profile.keys)
+        wanted = answer_keys(self._protocol, self._profile.keys)
         missed = [key for key in wanted if not self._ask("Keyboard check.", key)]
         faults = [f"Nothing came from {key}. Check [keys] in the rig profile." for key in missed]
         yield _finding("keys", faults, f"{', '.join(wanted)} arrived")
@@ -172,7 +171,7 @@ class Checks:
         detail = "it did not abort the trial" if outcome == "timeout" else f"logged as {outcome}"
         return Finding(name, outcome == expected, detail)
 
-    def _show(self, scene: Scene, window: FixationWindow | None) -> tuple[Plan, Trace]:
+    def _show(self, scene: Scene, window: FixationWindow | None) -> tuple[TrialPlan, Trace]:
         """A second on the mark and two of `scene`, through the real trial machine."""
         refresh_hz, tracker = self._profile.screen.refresh_hz, self._devices.tracker
         second, ending = frames(1000, refresh_hz), frames(ABORTED_MS, refresh_hz)
@@ -183,7 +182,7 @@ class Checks:
             *[Phase(Scene("aborted", ("mark",)), ending)] * 3,
         )
         stale_s = self._protocol.fixation.stale_ms / 1000
-        plan = Plan(phases, (), 0, {}, window, 10 * second, stale_s, 1 / refresh_hz, False)
+        plan = TrialPlan(phases, (), 0, {}, window, 10 * second, stale_s, 1 / refresh_hz, False)
         self._attempts += 1
         tracker.begin_trial(f"{self._attempts}.1", "Acceptance run")
         if self._attempts == 1:

@@ -11,7 +11,7 @@ from metamerlab.formats.stimulus_set import Stimulus, StimulusSet, digest
 from metamerlab.formats.stimulus_set.store import earlier_sets
 
 
-class Source(NamedTuple):
+class ChosenSet(NamedTuple):
     """A set, and the protocol that selects from it."""
 
     path: Path
@@ -20,7 +20,7 @@ class Source(NamedTuple):
     """The hash of the stimuli that these replace, if those were damaged and made anew."""
 
 
-def source_for(begun: Header, protocol: Protocol, path: Path) -> Source:
+def source_for(begun: Header, protocol: Protocol, path: Path) -> ChosenSet:
     """Where the stimuli of that log are now: in the set at `path`, or in one that `build` kept.
 
     If they are nowhere, it is the set at `path`, with which the log will refuse to go on.
@@ -38,15 +38,15 @@ def source_for(begun: Header, protocol: Protocol, path: Path) -> Source:
         except InputError:
             continue  # It is not the one.
         if file == path and digest(stimuli) == begun.stimulus_hash:
-            return Source(path, as_begun)
+            return ChosenSet(path, as_begun)
         selected[file] = {stimulus.id: stimulus for stimulus in stimuli}
     kept = [f for f, found in selected.items() if digest(found.values()) == begun.stimulus_hash]
     if not kept:
-        return Source(path, protocol)
+        return ChosenSet(path, protocol)
     for file, found in selected.items():
         if file not in kept and _mends(found, selected[kept[0]], kept[0]):
-            return Source(file, as_begun, begun.stimulus_hash)
-    return Source(kept[0], as_begun)
+            return ChosenSet(file, as_begun, begun.stimulus_hash)
+    return ChosenSet(kept[0], as_begun)
 
 
 def _mends(new: dict[str, Stimulus], old: dict[str, Stimulus], old_path: Path) -> bool:

@@ -8,15 +8,14 @@ from pathlib import Path
 from metamerlab.errors import InputError
 from metamerlab.experiment.cue import check_aperture_and_cue
 from metamerlab.experiment.design import curves, trial_count
+from metamerlab.experiment.layout import Layout, lay_out
 from metamerlab.experiment.selection import Selection, select
 from metamerlab.formats.pairs import Outline
 from metamerlab.formats.profile import RigProfile, read_profile
 from metamerlab.formats.protocol import Protocol, profile_path, read_protocol, set_path
 from metamerlab.formats.session import Header
 from metamerlab.formats.stimulus_set import StimulusSet
-from metamerlab.rig.design.tasks import task_form
-from metamerlab.rig.devices.layout import Layout, lay_out
-from metamerlab.rig.earlier_set import Source, source_for
+from metamerlab.rig.earlier_set import ChosenSet, source_for
 
 
 @dataclass(frozen=True)
@@ -36,11 +35,11 @@ class Experiment:
 
 def check_design(protocol: Protocol, layout: Layout, images: Outline | int) -> int:
     """Refuse what the rig could not show. Returns the number of trials."""
-    form, geometry = task_form(protocol), layout.geometry
+    form, geometry = protocol.task.form, layout.geometry
     if form.directed and any(curve.comparison == "synth_vs_synth" for curve in curves(protocol)):
         raise InputError(
-            "task.kind: 2afc asks which image is synthetic, and in synth_vs_synth both are. Set "
-            'task.comparisons = ["original_vs_synth"], or use abx or oddity.'
+            f"task.kind: {protocol.task.kind} asks which image is synthetic, and in synth_vs_synth "
+            'both are. Set task.comparisons = ["original_vs_synth"], or use abx or oddity.'
         )
     if form.split:
         edges_deg = geometry.polar(geometry.fixation[0], [0, geometry.width_px - 1])[0]
@@ -68,7 +67,7 @@ def open_experiment(
     protocol = read_protocol(protocol_file)
     profile = read_profile(profile_path(protocol_file, rig))
     path = set_path(protocol_file, stimuli)
-    source = source_for(begun, protocol, path) if begun else Source(path, protocol)
+    source = source_for(begun, protocol, path) if begun else ChosenSet(path, protocol)
     notices = []
     if source.path != path or source.protocol != protocol:
         notices.append(

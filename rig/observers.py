@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from metamerlab.calibration.luminance import DisplayTable
 from metamerlab.errors import InputError
 from metamerlab.formats.stimulus_set import Image
-from metamerlab.psychometric import DEFAULT_LINK, proportion_correct, sensitivity
+from metamerlab.psychometric import proportion_correct, sensitivity
 from metamerlab.rig.design.schedule import Trial
-from metamerlab.rig.design.tasks import task_form
-from metamerlab.rig.devices import Display, Key, Report, Scene
+from metamerlab.rig.devices import Display, KeyPress, LogFacts, Scene
 from metamerlab.rig.experiment import Experiment
 from metamerlab.rig.trial.painter import split_columns
+from metamerlab.rig.trial.phases import answer_keys
 
 Perceive = Callable[[Sequence[Image], np.random.Generator], NDArray[np.floating]]
 """From n frames in linear luminance to the n × n distances that are perceived between them."""
@@ -37,7 +37,7 @@ class Parametric:
             raise InputError(f"The lapse rate must be from 0 to 1, not {self.lapse}.")
 
     @property
-    def description(self) -> Report:
+    def description(self) -> LogFacts:
         """For the log's header."""
         return asdict(self)
 
@@ -46,13 +46,13 @@ class Parametric:
         protocol = experiment.protocol
         if protocol.stimuli.paired:
             raise InputError("These stimuli have no scalings. Give --threshold and --slope.")
-        link = protocol.analysis.link or DEFAULT_LINK[protocol.task.kind]
+        link = protocol.analysis.link or protocol.task.form.link
 
         def correct(trial: Trial) -> float:
             d_prime = sensitivity(trial.level, self.critical_scaling, self.gain)
             return float(proportion_correct(d_prime, link, self.lapse))
 
-        return _by_chance(correct, len(task_form(protocol).alternatives), rng)
+        return _by_chance(correct, len(protocol.task.form.alternatives), rng)
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Weibull:
             raise InputError(f"The lapse rate must be from 0 to below 0.5, not {self.lapse}.")
 
     @property
-    def description(self) -> Report:
+    def description(self) -> LogFacts:
         """For the log's header."""
         return asdict(self)
 
@@ -83,7 +83,7 @@ class Weibull:
         thresholds = given if isinstance(given, Mapping) else dict.fromkeys(names, given)
         if set(thresholds) != set(names):
             raise InputError(f"Give one threshold, or one for each of: {', '.join(names)}.")
-        count = len(task_form(experiment.protocol).alternatives)
+        count = len(experiment.protocol.task.form.alternatives)
         at_threshold = -math.log1p(-0.5 / (1 - self.lapse))
 
         def correct(trial: Trial) -> float:
@@ -107,12 +107,12 @@ class Perceiving:
     """Answers from the pixels that the display drew, and knows nothing else about the trial."""
 
     perceive: Perceive
-    description: Report = field(default_factory=dict)
+    description: LogFacts = field(default_factory=dict)
     """For the log's header."""
 
     def answerer(self, experiment: Experiment, screen: Display, rng: np.random.Generator) -> Answer:
         """How this observer answers in that experiment."""
-        form, table = task_form(experiment.protocol), DisplayTable.from_profile(experiment.profile)
+        form, table = experiment.protocol.task.form, DisplayTable.from_profile(experiment.profile)
 
         def see(scene: Scene) -> Image:
             levels = screen.capture(scene, experiment.layout.box)
@@ -144,7 +144,7 @@ class SimulatedResponder:
     ) -> None:
         self._answer = observer.answerer(experiment, display, rng)
         self._clock, self._rng = display.now_s, rng
-        self._answer_keys = task_form(experiment.protocol).keys(experiment.profile.keys)
+        self._answer_keys = answer_keys(experiment.protocol, experiment.profile.keys)
         self._proceed = experiment.profile.keys.proceed
         self._limit_s = (experiment.protocol.timing.response_limit_ms or math.inf) / 1000
         self._scene: Scene | None = None
@@ -154,9 +154,9 @@ class SimulatedResponder:
     def prepare(self, trial: Trial) -> None:
         self._trial, self._seen = trial, []
 
-    def keys(self, scene: Scene) -> Sequence[Key]:
+    def keys(self, scene: Scene) -> Sequence[KeyPress]:
         if scene.phase == "prompt":
-            return [Key(self._proceed, self._clock())]
+            return [KeyPress(self._proceed, self._clock())]
         if scene is not self._scene:
             self._scene, self._due_s = scene, math.inf
             if scene.phase == "stimulus":
@@ -167,4 +167,4 @@ class SimulatedResponder:
         if self._clock() < self._due_s:
             return ()
         pressed_s, self._due_s = self._due_s, math.inf
-        return [Key(self._answer_keys[self._answer(self._trial, self._seen)], pressed_s)]
+        return [KeyPress(self._answer_keys[self._answer(self._trial, self._seen)], pressed_s)]

@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from metamerlab.errors import InputError
+from metamerlab.experiment.layout import Layout
 from metamerlab.formats.gaze_samples import SAMPLE
 from metamerlab.formats.pairs import color_faults
 from metamerlab.formats.profile import RigProfile
@@ -26,7 +27,6 @@ from metamerlab.rig.checks.overview import session_seconds
 from metamerlab.rig.checks.quantization import lost_levels
 from metamerlab.rig.checks.visibility import refuse_identical_pairs
 from metamerlab.rig.devices import Devices, Responder, Tracker
-from metamerlab.rig.devices.layout import Layout
 from metamerlab.rig.experiment import Experiment, open_experiment
 from metamerlab.rig.observers import Observer, SimulatedResponder
 from metamerlab.rig.session import SessionLoop

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import pandas as pd
 
@@ -14,7 +14,7 @@ from metamerlab.analysis.trials.sources import CHOICES, IMAGE_HASH, UNUSED, tabl
 from metamerlab.analysis.trials.where import Clause, Where, clauses
 from metamerlab.errors import InputError
 from metamerlab.formats.tables import column_key
-from metamerlab.psychometric import Task
+from metamerlab.tasks import TASKS
 
 NEVER_POOLED = ("model", "task", "comparison", "level_name", "simulated", "pilot")
 _HIDDEN = ("protocol_", "n_", CHOICES, IMAGE_HASH, LOG_NOTE, UNUSED)
@@ -211,7 +211,7 @@ def _column(rows: pd.DataFrame, name: str, source: str) -> str:
 
 def _tasks(stated: "pd.Series[Any]", given: str | None, source: str) -> "pd.Series[Any]":
     """The task of each row. A name of the table's own stands for the task that was given."""
-    known = {column_key(task): task for task in get_args(Task)}
+    known = {column_key(task): task for task in TASKS}
     choices = ", ".join(known.values())
     if given is not None and column_key(given) not in known:
         raise InputError(f"There is no task '{given}'. Use one of: {choices}.")

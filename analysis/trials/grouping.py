@@ -15,7 +15,8 @@ from metamerlab.analysis.trials.logs import LOG_NOTE
 from metamerlab.analysis.trials.sources import UNUSED
 from metamerlab.errors import InputError
 from metamerlab.formats.tables import column_key
-from metamerlab.psychometric import CHANCE, DEFAULT_LINK, Link, Task
+from metamerlab.psychometric import CHANCE, Link
+from metamerlab.tasks import TASKS
 
 Columns = Sequence[str] | str
 APART = ("observer", "condition", "protocol", "procedure", "scaling")
@@ -42,11 +43,11 @@ class Group:
     @property
     def chance(self) -> float:
         """The proportion correct of a guesser."""
-        return CHANCE[DEFAULT_LINK[cast(Task, self.labels["task"])]]
+        return CHANCE[TASKS[str(self.labels["task"])].link]
 
     def link(self, given: str | None) -> Link:
         """The link that was given, or else the protocol's, or else the task's own."""
-        default = DEFAULT_LINK[cast(Task, self.labels["task"])]
+        default = TASKS[str(self.labels["task"])].link
         link = given or self._protocol_setting("link") or default
         if link not in get_args(Link):
             raise InputError(f"There is no link '{link}'. Use one of: {', '.join(get_args(Link))}.")

@@ -40,7 +40,7 @@ def procedure(header: Header) -> dict[str, str]:
         found["aperture radius"] = _degrees(task.aperture_radius_deg)
         found["aperture hole"] = f"{task.aperture_hole_deg:g}°"
         found["aperture edge"] = f"{task.aperture_edge_deg:g}°"
-    if task.kind == "split-screen":
+    if task.form.split:
         found["divider"] = f"{task.divider_deg:g}°"
     if any(condition.cue != "uncued" for condition in protocol.conditions):
         found["cue timing"] = f"{cue.duration_ms:g} + {cue.gap_ms:g} ms"

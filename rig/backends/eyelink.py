@@ -13,10 +13,10 @@ from typing import Any
 
 import pylink
 
+from metamerlab.experiment.layout import Layout
 from metamerlab.formats.profile.devices import TrackerSettings
 from metamerlab.rig.backends.eyelink_graphics import CalibrationGraphics
-from metamerlab.rig.devices import Display, Report, Responder, Sample, Tracker, TrackerError
-from metamerlab.rig.devices.layout import Layout
+from metamerlab.rig.devices import Display, LogFacts, Responder, Sample, Tracker, TrackerError
 
 LOST = (nan, nan, nan)
 EVENTS = "LEFT,RIGHT,FIXATION,SACCADE,BLINK,BUTTON,INPUT"
@@ -100,7 +100,7 @@ class EyeLinkTracker(Tracker):
             link.sendMessage(f"DISPLAY_COORDS {corners}")
             link.sendMessage(plain(f"SESSION {session_id}"))
 
-    def fetch_recording(self, name: str, to: Path, session_id: str, attempts: int) -> Report:
+    def fetch_recording(self, name: str, to: Path, session_id: str, attempts: int) -> LogFacts:
         with tempfile.TemporaryDirectory(prefix=".transfer-", dir=to.parent) as folder:
             try:
                 self._link.setOfflineMode()
@@ -123,10 +123,10 @@ class EyeLinkTracker(Tracker):
             problem = "it is not a recording of this session alone"
         elif trials not in (attempts, attempts + 1):  # One more may have been cut off.
             problem = f"it holds {trials} attempts, where the log has {attempts}"
-        report: Report = {"file": to.name, "bytes": size, "attempts": trials, "problem": problem}
+        report: LogFacts = {"file": to.name, "bytes": size, "attempts": trials, "problem": problem}
         return report | {"checks": [line.decode() for line in CHECKS.findall(content)]}
 
-    def calibrate(self) -> Report | None:
+    def calibrate(self) -> LogFacts | None:
         with self._doing("calibrating"):
             try:
                 self._link.doTrackerSetup()
@@ -136,7 +136,7 @@ class EyeLinkTracker(Tracker):
                     raise
             return None if self._display.closed else self._last_result()
 
-    def _last_result(self) -> Report:
+    def _last_result(self) -> LogFacts:
         result = self._link.getCalibrationResult()
         return {"message": self._link.getCalibrationMessage(), "result": result}
 
@@ -146,9 +146,9 @@ class EyeLinkTracker(Tracker):
             self._link.sendMessage(plain(f"TRIALID {label}"))
             self._link.sendCommand(f"record_status_message '{plain(status)[:78]}'")
 
-    def check_drift(self) -> list[tuple[str, Report]]:
+    def check_drift(self) -> list[tuple[str, LogFacts]]:
         x, y = map(round, self._layout.fixation_px)
-        events: list[tuple[str, Report]] = []
+        events: list[tuple[str, LogFacts]] = []
         while not self._display.closed:
             with self._doing("checking drift"):
                 try:

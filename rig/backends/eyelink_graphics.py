@@ -9,9 +9,9 @@ import numpy as np
 import pylink
 from PIL import Image, ImageDraw
 
+from metamerlab.experiment.layout import Layout
 from metamerlab.geometry import extent_px
 from metamerlab.rig.devices import Display, Responder, Scene, Sprite
-from metamerlab.rig.devices.layout import Layout
 from metamerlab.rig.trial.painter import MARKS, bullseye
 
 TARGET_DEG = 0.6

@@ -8,7 +8,7 @@ from metamerlab.errors import InputError
 from metamerlab.formats.profile.devices import KeySettings, key_name
 from metamerlab.rig.backends.window import WindowDisplay
 from metamerlab.rig.design.schedule import Trial
-from metamerlab.rig.devices import Key, Scene
+from metamerlab.rig.devices import KeyPress, Scene
 
 REPEAT_S = 0.03
 """X11 repeats a held key as a release and a press at once. No finger is this quick."""
@@ -26,14 +26,14 @@ class Keyboard:
         self._clock, self._handle = display.now_s, display.window.winHandle
         self._symbol_string = key.symbol_string
         _check_known(settings, {self._name(v) for v in vars(key).values() if isinstance(v, int)})
-        self._presses: list[Key] = []
+        self._presses: list[KeyPress] = []
         self._released_s: dict[int, float] = {}
         self._handle.push_handlers(on_key_press=self._press, on_key_release=self._release)
 
     def prepare(self, trial: Trial) -> None:
         pass
 
-    def keys(self, scene: Scene) -> Sequence[Key]:
+    def keys(self, scene: Scene) -> Sequence[KeyPress]:
         self._handle.dispatch_events()
         presses, self._presses = self._presses, []
         return presses
@@ -43,7 +43,7 @@ class Keyboard:
 
     def _press(self, symbol: int, modifiers: int) -> bool:
         if abs(self._clock() - self._released_s.get(symbol, math.inf)) > REPEAT_S:
-            self._presses.append(Key(self._name(symbol), self._clock()))
+            self._presses.append(KeyPress(self._name(symbol), self._clock()))
         return True  # Handled, so that PsychoPy keeps no growing list of its own.
 
     def _release(self, symbol: int, modifiers: int) -> None:

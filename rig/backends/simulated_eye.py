@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from metamerlab.experiment.layout import Layout
 from metamerlab.geometry import offset_px
-from metamerlab.rig.devices import Report, Sample, Tracker
-from metamerlab.rig.devices.layout import Layout
+from metamerlab.rig.devices import LogFacts, Sample, Tracker
 
 CHUNK_S = 1.0
 
@@ -45,10 +45,10 @@ class SimulatedTracker(Tracker):
         self._next = 0
         """The number of the first waiting sample, counted on the clock from 0."""
 
-    def calibrate(self) -> Report:
+    def calibrate(self) -> LogFacts:
         return {"message": "simulated"}
 
-    def check_drift(self) -> list[tuple[str, Report]]:
+    def check_drift(self) -> list[tuple[str, LogFacts]]:
         error_deg = self._eye.offset_deg * min(self._rng.rayleigh() / math.sqrt(math.log(4)), 2)
         self._offset = error_deg * self._direction()
         return [("drift_check", {"offset_deg": round(error_deg, 3), "message": "simulated"})]

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 from metamerlab.experiment.design import curves
+from metamerlab.experiment.layout import lay_out
 from metamerlab.experiment.selection import select
 from metamerlab.formats.pairs import PairList, color_faults, outline_of
 from metamerlab.formats.profile import RigProfile
@@ -14,9 +15,8 @@ from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.rig.checks import preflight
 from metamerlab.rig.checks.quantization import lost_levels
 from metamerlab.rig.checks.visibility import identical_pairs
-from metamerlab.rig.devices.layout import lay_out
 from metamerlab.rig.experiment import Experiment, check_design
-from metamerlab.rig.trial.phases import TAIL_MS, Duration, durations, is_cued
+from metamerlab.rig.trial.phases import TAIL_MS, ShownDuration, durations, is_cued
 
 RESPONSE_MS, BREAK_S, SETUP_S = 700, 30, 300
 """Guesses at an observer's answer, a break, and setting up a tracker."""
@@ -34,7 +34,7 @@ class Overview:
     """Over all sessions, without practice."""
     sessions: int
     trials_per_session: int
-    durations: tuple[Duration, ...]
+    durations: tuple[ShownDuration, ...]
     session_minutes: float
     """If no trial is aborted."""
     faults: tuple[str, ...]

@@ -9,12 +9,12 @@ import numpy as np
 
 from metamerlab.errors import InputError
 from metamerlab.experiment.as_shown import spoiled, stored_errors, summarize
+from metamerlab.experiment.layout import Layout
 from metamerlab.experiment.selection import Selection
 from metamerlab.formats.profile import PRIMARIES_NOTE, RigProfile, ScreenSettings
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.rig.devices import Display, Scene, Sprite
-from metamerlab.rig.devices.layout import Layout
 from metamerlab.rig.experiment import Experiment
 from metamerlab.rig.trial.phases import durations
 

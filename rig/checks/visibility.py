@@ -13,7 +13,6 @@ from metamerlab.experiment.aperture import contrast
 from metamerlab.experiment.design import curves
 from metamerlab.experiment.selection import Family
 from metamerlab.rig.design.schedule import pairs_of
-from metamerlab.rig.design.tasks import task_form
 from metamerlab.rig.devices import Levels, Sprite
 from metamerlab.rig.devices.virtual import VirtualDisplay
 from metamerlab.rig.experiment import Experiment
@@ -42,7 +41,7 @@ def identical_pairs(experiment: Experiment, window_px: tuple[int, int] | None = 
     painter = Painter(experiment, display)
     covered = _covered(experiment, display, window_px or display.size_px)
     parts = {"": slice(None)}
-    if task_form(experiment.protocol).split:  # Either half may be the one that changes.
+    if experiment.protocol.task.form.split:  # Either half may be the one that changes.
         left, right = split_columns(experiment)
         parts = {" in the left half": left, " in the right half": right}
 

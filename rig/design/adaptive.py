@@ -14,7 +14,7 @@ LAPSE = 0.03
 """Assumed while choosing. The fit afterward makes its own estimate."""
 
 
-class Posterior:
+class Belief:
     """Belief about one curve's critical scaling and gain, on a grid."""
 
     def __init__(self, scalings: tuple[float, ...], link: Link) -> None:
@@ -48,7 +48,7 @@ class Adaptive:
 
     def __init__(self, protocol: Protocol, link: Link) -> None:
         self._posteriors = {
-            (curve.condition.name, curve.model, curve.comparison): Posterior(curve.levels, link)
+            (curve.condition.name, curve.model, curve.comparison): Belief(curve.levels, link)
             for curve in curves(protocol)
         }
 

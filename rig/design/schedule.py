@@ -17,7 +17,6 @@ from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.protocol.session import Comparison, Condition
 from metamerlab.formats.session import Attempt
 from metamerlab.formats.stimulus_set import Stimulus
-from metamerlab.rig.design.tasks import task_form
 
 T = TypeVar("T")
 FREE_OUTCOMES = ("no_fixation", "interrupted")
@@ -84,7 +83,7 @@ def _deal(protocol: Protocol, outline: Outline, seed: int) -> list[list[Trial]]:
     """Deal every cell's trials round the sessions, each with the answer and order least used."""
     rng = np.random.default_rng([seed, 0])
     sessions: list[list[Trial]] = [[] for _ in range(protocol.blocks.sessions)]
-    form = task_form(protocol)
+    form = protocol.task.form
     answers, swaps = range(len(form.alternatives)), (False,) if form.directed else (False, True)
     used: Counter[tuple[object, ...]] = Counter()
 
@@ -115,7 +114,7 @@ def _practice(protocol: Protocol, outline: Outline, rng: np.random.Generator) ->
     pictures = {
         images: _shuffled(images, rng) for images in dict.fromkeys(s.images for s in outline)
     }
-    count, form = protocol.blocks.practice_trials, task_form(protocol)
+    count, form = protocol.blocks.practice_trials, protocol.task.form
     trials = []
     for k, draw in enumerate(_shuffled(range(count), rng)):
         condition, model, comparison, levels, images = shown[k % len(shown)]

@@ -19,7 +19,7 @@ from metamerlab.rig.design.schedule import Trial
 Levels = NDArray[np.uint8]
 Sample = Sequence[float]
 """The columns of `formats.gaze_samples.SAMPLE`."""
-Report = dict[str, JsonValue]
+LogFacts = dict[str, JsonValue]
 
 
 class Sprite(NamedTuple):
@@ -38,7 +38,7 @@ class Scene(NamedTuple):
     text: str = ""
 
 
-class Key(NamedTuple):
+class KeyPress(NamedTuple):
     """One press."""
 
     name: str
@@ -84,7 +84,7 @@ class Responder(Protocol):
     def prepare(self, trial: Trial) -> None:
         """Called before each attempt."""
 
-    def keys(self, scene: Scene) -> Sequence[Key]:
+    def keys(self, scene: Scene) -> Sequence[KeyPress]:
         """The presses since the last call. `scene` is on the screen."""
 
 
@@ -102,18 +102,18 @@ class Tracker:
     def open_recording(self, name: str, session_id: str) -> None:
         """Start that file."""
 
-    def fetch_recording(self, name: str, to: Path, session_id: str, attempts: int) -> Report:
+    def fetch_recording(self, name: str, to: Path, session_id: str, attempts: int) -> LogFacts:
         """Copy such a file here. The report has a `problem` unless it was verified."""
         return {"problem": "this tracker keeps no recordings"}
 
-    def calibrate(self) -> Report | None:
+    def calibrate(self) -> LogFacts | None:
         """Let the operator set up, calibrate and validate."""
         return None
 
     def begin_trial(self, label: str, status: str) -> None:
         """Announce an attempt, and show `status` to the operator."""
 
-    def check_drift(self) -> list[tuple[str, Report]]:
+    def check_drift(self) -> list[tuple[str, LogFacts]]:
         """Check the calibration at the fixation point. Returns the events to log."""
         return []
 

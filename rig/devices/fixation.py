@@ -8,18 +8,19 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
+from metamerlab.experiment.layout import Layout
 from metamerlab.formats.session import GazeSummary, Outcome
 from metamerlab.geometry import extent_px, separation_deg
 from metamerlab.rig.devices import Sample
 
-Samples = NDArray[np.float64]
+SampleRows = NDArray[np.float64]
 """One `Sample` in each row."""
 
 # A closing lid reads as a gaze shift for up to about 120 ms before the signal goes.
 BLINK_ONSET_S = 0.15
 
 
-def as_array(samples: Sequence[Sample]) -> Samples:
+def as_array(samples: Sequence[Sample]) -> SampleRows:
     """The samples as rows."""
     return np.fromiter(chain.from_iterable(samples), float, 8 * len(samples)).reshape(-1, 8)
 
@@ -32,6 +33,13 @@ class FixationWindow:
     screen_center_px: tuple[float, float]
     pixels_per_degree: float
     radius_deg: float
+
+    @classmethod
+    def on(cls, layout: Layout, radius_deg: float) -> "FixationWindow":
+        """Around a layout's fixation point."""
+        screen = layout.screen
+        center = (screen.width_px - 1) / 2, (screen.height_px - 1) / 2
+        return cls(layout.fixation_px, center, screen.pixels_per_degree, radius_deg)
 
     @cached_property
     def _certain_px2(self) -> float:
@@ -48,7 +56,7 @@ class FixationWindow:
                 return bool((self.deviation_deg(as_array(samples)) <= self.radius_deg).all())
         return True
 
-    def deviation_deg(self, samples: Samples) -> NDArray[np.float64]:
+    def deviation_deg(self, samples: SampleRows) -> NDArray[np.float64]:
         """The farther eye's distance from the fixation point. NaN where neither has a signal."""
         (x, y), (x0, y0) = self.screen_center_px, self.fixation_px
         eyes = separation_deg(
@@ -56,7 +64,7 @@ class FixationWindow:
         )
         return np.fmax(eyes[:, 0], eyes[:, 1])
 
-    def summary(self, samples: Samples) -> GazeSummary:
+    def summary(self, samples: SampleRows) -> GazeSummary:
         """Of the samples that were enforced."""
         deviation = self.deviation_deg(samples)
         seen = deviation[~np.isnan(deviation)]
@@ -67,7 +75,7 @@ class FixationWindow:
             mean_deviation_deg=round(seen.mean(), 3) if len(seen) else None,
         )
 
-    def cause(self, samples: Samples, enforced: slice) -> Outcome:
+    def cause(self, samples: SampleRows, enforced: slice) -> Outcome:
         """Why an attempt was aborted, from the samples before and after it."""
         deviation = self.deviation_deg(samples)
         faults = np.flatnonzero(~(deviation[enforced] <= self.radius_deg))

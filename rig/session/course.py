@@ -15,8 +15,7 @@ from metamerlab.formats.stimulus_set import digest
 from metamerlab.rig.design.adaptive import Adaptive
 from metamerlab.rig.design.schedule import Schedule, Trial, session_trials
 from metamerlab.rig.design.staircase import Staircases
-from metamerlab.rig.design.tasks import task_form
-from metamerlab.rig.devices import Report
+from metamerlab.rig.devices import LogFacts
 from metamerlab.rig.experiment import Experiment
 from metamerlab.rig.session.logbook import Logbook, check_continues, check_gaze_whole, relative_path
 
@@ -28,7 +27,7 @@ def new_header(
     *,
     simulated: bool,
     pilot: bool,
-    simulated_observer: Report | None,
+    simulated_observer: LogFacts | None,
 ) -> Header:
     """A header for a first session, before the display is measured."""
     return Header(
@@ -90,7 +89,7 @@ class Course:
     def describe(self, trial: Trial) -> dict[str, Any]:
         """The fields of an `Attempt` that are known before it is shown."""
         pair = trial.pair(self.experiment.selection)
-        order = task_form(self.experiment.protocol).orders[trial.answer]
+        order = self.experiment.protocol.task.form.orders[trial.answer]
         paired = self.experiment.protocol.stimuli.paired
         return {
             "trial": trial.number,

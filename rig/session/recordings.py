@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from metamerlab.formats.session import Session
-from metamerlab.rig.devices import Report, Tracker
+from metamerlab.rig.devices import LogFacts, Tracker
 from metamerlab.rig.session.log_writer import LogWriter
 
 
@@ -15,7 +15,7 @@ class Recordings:
         log: LogWriter,
         earlier: Session | None,
         tracker: Tracker,
-        event: Callable[[str, Report], None],
+        event: Callable[[str, LogFacts], None],
     ) -> None:
         self._log, self._tracker, self._event = log, tracker, event
         self.attempts = len(earlier.attempts) if earlier else 0

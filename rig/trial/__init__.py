@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from metamerlab.formats.session import Outcome
-from metamerlab.rig.devices import Key, Sample, Scene
+from metamerlab.rig.devices import KeyPress, Sample, Scene
 from metamerlab.rig.devices.fixation import FixationWindow
 
 
@@ -19,7 +19,7 @@ class Phase(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrialPlan:
     """Everything that is fixed before an attempt."""
 
     phases: tuple[Phase, ...]
@@ -43,10 +43,10 @@ class Observation(NamedTuple):
 
     flip_s: float
     samples: Sequence[Sample] = ()
-    keys: Sequence[Key] = ()
+    keys: Sequence[KeyPress] = ()
 
 
-class Result(NamedTuple):
+class TrialResult(NamedTuple):
     """What the attempt has come to so far."""
 
     outcome: Outcome | None = None
@@ -71,11 +71,11 @@ class State(NamedTuple):
     flipped: int = 0
     """The phase that was shown at `flip_s`."""
     sample_s: float = -math.inf
-    result: Result = Result()
+    result: TrialResult = TrialResult()
 
 
 def step(
-    plan: Plan, state: State, observation: Observation
+    plan: TrialPlan, state: State, observation: Observation
 ) -> tuple[State, Scene | None, tuple[str, ...]]:
     """Decide the next frame, after one was shown. The first is the scene of ``plan.phases[0]``.
 
@@ -132,11 +132,11 @@ def off_beat(interval_s: float, frame_s: float) -> bool:
     return not 0.5 * frame_s < interval_s < 1.5 * frame_s
 
 
-def _gaze_holds(plan: Plan, samples: Sequence[Sample], age_s: float) -> bool:
+def _gaze_holds(plan: TrialPlan, samples: Sequence[Sample], age_s: float) -> bool:
     return plan.window is None or (age_s <= plan.stale_s and plan.window.holds(samples))
 
 
-def _press(plan: Plan, result: Result, key: Key, open_s: float) -> Result:
+def _press(plan: TrialPlan, result: TrialResult, key: KeyPress, open_s: float) -> TrialResult:
     if key.name in plan.commands:
         outcome = result.outcome or "interrupted"
         return result._replace(outcome=outcome, command=plan.commands[key.name])

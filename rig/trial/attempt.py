@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from metamerlab.rig.devices import Devices, Key, Sample, Scene, TrackerError
-from metamerlab.rig.devices.fixation import Samples, as_array
-from metamerlab.rig.trial import Observation, Plan, Result, State, off_beat, step
+from metamerlab.rig.devices import Devices, KeyPress, Sample, Scene, TrackerError
+from metamerlab.rig.devices.fixation import SampleRows, as_array
+from metamerlab.rig.trial import Observation, State, TrialPlan, TrialResult, off_beat, step
 
 
 @dataclass
 class Trace:
     """All that was observed during an attempt."""
 
-    result: Result = field(default_factory=Result)
+    result: TrialResult = field(default_factory=TrialResult)
     flips_s: list[float] = field(default_factory=list)
     onsets: list[tuple[str, int]] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
@@ -24,7 +24,7 @@ class Trace:
     fault: TrackerError | None = None
 
 
-def show_attempt(plan: Plan, devices: Devices) -> Trace:
+def show_attempt(plan: TrialPlan, devices: Devices) -> Trace:
     """Record and show one attempt. Nothing in here reads a file, uploads or collects garbage."""
     display, tracker, responder = devices.display, devices.tracker, devices.responder
     trace, state = Trace(), State()
@@ -37,7 +37,9 @@ def show_attempt(plan: Plan, devices: Devices) -> Trace:
             flip_s = display.show(scene)
             keys = responder.keys(scene)
             if display.closed:
-                keys = [Key(name, flip_s) for name, job in plan.commands.items() if job == "quit"]
+                keys = [
+                    KeyPress(name, flip_s) for name, job in plan.commands.items() if job == "quit"
+                ]
             samples = tracker.drain()  # Last, so that it is as near the next draw as can be.
             state, scene, onsets = step(plan, state, Observation(flip_s, samples, keys))
             for name in onsets:
@@ -58,7 +60,7 @@ def show_attempt(plan: Plan, devices: Devices) -> Trace:
     return trace
 
 
-def measure(plan: Plan, trace: Trace) -> tuple[dict[str, Any], Samples]:
+def measure(plan: TrialPlan, trace: Trace) -> tuple[dict[str, Any], SampleRows]:
     """The fields of an `Attempt` that were observed, and its gaze samples."""
     result, flips_s, samples = trace.result, trace.flips_s, as_array(trace.samples)
     ends = [first for _, first in trace.onsets[1:]]

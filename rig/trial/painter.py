@@ -12,14 +12,13 @@ from metamerlab.experiment.cue import Sectors, pair_key
 from metamerlab.formats.stimulus_set import Image, Stimulus
 from metamerlab.geometry import extent_px
 from metamerlab.rig.design.schedule import Trial
-from metamerlab.rig.design.tasks import task_form
 from metamerlab.rig.devices import Display, Levels, Sprite
 from metamerlab.rig.experiment import Experiment
 from metamerlab.rig.trial.phases import is_cued
 
 BLACK, WHITE, GREEN, RED = (0, 0, 0), (255, 255, 255), (0, 220, 0), (150, 0, 0)
-Color = tuple[int, int, int]
-MARKS: dict[str, tuple[Color, Color]] = {
+Rgb = tuple[int, int, int]
+MARKS: dict[str, tuple[Rgb, Rgb]] = {
     "mark": (BLACK, WHITE),
     "ask": (WHITE, BLACK),
     "right": (GREEN, GREEN),
@@ -38,7 +37,7 @@ def _canvas(
     return sprite, x - center_px[0], y - center_px[1]
 
 
-def bullseye(center_px: tuple[float, float], size_px: float, outer: Color, inner: Color) -> Sprite:
+def bullseye(center_px: tuple[float, float], size_px: float, outer: Rgb, inner: Rgb) -> Sprite:
     """A disk with a dot in it, which shows on any background."""
     radius = max(size_px / 2, 2)
     sprite, x, y = _canvas(center_px, radius)
@@ -96,7 +95,7 @@ class Painter:
 
         def other() -> Levels:
             levels = self.levels(second)
-            if task_form(experiment.protocol).split:
+            if experiment.protocol.task.form.split:
                 unchanged = split_columns(experiment)[1 - trial.answer]
                 levels[:, unchanged] = kept()[:, unchanged]
             return levels

@@ -8,10 +8,9 @@ from metamerlab.formats.profile.devices import KeySettings
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.protocol.session import gaps_ms
 from metamerlab.rig.design.schedule import Trial
-from metamerlab.rig.design.tasks import task_form
 from metamerlab.rig.devices import Scene
 from metamerlab.rig.devices.fixation import FixationWindow
-from metamerlab.rig.trial import Phase, Plan
+from metamerlab.rig.trial import Phase, TrialPlan
 
 UNTIMED_LIMIT_MS = 120_000
 """An untimed answer is given up after this long, since the observer has probably left."""
@@ -21,7 +20,7 @@ TAIL_MS = 100
 """The least that is recorded after the answer, as SR Research advises."""
 
 
-class Duration(NamedTuple):
+class ShownDuration(NamedTuple):
     """A duration that must be exact, and what the display makes of it."""
 
     name: str
@@ -44,14 +43,14 @@ def is_cued(protocol: Protocol) -> bool:
     return any(condition.cue != "uncued" for condition in protocol.conditions)
 
 
-def durations(protocol: Protocol, refresh_hz: float) -> tuple[Duration, ...]:
+def durations(protocol: Protocol, refresh_hz: float) -> tuple[ShownDuration, ...]:
     """Every stimulus, gap and cue of the protocol."""
     asked = {f"stimulus ({c.name})": c.stimulus_ms for c in protocol.conditions}
     asked |= {f"gap {k}": ms for k, ms in enumerate(gaps_ms(protocol.task, protocol.timing), 1)}
     if is_cued(protocol):
         asked |= {"cue": protocol.cue.duration_ms, "gap after the cue": protocol.cue.gap_ms}
     counts = {name: frames(ms, refresh_hz) for name, ms in asked.items()}
-    return tuple(Duration(k, asked[k], n, 1000 * n / refresh_hz) for k, n in counts.items())
+    return tuple(ShownDuration(k, asked[k], n, 1000 * n / refresh_hz) for k, n in counts.items())
 
 
 def scene(profile: RigProfile, phase: str, *sprites: str, text: str = "") -> Scene:
@@ -59,6 +58,12 @@ def scene(profile: RigProfile, phase: str, *sprites: str, text: str = "") -> Sce
     if profile.photodiode:
         sprites = (*sprites, "diode_on" if phase == "stimulus" else "diode_off")
     return Scene(phase, sprites, text)
+
+
+def answer_keys(protocol: Protocol, keys: KeySettings) -> tuple[str, ...]:
+    """The key for each of the task's alternatives."""
+    form = protocol.task.form
+    return keys.sides if form.split else keys.intervals[: len(form.alternatives)]
 
 
 def commands(keys: KeySettings) -> dict[str, str]:
@@ -73,9 +78,9 @@ def plan_trial(
     window: FixationWindow | None,
     refresh_hz: float,
     void_late_frames: bool = True,
-) -> Plan:
+) -> TrialPlan:
     """One trial's plan. Its scenes name the sprites of `rig.trial.painter`."""
-    form, timing, fixation = task_form(protocol), protocol.timing, protocol.fixation
+    timing, fixation = protocol.timing, protocol.fixation
 
     def phase(name: str, ms: float, *sprites: str, enforced: bool = False) -> Phase:
         return Phase(scene(profile, name, *sprites), frames(ms, refresh_hz), enforced)
@@ -86,7 +91,7 @@ def plan_trial(
         phases.append(phase("cue", protocol.cue.duration_ms, *pointer, "mark", enforced=True))
         phases.append(phase("cue_gap", protocol.cue.gap_ms, "mark", enforced=True))
     stimulus_ms, gaps = trial.condition.stimulus_ms, (*gaps_ms(protocol.task, timing), None)
-    for image, gap_ms in zip(form.orders[trial.answer], gaps, strict=True):
+    for image, gap_ms in zip(protocol.task.form.orders[trial.answer], gaps, strict=True):
         phases.append(phase("stimulus", stimulus_ms, f"image{image}", "mark", enforced=True))
         if gap_ms:
             phases.append(phase("gap", gap_ms, "mark", enforced=True))
@@ -98,9 +103,9 @@ def plan_trial(
     else:
         phases += [phase("end", TAIL_MS, "mark")] * 2
     phases.append(phase("aborted", ABORTED_MS))
-    return Plan(
+    return TrialPlan(
         phases=tuple(phases),
-        answer_keys=form.keys(profile.keys),
+        answer_keys=answer_keys(protocol, profile.keys),
         answer=trial.answer,
         commands=commands(profile.keys),
         window=window,

@@ -4,8 +4,7 @@ from metamerlab.formats.pairs import PairList
 from metamerlab.formats.profile.devices import KeySettings
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.session import Outcome
-from metamerlab.rig.design.tasks import task_form
-from metamerlab.rig.trial.phases import is_cued
+from metamerlab.rig.trial.phases import answer_keys, is_cued
 
 REASONS: dict[Outcome, str] = {
     "no_fixation": "Please look at the mark.",
@@ -19,13 +18,13 @@ REASONS: dict[Outcome, str] = {
 
 def instructions(protocol: Protocol, keys: KeySettings, listed: PairList | None = None) -> str:
     """The task, and its keys."""
-    form = task_form(protocol)
+    form = protocol.task.form
     own = [form.instructions, "Keep your eyes on the mark. Answer when it turns white."]
     if form.directed:
         own[0] += f" {listed.question if listed else 'Which one was made by a computer?'}"
     if is_cued(protocol):
         own.append("A line may point to where the images differ. Attend there without looking.")
-    answers = zip(form.keys(keys), form.alternatives, strict=True)
+    answers = zip(answer_keys(protocol, keys), form.alternatives, strict=True)
     legend = ",   ".join(f"{key.upper()} for {alternative}" for key, alternative in answers)
     return "\n\n".join([protocol.task.instructions or "\n\n".join(own), f"Press {legend}."])
 

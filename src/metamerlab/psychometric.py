@@ -5,16 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Task = Literal["abx", "oddity", "split-screen", "2afc"]
 Link = Literal["abx", "abx-differencing", "2afc", "oddity"]
-
-# Broderick et al. analyze the split screen with the independent-observations ABX link.
-DEFAULT_LINK: dict[Task, Link] = {
-    "abx": "abx",
-    "split-screen": "abx",
-    "2afc": "2afc",
-    "oddity": "oddity",
-}
 CHANCE: dict[Link, float] = {"abx": 0.5, "abx-differencing": 0.5, "2afc": 0.5, "oddity": 1 / 3}
 
 # Wallis et al. (2019) approximate the three-interval oddity curve by this Weibull.

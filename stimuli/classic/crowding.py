@@ -40,7 +40,7 @@ def _place(
     return at, height_px
 
 
-class Crowding(Peripheral):
+class CrowdedLetters(Peripheral):
     """The target letter against another, between the same two flankers.
 
     The protocol's levels are spacings over the eccentricity. The pairs' levels are in degrees.

@@ -13,12 +13,16 @@ from metamerlab.geometry import extent_px
 from metamerlab.stimuli.classic.base import Classic, Degrees, at_most_one
 from metamerlab.stimuli.makers import Request
 
-Kind = Literal["even", "odd"]
+Glider = Literal["even", "odd"]
 DEFAULT_CHECK_PX = 8
 
 
 def julesz(
-    shape: tuple[int, int], kind: Kind, check_px: int, rng: np.random.Generator, strength: float = 1
+    shape: tuple[int, int],
+    kind: Glider,
+    check_px: int,
+    rng: np.random.Generator,
+    strength: float = 1,
 ) -> Image:
     """Black and white checks. As ±1, each 2 × 2 block's product is +1 if even and −1 if odd.
 
@@ -43,7 +47,7 @@ class Julesz(Classic):
     default_levels: ClassVar = (0.1, 0.2, 0.3, 0.45, 0.7, 1.0)
     takes_photographs: ClassVar = False
 
-    kinds: tuple[Kind, ...] = Field(default=("even", "odd"), min_length=1)
+    kinds: tuple[Glider, ...] = Field(default=("even", "odd"), min_length=1)
     check_px: int | None = Field(default=None, ge=1)
     check_deg: Degrees | None = None
     """Rounded to whole pixels."""
@@ -58,7 +62,7 @@ class Julesz(Classic):
         if not 1 <= size < min(shape):
             raise InputError(f"A check of {size} pixels must be 1 or more, and below {min(shape)}.")
 
-        def picture(name: str, kind: Kind, strength: float) -> Picture:
+        def picture(name: str, kind: Glider, strength: float) -> Picture:
             draw = partial(julesz, shape, kind, size, self.rng(request, name), strength)
             facts = {"kind": kind if strength else "random", "check_px": size}
             return Picture(name, draw, settings=facts)

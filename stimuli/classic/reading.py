@@ -72,7 +72,7 @@ def _place(
     return row, column, pitch
 
 
-class Reading(Peripheral):
+class WordReading(Peripheral):
     """A word against the same word with two of its inner letters exchanged."""
 
     default_levels: ClassVar = (0.22, 0.3, 0.42, 0.6, 0.85, 1.2)

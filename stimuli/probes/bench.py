@@ -17,11 +17,10 @@ from metamerlab.formats.protocol import profile_path
 from metamerlab.formats.protocol.stimuli import Encoding
 from metamerlab.geometry import Geometry
 from metamerlab.progress import Progress
-from metamerlab.psychometric import Task
 from metamerlab.stimuli.framing import frame
 from metamerlab.stimuli.from_settings import ModelChoice
 from metamerlab.stimuli.models import PoolingModel
-from metamerlab.stimuli.probes.eigen_pairs import Display, Facts
+from metamerlab.stimuli.probes.eigen_pairs import Facts, Rendering
 from metamerlab.stimuli.probes.sheet import check_sheet, draw_sheet
 from metamerlab.stimuli.single import read_as
 from metamerlab.stimuli.tensors import Image
@@ -99,9 +98,9 @@ class Bench:
         return read_profile(path)
 
     @cached_property
-    def display(self) -> Display:
+    def display(self) -> Rendering:
         """The rig's, or else an sRGB one."""
-        return Display.of(self._profile)
+        return Rendering.of(self._profile)
 
     @cached_property
     def images(self) -> list[Image]:
@@ -139,7 +138,7 @@ class Bench:
         results: dict[str, Any],
         warnings: Sequence[str],
         sheet: Sequence[Sequence[tuple[str, Image]]],
-        task: Task = "2afc",
+        task: str = "2afc",
     ) -> Probed:
         """Store a design with its results, and draw rows of titled images if asked to."""
         design, color = replace(design, notes={"probe": results}), self.images[0].ndim == 3

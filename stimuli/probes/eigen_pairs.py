@@ -32,7 +32,7 @@ MIN_FIDELITY = 0.5
 
 
 @dataclass(frozen=True)
-class Display:
+class Rendering:
     """What a screen does to an image."""
 
     table: DisplayTable
@@ -56,7 +56,7 @@ def _rms(values: Image) -> float:
 
 
 def distort(
-    reference: Image, pattern: Image, level: float, display: Display
+    reference: Image, pattern: Image, level: float, display: Rendering
 ) -> tuple[Image, dict[str, float]]:
     """A distortion of RMS amplitude `level`, and what is left of it on the display.
 
@@ -75,14 +75,14 @@ def distort(
 
 
 @torch.no_grad()
-def shown_distance(model: PoolingModel, reference: Image, test: Image, display: Display) -> float:
+def shown_distance(model: PoolingModel, reference: Image, test: Image, display: Rendering) -> float:
     """The model's distance between two images as shown, with its nonlinearity and the rounding."""
     both = torch.stack([to_tensor(display.shown(x)) for x in (reference, test)])
     both = both.to(model.opponent.device)
     return float(distance_from(both[:1], model)(both[1:]))
 
 
-def fitting_levels(reference: Image, pattern: Image, display: Display) -> list[float]:
+def fitting_levels(reference: Image, pattern: Image, display: Rendering) -> list[float]:
     """Up to twelve amplitudes, half an octave apart, that the display can show faithfully."""
     ladder = (float(f"{0.2 * 2 ** (-k / 2):.2g}") for k in range(40))
     levels: list[float] = []
@@ -111,7 +111,7 @@ def eigen_pairs(
     model: Callable[[], PoolingModel],
     find: Callable[[Image], Mapping[str, Eigendistortion]],
     levels: Mapping[str, Sequence[float]],
-    display: Display,
+    display: Rendering,
     facts: Facts,
 ) -> list[Pair]:
     """One image against itself with each eigendistortion added, at that one's `levels`."""
@@ -189,7 +189,7 @@ class Eigendistortions(Maker):
             return eigendistortions(image, model(), iterations=iterations, device=request.device)
 
         least = sorted({*self.least_levels}) or [8 * level for level in request.levels]
-        levels, display = {"most": request.levels, "least": least}, Display.of(request.profile)
+        levels, display = {"most": request.levels, "least": least}, Rendering.of(request.profile)
         pairs = []
         for name in request.photographs:
             reference = Picture(name, partial(request.photograph, name))

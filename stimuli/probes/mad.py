@@ -21,7 +21,7 @@ from metamerlab.stimuli.tensors import Image, checked_image, choose_device, to_i
 INDICES = ("mse", "ssim", "ms-ssim", "nlpd")
 """Indices of image quality. The two similarities become distances as one minus their value."""
 Metric = PoolingModel | str
-Distance = Callable[[Tensor], Tensor]
+ImageDistance = Callable[[Tensor], Tensor]
 """How far each of a batch of images is from the reference."""
 HELD_WITHIN = 0.01
 ROUNDS, STIFFNESS = 4, 5.0
@@ -50,7 +50,7 @@ class MadPair:
         return self.varied[1] / max(self.varied[0], 1e-12 * self.varied[1], 1e-30)
 
 
-def distance_from(reference: Tensor, metric: Metric) -> Distance:
+def distance_from(reference: Tensor, metric: Metric) -> ImageDistance:
     """A metric's distance from a reference of shape (1, channels, height, width)."""
     if isinstance(metric, PoolingModel):
         respond = response_near(metric.to(reference.device), reference)
@@ -71,7 +71,7 @@ def distance_from(reference: Tensor, metric: Metric) -> Distance:
     return lambda images: index(images)[:, 0] if metric == "nlpd" else 1 - index(images)[:, 0]
 
 
-def _dissimilarity_from(reference: Tensor) -> Distance:
+def _dissimilarity_from(reference: Tensor) -> ImageDistance:
     """One minus SSIM. A separable window makes it several times quicker than plenoptic's."""
     taps = (torch.arange(-5, 6).to(reference).square() / (-2 * 1.5**2)).softmax(0)
 
@@ -163,7 +163,7 @@ def mad_competition(
 
 
 def _restore(
-    images: Tensor, reference: Tensor, hold: Distance, goal: Tensor, shown: Rounding
+    images: Tensor, reference: Tensor, hold: ImageDistance, goal: Tensor, shown: Rounding
 ) -> Tensor:
     """Scale each distortion until the held metric, after rounding, is nearest to its goal."""
     factor, nearest = goal.new_ones(len(images)), goal.new_full((len(images),), torch.inf)

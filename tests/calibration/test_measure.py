@@ -18,10 +18,10 @@ from metamerlab.calibration.readings import read_readings
 from metamerlab.calibration.screens import Patches, SimulatedDisplay, ruler
 from metamerlab.errors import InputError
 from metamerlab.experiment.as_shown import note_name
+from metamerlab.experiment.layout import lay_out
 from metamerlab.formats.profile import read_profile
 from metamerlab.formats.protocol import read_protocol
 from metamerlab.rig.checks.preflight import profile_faults
-from metamerlab.rig.devices.layout import lay_out
 from metamerlab.workflows.calibrate import calibrate
 
 # One trial's image, drawn by the session's own painter in a real window and read back.

@@ -13,9 +13,9 @@ from metamerlab.analysis.gaze.read import read_recording
 from metamerlab.formats.gaze_samples import read_gaze_samples
 from metamerlab.formats.profile.devices import TrackerSettings
 from metamerlab.formats.session import is_finished, read_session
-from metamerlab.rig.acceptance import Checks
+from metamerlab.rig.acceptance import AcceptanceChecks
 from metamerlab.rig.backends import eyelink
-from metamerlab.rig.devices import Devices, Key, TrackerError
+from metamerlab.rig.devices import Devices, KeyPress, TrackerError
 
 CENTER, PPD = (159, 119), 9.948
 STEADY = (*CENTER, 900)
@@ -308,7 +308,7 @@ def test_the_calibration_display_draws_targets_and_the_camera_and_passes_keys(fi
         [0, 255, 0],
         [255, 0, 0],
     ]
-    parts.responder.keys = lambda _: [Key(name, 0) for name in ("c", "return", "f2", "lshift")]
+    parts.responder.keys = lambda _: [KeyPress(name, 0) for name in ("c", "return", "f2", "lshift")]
     assert [key.__key__ for key in graphics.get_input_key()] == [99, 13, 0x3C00, 1]
 
 
@@ -332,10 +332,10 @@ def test_the_acceptance_run_passes_a_good_rig_and_catches_other_coordinates(
     with bench(file) as parts:
         parts.eyelink(monkeypatch.setattr, look)
     parts.responder.keys = lambda scene: (
-        [Key(scene.text.split()[-1][:-1].lower(), 0)] if scene.text else []
+        [KeyPress(scene.text.split()[-1][:-1].lower(), 0)] if scene.text else []
     )
     e, devices = parts.experiment, Devices(parts.display, parts.tracker, parts.responder)
-    checks = Checks(e.protocol, e.profile, e.layout, devices)
+    checks = AcceptanceChecks(e.protocol, e.profile, e.layout, devices)
     findings = [*checks.display_and_keys(), *checks.tracker(file.with_name("record.json"))]
     corners = {f"gaze {row} {side}" for row in ("top", "bottom") for side in ("left", "right")}
     assert len(findings) == 12

@@ -8,13 +8,13 @@ from support.rigs import SCREEN, STIMULI, write_experiment
 from support.sets import GOOD
 
 from metamerlab.errors import InputError
+from metamerlab.experiment.layout import Layout
 from metamerlab.formats.profile import RigProfile, ScreenSettings, update_profile
 from metamerlab.formats.protocol import Protocol
 from metamerlab.geometry import Geometry
 from metamerlab.rig.backends.window import gamma_ramp
 from metamerlab.rig.checks import preflight
 from metamerlab.rig.checks.overview import overview
-from metamerlab.rig.devices.layout import Layout
 from metamerlab.rig.devices.virtual import VirtualDisplay
 from metamerlab.rig.experiment import open_experiment
 from metamerlab.rig.run import run

@@ -28,7 +28,7 @@ from metamerlab.formats.session import read_session
 from metamerlab.rig import acceptance as acceptance_module
 from metamerlab.rig import run as run_module
 from metamerlab.rig.acceptance import acceptance
-from metamerlab.rig.devices import Key
+from metamerlab.rig.devices import KeyPress
 from metamerlab.rig.observers import Parametric
 from metamerlab.rig.run import run
 from metamerlab.rig.simulate import simulate
@@ -56,7 +56,7 @@ def hardware(tmp_path, monkeypatch):
     class Keyboard:
         def __init__(self, display, settings):
             self.prepare = lambda trial: None
-            self.keys = lambda _: [Key(name, display.now_s()) for name in ("space", "1", "2")]
+            self.keys = lambda _: [KeyPress(name, display.now_s()) for name in ("space", "1", "2")]
 
     for module in (run_module, acceptance_module):
         monkeypatch.setattr(module, "WindowDisplay", Window)

@@ -12,7 +12,7 @@ from metamerlab.experiment.design import trial_count
 from metamerlab.experiment.selection import metamer_outline
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.protocol.stimuli import StimulusSettings
-from metamerlab.rig.design.adaptive import Posterior
+from metamerlab.rig.design.adaptive import Belief
 from metamerlab.rig.design.schedule import Schedule, session_trials
 from metamerlab.rig.observers import Parametric
 
@@ -108,7 +108,7 @@ def test_a_failed_trial_returns_later_in_its_block_until_the_cap():
 
 def test_the_adaptive_schedule_settles_just_above_the_critical_scaling_and_at_the_top():
     scalings, rng, chosen = (0.1, 0.15, 0.2, 0.3, 0.4, 0.6, 0.9, 1.4), np.random.default_rng(0), []
-    posterior = Posterior(scalings, "abx")
+    posterior = Belief(scalings, "abx")
     for _ in range(600):
         chosen.append(posterior.best_scaling())
         correct = {0.4: 0.75, 0.6: 0.92, 0.9: 0.96, 1.4: 0.97}.get(chosen[-1], 0.5)
@@ -127,7 +127,7 @@ def test_an_adaptive_session_resumes_with_what_it_had_learned(tmp_path):
         with bench(file, observer=Parametric(0.35, 5)) as parts:
             session = parts.run(limit)
         attempts += session.attempts if limit is None else ()
-    posterior = Posterior((0.25, 0.5, 1.0), "abx")
+    posterior = Belief((0.25, 0.5, 1.0), "abx")
     for attempt in attempts:
         assert attempt.scaling == posterior.best_scaling()
         assert all(f"-s{attempt.scaling}-" in name for name in attempt.stimuli)

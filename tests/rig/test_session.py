@@ -17,7 +17,7 @@ from metamerlab.errors import InputError
 from metamerlab.formats.gaze_samples import gaze_path, read_gaze_samples
 from metamerlab.formats.session import is_finished, read_session
 from metamerlab.rig.backends.simulated_eye import Eye, SimulatedTracker
-from metamerlab.rig.devices import Key
+from metamerlab.rig.devices import KeyPress
 from metamerlab.rig.devices.virtual import VirtualDisplay
 from metamerlab.rig.session.log_writer import LogWriter
 from metamerlab.rig.session.logbook import observer_id
@@ -44,7 +44,7 @@ def press_in(parts, presses):
     def with_operator(scene):
         seen[scene.phase] = seen.get(scene.phase, 0) + 1
         name = presses.get((scene.phase, seen[scene.phase]))
-        return [Key(name, parts.display.now_s())] if name else keys(scene)
+        return [KeyPress(name, parts.display.now_s())] if name else keys(scene)
 
     parts.responder.keys = with_operator
 

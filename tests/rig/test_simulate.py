@@ -8,11 +8,11 @@ import pytest
 from support.rigs import QUICK, design_counts, write_experiment
 
 from metamerlab.errors import InputError
+from metamerlab.experiment.layout import fitting_distance_cm
 from metamerlab.formats.profile import RigProfile, update_profile
 from metamerlab.formats.protocol import read_protocol
 from metamerlab.formats.session import read_session
 from metamerlab.rig.checks.overview import overview, session_seconds
-from metamerlab.rig.devices.layout import fitting_distance_cm
 from metamerlab.rig.observers import Parametric
 from metamerlab.rig.simulate import simulate
 

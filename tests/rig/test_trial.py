@@ -7,20 +7,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.rigs import SCREEN, STIMULI
 
+from metamerlab.experiment.layout import Layout
 from metamerlab.experiment.selection import metamer_outline
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import Protocol
 from metamerlab.geometry import Geometry, offset_px
 from metamerlab.rig.design.schedule import session_trials
-from metamerlab.rig.devices import Key
+from metamerlab.rig.devices import KeyPress
 from metamerlab.rig.devices.fixation import FixationWindow, as_array
-from metamerlab.rig.devices.layout import Layout
 from metamerlab.rig.trial import Observation, State, step
 from metamerlab.rig.trial.phases import plan_trial
 
 NAN = math.nan
 PROFILE = RigProfile(screen=SCREEN)
-WINDOW = Layout(Geometry(100, 100, 10), PROFILE.screen).window(1.5)
+WINDOW = FixationWindow.on(Layout(Geometry(100, 100, 10), PROFILE.screen), 1.5)
 X, Y = WINDOW.fixation_px
 HOLD, LAST_OFFSET = 18, 18 + 12 + 30 + 12 + 60 + 12
 
@@ -47,7 +47,7 @@ def play(plan, gaze=lambda frame, t: [sample(t)], presses=None, late=()):
         frame = len(scenes)
         time_s += plan.frame_s * (1 + (frame in late))
         names = plan.answer_keys[:1] * (scene.phase == "response")
-        keys = [Key(k, time_s) for k in (names if presses is None else presses.get(frame, ()))]
+        keys = [KeyPress(k, time_s) for k in (names if presses is None else presses.get(frame, ()))]
         scenes.append(scene)
         state, scene, _ = step(plan, state, Observation(time_s, gaze(frame, time_s), keys))
     return scenes, state.result

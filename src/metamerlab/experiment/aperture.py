@@ -55,7 +55,7 @@ def contrast(task: TaskSettings, geometry: Geometry) -> NDArray[np.float32]:
         beyond = np.maximum(inner - eccentricity, eccentricity - outer)
         ramp = (beyond / max(task.aperture_edge_deg, 1e-9)).clip(0, 1)
         weight[:] = (1 + np.cos(np.pi * ramp)) / 2
-    if task.kind == "split-screen":
+    if task.form.split:
         sideways = geometry.polar(geometry.fixation[0], np.arange(geometry.width_px))[0]
         weight[:, sideways < task.divider_deg / 2] = 0
     return weight

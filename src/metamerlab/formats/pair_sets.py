@@ -18,7 +18,6 @@ from metamerlab.formats.stimulus_set import Quality, SetHeader, Stimulus, Stimul
 from metamerlab.formats.stimulus_set.store import Store, discard_damaged_shards, sole_writer
 from metamerlab.geometry import Geometry, extent_deg, offset_deg
 from metamerlab.progress import Progress
-from metamerlab.psychometric import Task
 
 MAX_PAIRS = 100_000
 STARTER_TRIALS = 40
@@ -132,7 +131,7 @@ def write_ready(
     geometry: Geometry,
     *,
     color: bool = False,
-    task: Task = "2afc",
+    task: str = "2afc",
     replace: bool = False,
     progress: Progress | None = None,
 ) -> Path:
@@ -187,7 +186,7 @@ def check_ready_path(path: Path, *, replace: bool) -> None:
             )
 
 
-def _starter(path: Path, header: SetHeader, listed: PairList, task: Task) -> Iterator[str]:
+def _starter(path: Path, header: SetHeader, listed: PairList, task: str) -> Iterator[str]:
     import tomlkit
 
     geometry, outline = header.geometry, outline_of(listed.pairs)

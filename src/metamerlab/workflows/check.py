@@ -5,6 +5,7 @@ from pathlib import Path
 
 from metamerlab.errors import InputError
 from metamerlab.experiment.as_shown import ShownSummary, summarize
+from metamerlab.experiment.layout import lay_out
 from metamerlab.experiment.selection import select
 from metamerlab.formats.photographs import find_all, photograph_names
 from metamerlab.formats.profile import RigProfile, read_profile
@@ -12,7 +13,6 @@ from metamerlab.formats.protocol import Protocol, profile_path, read_protocol, s
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.progress import Progress
 from metamerlab.rig.checks.overview import Overview, overview
-from metamerlab.rig.devices.layout import lay_out
 from metamerlab.stimuli import buildable
 from metamerlab.stimuli.makers import plan
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from metamerlab import protocols
 from metamerlab.errors import InputError
+from metamerlab.experiment.layout import fitting_distance_cm
 from metamerlab.formats.files import replacing
 from metamerlab.formats.profile import read_profile, update_profile
 from metamerlab.formats.protocol import read_protocol
-from metamerlab.rig.devices.layout import fitting_distance_cm
 
 SHIPPED = Path(protocols.__file__).parent
 FAINT_MAKERS = ("eigendistortions",)
@@ -28,6 +28,14 @@ class Started:
     dithered: bool
     """Whether dither was turned on in the new profile, for stimuli fainter than one level."""
 
+    def __repr__(self) -> str:
+        lines = [f"Wrote {self.protocol}. Describe your own screen in {self.rig}."]
+        if self.distance_cm:
+            lines.append(f"To fit the example screen, its distance is set to {self.distance_cm:g} cm.")
+        if self.dithered:
+            lines.append("Its dither is on, as these stimuli are fainter than one of the 256 levels.")
+        return "\n".join(lines + [f"Put your photographs in {path}." for path in self.photographs])
+
 
 def shipped_protocols() -> list[str]:
     """The names that `init` takes."""
@@ -40,15 +48,18 @@ def copy_shipped(name: str, destination: Path) -> None:
         temporary.write_bytes((SHIPPED / name).read_bytes())
 
 
-def init(folder: Path | str, name: str) -> Started:
+def init(folder: Path | str, name: str | None = None) -> Started:
     """Copy a shipped protocol into `folder`, and an example rig profile unless one is there."""
     protocol, rig = Path(folder) / "protocol.toml", Path(folder) / "rig.toml"
+    if name is None:
+        raise InputError(f"Name a protocol with --from: {', '.join(shipped_protocols())}.")
     if name not in shipped_protocols():
         raise InputError(f"No protocol is named '{name}'. Use {', '.join(shipped_protocols())}.")
     if protocol.exists():
         raise InputError(f"{protocol}: already exists. Choose another folder.")
     copy_shipped(f"{name}.toml", protocol)
-    settings, moved_cm = read_protocol(protocol).stimuli, None
+    settings = read_protocol(protocol).stimuli
+    moved_cm = None
     dithered = not rig.exists() and settings.maker in FAINT_MAKERS
     if not rig.exists():
         copy_shipped("rig.toml", rig)

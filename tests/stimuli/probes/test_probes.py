@@ -17,7 +17,7 @@ from metamerlab.stimuli.catalog import load_model
 from metamerlab.stimuli.models import EnergyModel, LuminanceModel
 from metamerlab.stimuli.models.module import ModuleModel
 from metamerlab.stimuli.probes import geodesic, mad_competition
-from metamerlab.stimuli.probes.eigen_pairs import Display
+from metamerlab.stimuli.probes.eigen_pairs import Rendering
 from metamerlab.stimuli.probes.mad import distance_from
 from metamerlab.stimuli.windows import FoveatedWindows
 
@@ -32,7 +32,7 @@ def test_the_page_runs_and_each_result_holds():
         assert truth / 2.5 < low < truth < high < truth * 2.5
 
     with StimulusSet("mad.h5") as stored:
-        reference = Display.of(None).shown(
+        reference = Rendering.of(None).shown(
             next(stored.image(k) for k in stored.stimuli if "camera" in k)
         )
         pairs = {
@@ -99,7 +99,7 @@ def test_mad_reaches_the_known_extremes_of_a_linear_model(photo):
 
 def test_mad_between_two_models_after_rounding_spares_the_fovea(photo):
     energy = EnergyModel(FoveatedWindows(Geometry(32, 32, 6.0), 1.0), scales=2)
-    shown = Display.of(None).shown
+    shown = Rendering.of(None).shown
     pair = mad_competition(
         photo(32), energy, load_model("on-off", (32, 32)), evaluations=60, rounding=shown
     )

@@ -2,31 +2,26 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from metamerlab.formats.protocol.models import Scaling
 from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.formats.schema import Record
-from metamerlab.psychometric import Task
+from metamerlab.tasks import TASKS
+from metamerlab.tasks.form import TaskForm
 
 Comparison = Literal["synth_vs_synth", "original_vs_synth", "test_vs_reference"]
 CueKind = Literal["uncued", "cued", "invalid"]
 Duration = Annotated[float, Field(gt=0, le=60_000)]
 Pause = Annotated[float, Field(ge=0, le=60_000)]
-Size = Annotated[float, Field(gt=0, lt=80)]
-
-DEFAULT_GAPS_MS: dict[Task, tuple[float, ...]] = {
-    "abx": (500, 1000),
-    "oddity": (1000, 1000),
-    "split-screen": (500,),
-    "2afc": (500,),
-}
+SizeDeg = Annotated[float, Field(gt=0, lt=80)]
 
 
 class TaskSettings(Record):
     """What the observer sees and judges."""
 
-    kind: Task = "abx"
+    kind: str = "abx"
+    """A name in `metamerlab.tasks.TASKS`."""
     comparisons: tuple[Comparison, ...] = Field(default=("synth_vs_synth",), min_length=1)
     """Stimuli other than metamers have only test_vs_reference, which is then the default."""
     feedback: bool = False
@@ -34,21 +29,34 @@ class TaskSettings(Record):
     instructions: str | None = Field(default=None, max_length=2000)
     """Replaces the task's own text. The keys are listed after it."""
     aperture: Literal["none", "circle"] = "none"
-    aperture_radius_deg: Size | None = None
+    aperture_radius_deg: SizeDeg | None = None
     """Around the fixation point. The largest circle inside the image if None."""
     aperture_hole_deg: float = Field(default=0, ge=0, lt=80)
     """Radius of a blank center, which makes the circle an annulus."""
     aperture_edge_deg: float = Field(default=0.5, ge=0, lt=80)
     """Width of the raised-cosine edge, which lies inside the aperture."""
-    divider_deg: Size = 2.0
+    divider_deg: SizeDeg = 2.0
     """Width of the bar between the halves of a split screen."""
+
+    @field_validator("kind")
+    @classmethod
+    def _registered(cls, kind: str) -> str:
+        if kind.lower() not in TASKS:
+            *others, last = map(repr, TASKS)
+            raise ValueError(f"must be {', '.join(others)} or {last}, not {kind!r:.80}")
+        return kind.lower()
+
+    @property
+    def form(self) -> TaskForm:
+        """The task itself."""
+        return TASKS[self.kind]
 
 
 class TimingSettings(Record):
     """Durations that every condition shares."""
 
     gaps_ms: tuple[Duration, ...] | None = None
-    """The blank after each stimulus but the last. `DEFAULT_GAPS_MS` if None."""
+    """The blank after each stimulus but the last. The task's own if None."""
     response_limit_ms: Duration | None = None
     """From the last stimulus's end. Untimed if None."""
     feedback_ms: Duration = 300
@@ -61,13 +69,13 @@ class FixationSettings(Record):
     """Where gaze must stay."""
 
     tracked: bool = True
-    window_deg: Size = 1.5
+    window_deg: SizeDeg = 1.5
     """Radius around the fixation point."""
     hold_ms: Duration = 300
     acquire_limit_ms: Duration = 5000
     stale_ms: Duration = 50
     """The signal counts as lost once the newest sample is this old."""
-    mark_deg: Size = 0.3
+    mark_deg: SizeDeg = 0.3
     drift_check_every: int = Field(default=25, ge=0)
     """Attempts between drift checks, besides the one that opens each block. 0 for no others."""
     recalibrate_after: int = Field(default=4, ge=1)
@@ -79,11 +87,11 @@ class CueSettings(Record):
 
     duration_ms: Duration = 300
     gap_ms: Duration = 300
-    length_deg: Size = 0.8
+    length_deg: SizeDeg = 0.8
     sectors: int = Field(default=8, ge=2, le=72, multiple_of=2)
-    inner_deg: Size | None = None
+    inner_deg: SizeDeg | None = None
     """The annulus in which images are compared. A third of `outer_deg` if None."""
-    outer_deg: Size | None = None
+    outer_deg: SizeDeg | None = None
     """The aperture's radius, or the largest circle inside the image, if None."""
 
 
@@ -120,7 +128,7 @@ class BlockSettings(Record):
 
 def gaps_ms(task: TaskSettings, timing: TimingSettings) -> tuple[float, ...]:
     """The blanks between a trial's stimuli."""
-    return DEFAULT_GAPS_MS[task.kind] if timing.gaps_ms is None else timing.gaps_ms
+    return task.form.gaps_ms if timing.gaps_ms is None else timing.gaps_ms
 
 
 def check_together(
@@ -132,7 +140,7 @@ def check_together(
     blocks: BlockSettings,
 ) -> None:
     """Raise ValueError where the sections of a protocol contradict each other."""
-    needed = len(DEFAULT_GAPS_MS[task.kind])
+    needed = len(task.form.gaps_ms)
     if len(gaps_ms(task, timing)) != needed:
         raise ValueError(f"timing.gaps_ms: the {task.kind} task has {needed} gaps. List {needed}")
     if fixation.hold_ms >= fixation.acquire_limit_ms:
@@ -145,7 +153,7 @@ def check_together(
         raise ValueError('blocks.schedule: "adaptive" seeks a critical scaling. Use "staircase"')
     built = {scaling for model in stimuli.models for scaling in model.scalings}
     for number, condition in enumerate(conditions, 1):
-        if condition.cue != "uncued" and task.kind == "split-screen":
+        if condition.cue != "uncued" and task.form.split:
             raise ValueError(
                 f"conditions[{number}].cue: on a split screen, a cue would point to the half that "
                 "changes and give away the answer. Remove the cue, or use abx or oddity"

@@ -8,7 +8,6 @@ from metamerlab.formats.profile import ScreenSettings
 from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.geometry import Geometry, extent_deg, viewing_distance_cm
-from metamerlab.rig.devices.fixation import FixationWindow
 
 MAX_SIZE_ERROR = 0.02
 
@@ -37,11 +36,6 @@ class Layout:
     def size_deg(self) -> tuple[float, float]:
         """(width, height) as the observer sees them."""
         return _size_deg(self.geometry, self.screen.pixels_per_degree)
-
-    def window(self, radius_deg: float) -> FixationWindow:
-        """A fixation window around the fixation point."""
-        center = (self.screen.width_px - 1) / 2, (self.screen.height_px - 1) / 2
-        return FixationWindow(self.fixation_px, center, self.screen.pixels_per_degree, radius_deg)
 
 
 def fitting_distance_cm(settings: StimulusSettings, screen: ScreenSettings) -> float:
@@ -107,8 +101,10 @@ def _mismatch(settings: StimulusSettings, layout: Layout) -> str | None:
     ):
         distance_cm = screen.distance_cm * built.pixels_per_degree / screen.pixels_per_degree
         fits = built.width_px <= screen.width_px and built.height_px <= screen.height_px
-        move = f"seat the observer at {distance_cm:.1f} cm and put that in screen.distance_cm, or "
-        return f"On this rig its images would be {sizes} To cure it, {move * fits}{rebuild}"
+        cause = f"On this rig its images would be {sizes}"
+        if fits:
+            move = f"seat the observer at {distance_cm:.1f} cm and put that in screen.distance_cm"
+            return f"{cause} To cure it, {move}, or {rebuild}"
     else:
         return None
     return f"{cause} To cure it, {rebuild}"

@@ -1,0 +1,10 @@
+"""The tasks that a protocol can name. A new one is a `TaskForm`, and its line in `TASKS`."""
+
+from metamerlab.tasks import standard
+
+TASKS = {
+    "abx": standard.ABX,
+    "oddity": standard.ODDITY,
+    "split-screen": standard.SPLIT_SCREEN,
+    "2afc": standard.TWO_ALTERNATIVES,
+}
