@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from metamerlab.cli.common import JsonOption, print_json, progress_bar
+import metamerlab as ml
+from metamerlab.cli.common import JsonOption, progress_bar, show
 
 
 def command(
@@ -15,17 +16,12 @@ def command(
     out: Annotated[
         Path | None, typer.Option(help="The folder to write. Default: SET-browse beside the set.")
     ] = None,
-    as_json: JsonOption = False,
+    json: JsonOption = False,
 ) -> None:
     """Write a web page for looking through a stimulus set. It needs no server.
 
     Example: metamerlab browse stimuli.h5
     """
-    from metamerlab.analysis.pages.browse import write_browser
-
     with progress_bar("Pictures") as progress:
-        page = write_browser(stimuli, out, progress)
-    if as_json:
-        print_json({"page": page})
-    else:
-        typer.echo(f"Open {page} in a web browser.")
+        page = ml.browse(stimuli, out, progress)
+    show(json, {"page": page}, f"Open {page} in a web browser.")

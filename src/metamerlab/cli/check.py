@@ -8,29 +8,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from metamerlab.cli.common import (
-    CodeOption,
-    JsonOption,
-    ProtocolArgument,
-    RigOption,
-    SetOption,
-    print_json,
-    progress_bar,
-)
+import metamerlab as ml
+from metamerlab.cli import common
 
 if TYPE_CHECKING:
     from metamerlab.workflows.check import Checked
 
 
 def command(
-    protocol: ProtocolArgument,
-    rig: RigOption = None,
-    stimuli: SetOption = None,
+    protocol: common.ProtocolArgument,
+    rig: common.RigOption = None,
+    stimuli: common.SetOption = None,
     acceptance: Annotated[
         bool, typer.Option("--acceptance", help="Try the real display and tracker: five minutes.")
     ] = False,
-    allow_code: CodeOption = False,
-    json: JsonOption = False,
+    allow_code: common.CodeOption = False,
+    json: common.JsonOption = False,
 ) -> None:
     """Validate a protocol, and count its images, trials, frames and minutes.
 
@@ -41,22 +34,16 @@ def command(
     if acceptance:
         _acceptance(protocol, rig, json)
         return
-    from metamerlab.workflows.check import check
-
-    with progress_bar("As shown") as progress:
-        checked = check(
+    with common.progress_bar("As shown") as progress:
+        checked = ml.check(
             protocol, rig=rig, stimuli=stimuli, allow_code=allow_code, progress=progress
         )
     found = checked.overview
     warnings = [*found.warnings, *checked.warnings]
-    if json:
-        shown = checked.as_shown and [row.model_dump() for row in checked.as_shown]
-        print_json(
-            asdict(found) | {"built": checked.built, "as_shown": shown, "warnings": warnings}
-        )
-        return
+    shown = checked.as_shown and [row.model_dump() for row in checked.as_shown]
+    facts = asdict(found) | {"built": checked.built, "as_shown": shown, "warnings": warnings}
     lines = _describe(checked) + [f"Warning: {warning}" for warning in warnings]
-    typer.echo("\n".join(lines + [f"`run` would refuse: {fault}" for fault in found.faults]))
+    common.show(json, facts, *lines, *(f"`run` would refuse: {fault}" for fault in found.faults))
 
 
 def _describe(checked: "Checked") -> list[str]:
@@ -93,9 +80,6 @@ def _acceptance(protocol: Path, rig: Path | None, json: bool) -> None:
     with redirect_stdout(sys.stderr):  # pylink prints.
         findings = acceptance(protocol, rig)
     passed = all(finding.passed for finding in findings)
-    if json:
-        print_json({"passed": passed, "findings": [finding._asdict() for finding in findings]})
-    else:
-        for finding in findings:
-            typer.echo(f"{'pass' if finding.passed else 'FAIL'}  {finding.name}: {finding.detail}")
+    lines = (f"{'pass' if f.passed else 'FAIL'}  {f.name}: {f.detail}" for f in findings)
+    common.show(json, {"passed": passed, "findings": [f._asdict() for f in findings]}, *lines)
     raise typer.Exit(0 if passed else 1)

@@ -1,16 +1,20 @@
 """Arguments and output that verbs share."""
 
+import functools
+import inspect
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from metamerlab.progress import Progress
+
 ProtocolArgument = Annotated[Path, typer.Argument(metavar="PROTOCOL", help="The protocol file.")]
 RigOption = Annotated[
-    Path | None, typer.Option("--rig", help="The rig profile. Default: rig.toml by the protocol.")
+    Path | None, typer.Option(help="The profile. Default: rig.toml by the protocol or set.")
 ]
 SetOption = Annotated[
     Path | None,
@@ -23,6 +27,34 @@ CodeOption = Annotated[
     bool, typer.Option("--allow-code", help="Run the Python code that the protocol's models name.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+SeedOption = Annotated[int, typer.Option(min=0, help="Fixes all that is left to chance.")]
+FigureOption = Annotated[Path | None, typer.Option(help="A .png, .pdf or .svg to draw.")]
+FiguresOption = Annotated[Path | None, typer.Option(help="A folder to draw the results in.")]
+ReplaceOption = Annotated[bool, typer.Option("--replace", help="Overwrite an earlier set.")]
+PpdOption = Annotated[float | None, typer.Option(help="Pixels per degree, in place of --rig.")]
+SizeOption = Annotated[int | None, typer.Option(help="Fit images to a square of this many pixels.")]
+KeepColorOption = Annotated[bool, typer.Option("--color", help="Keep the images' color.")]
+
+
+def keywords(context: typer.Context) -> dict[str, Any]:
+    """A verb's arguments and options, which are the keywords of its function."""
+    return {name: value for name, value in context.params.items() if name != "json"}
+
+
+def sharing(own: Callable[..., None]) -> Callable[..., None]:
+    """Give a verb the options that are the fields of its first parameter's dataclass."""
+    first, *others = inspect.signature(own).parameters.values()
+    fields = inspect.signature(first.annotation).parameters
+
+    @functools.wraps(own)
+    def verb(**given: Any) -> None:
+        shared = first.annotation(**{name: given.pop(name) for name in fields})
+        own(shared, **given)
+
+    options = [option.replace(kind=option.KEYWORD_ONLY) for option in (*others, *fields.values())]
+    vars(verb)["__signature__"] = inspect.Signature(options)
+    verb.__annotations__ = {option.name: option.annotation for option in options}
+    return verb
 
 
 def print_json(result: Mapping[str, object]) -> None:
@@ -30,16 +62,30 @@ def print_json(result: Mapping[str, object]) -> None:
     typer.echo(json.dumps(result, allow_nan=False, default=str))
 
 
+def show(as_json: bool, facts: Mapping[str, object], *lines: str) -> None:
+    """Print a result: its facts for ``--json``, and else its lines."""
+    if as_json:
+        print_json(facts)
+    else:
+        typer.echo("\n".join(lines))
+
+
+def warn(*warnings: str) -> None:
+    """Print warnings on standard error."""
+    for warning in warnings:
+        typer.echo(f"Warning: {warning}", err=True)
+
+
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(label: str) -> Iterator[Progress]:
     """Yield a ``progress(done, total)`` callback that draws a bar on standard error."""
+    import rich.progress
     from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
 
     # The estimate of time left must span several steps, and one step can take many minutes.
-    bar = Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
+    bar = rich.progress.Progress(
+        *rich.progress.Progress.get_default_columns(),
+        rich.progress.MofNCompleteColumn(),
         console=Console(stderr=True),
         speed_estimate_period=24 * 3600,
         redirect_stdout=False,

@@ -6,14 +6,16 @@ from typing import Annotated
 
 import typer
 
-from metamerlab.cli.common import JsonOption, print_json
+import metamerlab as ml
+from metamerlab.cli.common import JsonOption, show
 
 LONGEST_LIST = 12
 
 
 def command(
-    file: Annotated[
-        Path, typer.Argument(help="A protocol, profile, set, model, log or gaze file.")
+    path: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="A protocol, profile, set, model, log or gaze file."),
     ],
     json: JsonOption = False,
 ) -> None:
@@ -21,13 +23,8 @@ def command(
 
     Example: metamerlab inspect study/stimuli.h5
     """
-    from metamerlab.formats.inspection import inspect
-
-    found = inspect(file)
-    if json:
-        print_json(found)
-    else:
-        typer.echo("\n".join(_lines(found, "")))
+    found = ml.inspect(path)
+    show(json, found, *_lines(found, ""))
 
 
 def _lines(found: Mapping[str, object], indent: str) -> Iterator[str]:

@@ -9,17 +9,19 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from metamerlab.cli.common import JsonOption, ProtocolArgument, RigOption, SetOption, print_json
+import metamerlab as ml
+from metamerlab.cli import common
 
 if TYPE_CHECKING:
     from metamerlab.rig.session.status import Operator, Status
 
 
 def command(
-    protocol: ProtocolArgument,
+    context: typer.Context,
+    protocol: common.ProtocolArgument,
     observer: Annotated[str, typer.Option(metavar="ID", help="Who is in the chair.")],
-    rig: RigOption = None,
-    stimuli: SetOption = None,
+    rig: common.RigOption = None,
+    stimuli: common.SetOption = None,
     out: Annotated[
         Path | None,
         typer.Option(help="The folder for logs. Default: sessions, or pilot, by the protocol."),
@@ -34,7 +36,7 @@ def command(
     trials: Annotated[
         int | None, typer.Option(min=1, help="Stop after this many. The session can be resumed.")
     ] = None,
-    json: JsonOption = False,
+    json: common.JsonOption = False,
 ) -> None:
     """Run an observer's next session, or resume the unfinished one.
 
@@ -42,28 +44,12 @@ def command(
 
     Example: metamerlab run protocol.toml --observer AB
     """
-    from metamerlab.rig.run import run
-    from metamerlab.workflows.run import measure_for_display
-
-    measure_for_display(protocol, rig, stimuli)
     # PsychoPy and pylink print as they load.
     with redirect_stdout(sys.stderr), terminal_operator() as operator:
-        status = run(
-            protocol,
-            observer,
-            rig=rig,
-            stimuli=stimuli,
-            out=out,
-            pilot=pilot,
-            tracker=tracker,
-            max_trials=trials,
-            operator=operator,
-        )
-    if json:
-        print_json(asdict(status) | {"complete": status.complete, "pilot": pilot})
-        return
+        status = ml.run(**common.keywords(context), operator=operator)
     state = "is complete" if status.complete else "can be resumed with the same command"
-    typer.echo(f"Session {status.session} {state}: {status}.\nLog: {status.log}")
+    facts = asdict(status) | {"complete": status.complete, "pilot": pilot}
+    common.show(json, facts, f"Session {status.session} {state}: {status}.", f"Log: {status.log}")
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from metamerlab.analysis.fitting import Fit
 from metamerlab.analysis.pages.report import write_report
+from metamerlab.analysis.results.summary import describe, records
 from metamerlab.errors import InputError
 from metamerlab.progress import Progress
 from metamerlab.rig.observers import Parametric
@@ -31,6 +32,22 @@ class Demo:
     fits: tuple[Fit, ...]
     """One for each condition. The observer is the same in both."""
     report: Path
+
+    def summary(self) -> dict[str, object]:
+        """The result as plain data, led by the first fit."""
+        return {
+            "simulated": True,
+            "true_critical_scaling": OBSERVER.critical_scaling,
+            "critical_scaling": self.fits[0].critical_scaling,
+            "critical_scaling_interval": self.fits[0].critical_scaling_interval,
+            "n_trials": self.fits[0].n_trials,
+            "fits": records(self.fits),
+            "report": self.report,
+        }
+
+    def __repr__(self) -> str:
+        truth = f"The simulated observer's critical scaling is {OBSERVER.critical_scaling}."
+        return "\n".join([f"{truth} The fits:", *map(describe, self.fits), f"Open {self.report}"])
 
 
 def _silent(_: str) -> AbstractContextManager[Progress]:

@@ -31,9 +31,13 @@ class Started:
     def __repr__(self) -> str:
         lines = [f"Wrote {self.protocol}. Describe your own screen in {self.rig}."]
         if self.distance_cm:
-            lines.append(f"To fit the example screen, its distance is set to {self.distance_cm:g} cm.")
+            lines.append(
+                f"To fit the example screen, its distance is set to {self.distance_cm:g} cm."
+            )
         if self.dithered:
-            lines.append("Its dither is on, as these stimuli are fainter than one of the 256 levels.")
+            lines.append(
+                "Its dither is on, as these stimuli are fainter than one of the 256 levels."
+            )
         return "\n".join(lines + [f"Put your photographs in {path}." for path in self.photographs])
 
 

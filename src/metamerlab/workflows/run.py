@@ -1,5 +1,6 @@
-"""What is done before a session, on a rig PC that can also synthesize."""
+"""A session, and what is done before it on a rig PC that can also synthesize."""
 
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,7 +9,43 @@ from metamerlab.experiment.as_shown import summarize
 from metamerlab.formats.profile import read_profile
 from metamerlab.formats.protocol import profile_path, read_protocol, set_path
 from metamerlab.formats.stimulus_set import StimulusSet
+from metamerlab.rig import run as stage
+from metamerlab.rig.session.status import Operator, Status
 from metamerlab.stimuli.buildable import can_synthesize
+from metamerlab.workflows.keywords import check_choice, check_least
+
+
+def run(
+    protocol: Path | str,
+    observer: str,
+    *,
+    rig: Path | str | None = None,
+    stimuli: Path | str | None = None,
+    out: Path | str | None = None,
+    pilot: bool = False,
+    tracker: stage.StandIn | None = None,
+    trials: int | None = None,
+    operator: Operator | None = None,
+) -> Status:
+    """Run an observer's next session, or resume the unfinished one.
+
+    It stops after `trials`, if that is given. `rig.run.run` describes the rest.
+    """
+    check_least("--trials", trials, 1)
+    if tracker is not None:
+        check_choice("--tracker", tracker, stage.StandIn)
+    measure_for_display(protocol, rig, stimuli)
+    return stage.run(
+        protocol,
+        observer,
+        rig=rig,
+        stimuli=stimuli,
+        out=out,
+        pilot=pilot,
+        tracker=tracker,
+        max_trials=trials,
+        operator=operator or Operator(warn=warnings.warn),
+    )
 
 
 def measure_for_display(

@@ -1,15 +1,14 @@
 """``metamerlab analyze``."""
 
-from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from metamerlab.cli import trial_options
-from metamerlab.cli.analyze.models import commands, within
-from metamerlab.cli.common import JsonOption, print_json, progress_bar
+from metamerlab.cli import common, trial_options
+from metamerlab.cli.analyze.models import commands, show, within
+from metamerlab.cli.common import FigureOption, JsonOption, SeedOption, progress_bar
 from metamerlab.errors import InputError
 
 command = typer.Typer(
@@ -19,12 +18,6 @@ command = typer.Typer(
 )
 command.registered_commands += commands.registered_commands
 TableArgument = Annotated[Path, typer.Argument(metavar="TABLE", help="A .csv, .tsv or .xlsx.")]
-FigureOption = Annotated[Path | None, typer.Option(help="A .png, .pdf or .svg to draw.")]
-SeedOption = Annotated[int, typer.Option(min=0, help="Of the random draws.")]
-
-
-def _print(lines: Iterable[str], simulated: bool) -> None:
-    typer.echo("\n".join(["Simulated data."] * simulated + list(lines)))
 
 
 @command.command()
@@ -52,13 +45,11 @@ def units(
         rng = np.random.default_rng(seed)
         rows = model_responses(stimuli, units=units, repeats=repeats, rng=rng, progress=progress)
     write_table(out, rows)
-    if json:
-        print_json({"out": out, "trials": len(rows), "simulated": True})
-    else:
-        typer.echo(
-            f"{out}: {len(rows):,} simulated trials. Model V2 measures statistics that a family's "
-            "samples were made to share, so it wins on family partly by construction."
-        )
+    line = (
+        f"{out}: {len(rows):,} simulated trials. Model V2 measures statistics that a family's "
+        "samples were made to share, so it wins on family partly by construction."
+    )
+    common.show(json, {"out": out, "trials": len(rows), "simulated": True}, line)
 
 
 @command.command()
@@ -83,15 +74,13 @@ def modulation(
         from metamerlab.analysis.neural.figures import plot_modulation
 
         plot_modulation(found, figure)
-    if json:
-        return print_json({"areas": list(map(asdict, found))})
     lines = (
-        f"{m.area}: modulation index {m.index:.3f}{within(m.index_interval)}"
-        + f", {len(m.by_unit)} units"
-        + f", without {m.silent} silent pairs of unit and family" * bool(m.silent)
+        f"{m.area}: modulation index {m.index:.3f}{within(m.index_interval)}, "
+        f"{len(m.by_unit)} units"
+        + (f", without {m.silent} silent pairs of unit and family" if m.silent else "")
         for m in found
     )
-    return _print(lines, found[0].simulated)
+    show(json, {"areas": list(map(asdict, found))}, lines, found[0].simulated)
 
 
 @command.command()
@@ -117,15 +106,13 @@ def decoding(
         from metamerlab.analysis.neural.figures import plot_decoding
 
         plot_decoding(found, figure)
-    if json:
-        return print_json({"areas": list(map(asdict, found))})
     lines = (
         f"{d.area}, {task}: {score.correct[-1]:.1%} correct from {d.sizes[-1]} units "
         f"(shuffled labels {score.permuted:.1%}, chance {score.chance:.1%})"
         for d in found
         for task, score in (("family", d.family), ("exemplar", d.exemplar))
     )
-    return _print(lines, found[0].simulated)
+    show(json, {"areas": list(map(asdict, found))}, lines, found[0].simulated)
 
 
 @command.command()
@@ -164,11 +151,10 @@ def crowding(
         from metamerlab.analysis.neural.figures import plot_crowding
 
         plot_crowding(found, figure)
-    if json:
-        return print_json({"lines": list(map(asdict, found)), "bouma": BOUMA})
     lines = []
     for line in found:
-        lines += [title(line.labels)] * (len(found) > 1)
+        if len(found) > 1:
+            lines.append(title(line.labels))
         lines.append(
             f"Slope {line.slope:.3f}{within(line.slope_interval)}, against Bouma's {BOUMA}. "
             f"Intercept {line.intercept_deg:.2f}°. Spacing at {line.criterion:.0%} correct:"
@@ -179,7 +165,12 @@ def crowding(
         ]
         lines += [f"  {e:g}°: not bracketed by the spacings tested" for e in line.unmeasured_deg]
         lines += line.notes
-    return _print(lines, any(line.labels.get("simulated") for line in found))
+    show(
+        json,
+        {"lines": list(map(asdict, found)), "bouma": BOUMA},
+        lines,
+        any(line.labels.get("simulated") for line in found),
+    )
 
 
 @command.command()
@@ -211,11 +202,9 @@ def frequency(
         from metamerlab.analysis.neural.figures import plot_frequency
 
         plot_frequency(found, figure)
-    if json:
-        return print_json(asdict(found))
     lines = [
         f"{found.model}: {found.n_voxels:,} voxels of {len(found.by_subject)} subjects"
-        + f", without {found.n_negative:,} that respond negatively" * bool(found.n_negative),
+        + (f", without {found.n_negative:,} that respond negatively" if found.n_negative else ""),
         *(f"  {k:<6}{x.value:7.3f}{within(x.interval)}" for k, x in found.parameters.items()),
     ]
     if found.validation:
@@ -224,4 +213,4 @@ def frequency(
             f"  {name:<36}{v.loss:.5f}  {v.excess:.5f} ± {v.excess_margin:.5f}"
             for name, v in found.validation.items()
         ]
-    return _print(lines, found.simulated)
+    show(json, asdict(found), lines, found.simulated)

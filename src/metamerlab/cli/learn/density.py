@@ -1,43 +1,58 @@
 """``metamerlab learn density``, ``thresholds`` and ``discrimination``."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from metamerlab.cli.common import JsonOption, print_json, progress_bar
+from metamerlab.cli.common import JsonOption, SeedOption, progress_bar, sharing, show
+from metamerlab.cli.synth import EncodingOption
 from metamerlab.errors import InputError
+
+if TYPE_CHECKING:
+    from metamerlab.stimuli.discrimination.samples import Reading
 
 commands = typer.Typer()
 
-Training = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="[TRAIN]...",
-        help="A table or .npy with a sample in each row, or images and folders of them. "
-        "Default: the embedded photographs.",
-    ),
-]
-Columns = Annotated[
-    list[str] | None, typer.Option("--column", help="A column of the table to use. Default: all.")
-]
-Color = Annotated[
-    Literal["xy", "uv", "xyz", "rgb"] | None,
-    typer.Option(
-        case_sensitive=False, help="If colors: CIE 1931 xy or XYZ, 1976 u'v', or linear sRGB."
-    ),
-]
-Encoding = Annotated[
-    Literal["auto", "auto-srgb", "auto-linear", "srgb", "linear"],
-    typer.Option(help="Of photographs."),
-]
-Pixels = Annotated[int, typer.Option(min=1000, help="How many to draw from all the images.")]
-Seed = Annotated[int, typer.Option(min=0)]
+
+@dataclass(frozen=True)
+class SampleOptions:
+    """The samples to learn from, and how they are read."""
+
+    train: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[TRAIN]...",
+            help="A table or .npy with a sample in each row, or images and folders of them. "
+            "Default: the embedded photographs.",
+        ),
+    ] = None
+    column: Annotated[
+        list[str] | None, typer.Option(help="A column of the table to use. Default: all.")
+    ] = None
+    color: Annotated[
+        Literal["xy", "uv", "xyz", "rgb"] | None,
+        typer.Option(
+            case_sensitive=False, help="If colors: CIE 1931 xy or XYZ, 1976 u'v', or linear sRGB."
+        ),
+    ] = None
+    encoding: EncodingOption = "auto"
+    pixels: Annotated[int, typer.Option(min=1000, help="To draw from all the images.")] = 20_000
+    seed: SeedOption = 0
+    json: JsonOption = False
+
+    def reading(self) -> "Reading":
+        """These options as the library takes them."""
+        from metamerlab.stimuli.discrimination.samples import Reading
+
+        return Reading(self.column or (), self.color, self.encoding, self.pixels)
 
 
 @commands.command()
+@sharing
 def density(
-    train: Training = None,
+    given: SampleOptions,
     method: Annotated[
         Literal["rbig", "ppa", "spca"] | None,
         typer.Option(case_sensitive=False, help="Default: spca for colors, and else rbig."),
@@ -46,12 +61,6 @@ def density(
         list[str] | None, typer.Option(help="Held-out samples or images, to score the model on.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="Where to keep the model, as .h5.")] = None,
-    column: Columns = None,
-    color: Color = None,
-    encoding: Encoding = "auto",
-    pixels: Pixels = 20_000,
-    seed: Seed = 0,
-    json: JsonOption = False,
 ) -> None:
     """Learn the density of samples or of images' colors, and with it a discrimination metric.
 
@@ -61,17 +70,16 @@ def density(
 
     from metamerlab.formats.learned import check_destination
     from metamerlab.stimuli.discrimination import models
-    from metamerlab.stimuli.discrimination.models import KIND
-    from metamerlab.stimuli.discrimination.samples import Reading, read_samples
+    from metamerlab.stimuli.discrimination.samples import read_samples
 
     if out:
-        check_destination(out, KIND)
-    reading = Reading(column or (), color, encoding, pixels)
-    rng = np.random.default_rng(seed)
+        check_destination(out, models.KIND)
+    reading = given.reading()
+    rng = np.random.default_rng(given.seed)
     with progress_bar("Images") as progress:
-        samples = read_samples(train or (), rng, reading, progress)
+        samples = read_samples(given.train or (), rng, reading, progress)
     # A generator of its own, so that naming a test does not change the model.
-    apart = np.random.default_rng([seed, 1])
+    apart = np.random.default_rng([given.seed, 1])
     held = read_samples(test, apart, reading).like(samples) if test else None
     with progress_bar("Fits") as progress:
         model = models.train(samples, method, rng, progress if samples.values.size > 1e5 else None)
@@ -86,17 +94,16 @@ def density(
         "gaussian_nll_nats": models.gaussian_nll_nats(samples, held) if held else None,
         "model": out,
     }
-    if json:
-        return print_json(result)
     columns = ", ".join(samples.columns) or f"{model.code.dimensions} columns"
     name = model.code.name.upper()
-    typer.echo(f"{name} on {model.rows:,} samples of {columns} from {samples.label}.")
+    lines = [f"{name} on {model.rows:,} samples of {columns} from {samples.label}."]
     if held:
-        typer.echo(
+        lines.append(
             "Held-out negative log-likelihood: {nll_nats:.3f} nats a row. One Gaussian gives "
             "{gaussian_nll_nats:.3f}.".format(**result)
         )
-    return typer.echo(f"Saved as {out}." if out else "The model was not saved. --out keeps it.")
+    saved = f"Saved as {out}." if out else "The model was not saved. --out keeps it."
+    show(given.json, result, *lines, saved)
 
 
 @commands.command()
@@ -124,35 +131,28 @@ def thresholds(
     if {*map(len, points)} != {width := trained.code.dimensions}:
         raise InputError(f"--at takes {width} numbers with commas between them.")
     found = trained.thresholds(trained.from_user(points), criterion)
+    columns = trained.examples.columns
+    space = f", in {', '.join(columns)}" if columns else ""
+    lines = [f"Thresholds relative to that at a typical training sample{space}."]
+    listed = []
     parts = points, found.inside.tolist(), found.radii.tolist(), found.directions.tolist()
-    rows = list(zip(*parts, strict=True))
-    if json:
-        keys = "at", "inside", "radii", "directions"
-        listed = [dict(zip(keys, row, strict=True)) for row in rows]
-        return print_json({"columns": trained.examples.columns, "points": listed})
-    space = f", in {', '.join(trained.examples.columns)}" * bool(trained.examples.columns)
-    typer.echo(f"Thresholds relative to that at a typical training sample{space}.")
-    for point, inside, radii, directions in rows:
-        typer.echo(f"At {_numbers(point, 'g')}" + " (outside the data: a guess)" * (not inside))
+    for point, inside, radii, directions in zip(*parts, strict=True):
+        listed.append({"at": point, "inside": inside, "radii": radii, "directions": directions})
+        lines.append(f"At {_numbers(point, 'g')}{'' if inside else ' (outside the data: a guess)'}")
         for radius, direction in zip(radii, directions, strict=True):
-            typer.echo(f"  {radius:8.3g} along {_numbers(direction, '.3f')}")
-    return None
+            lines.append(f"  {radius:8.3g} along {_numbers(direction, '.3f')}")
+    show(json, {"columns": columns, "points": listed}, *lines)
 
 
 @commands.command()
+@sharing
 def discrimination(
+    given: SampleOptions,
     out: Annotated[Path, typer.Option(help="The folder for the figures.")],
-    train: Training = None,
     adapt: Annotated[
         list[str] | None,
         typer.Option(help="The aftereffect's environment. Default: the redder half of TRAIN."),
     ] = None,
-    column: Columns = None,
-    color: Color = None,
-    encoding: Encoding = "auto",
-    pixels: Pixels = 20_000,
-    seed: Seed = 0,
-    json: JsonOption = False,
 ) -> None:
     """Draw the predicted color ellipses, masking, opponent sensors and aftereffect.
 
@@ -162,32 +162,30 @@ def discrimination(
 
     from metamerlab.stimuli.discrimination.figures import check_folder, save_figures
     from metamerlab.stimuli.discrimination.predictions import predict
-    from metamerlab.stimuli.discrimination.samples import Reading
 
     check_folder(out)
-    reading, rng = Reading(column or (), color, encoding, pixels), np.random.default_rng(seed)
+    rng = np.random.default_rng(given.seed)
     with progress_bar("Models") as progress:
-        found = predict(train or (), rng, reading, adapt or (), progress)
+        found = predict(given.train or (), rng, given.reading(), adapt or (), progress)
     result: dict[str, Any] = found.summary() | {"figures": save_figures(found, out)}
-    if json:
-        return print_json(result)
-    typer.echo(f"Trained on {found.colors.label}.\nAgreement with MacAdam's ellipses:")
+    lines = [f"Trained on {found.colors.label}.", "Agreement with MacAdam's ellipses:"]
     for name, compared in found.ellipses.items():
         for score in filter(None, [compared.everywhere, compared.within_data]):
             where = "centers" if score is compared.everywhere else "in data"
-            typer.echo(
+            lines.append(
                 f"  {name:14}{score.centers:3} {where}: ρ of areas {score.area_correlation:5.2f}, "
                 f"angles off by {score.angle_error_deg:.0f}°, radii by × {score.radius_factor:.3g}"
             )
     for mask in found.masking:
-        typer.echo(
+        lines.append(
             f"A strong {mask.mask} mask, {mask.criterion}: threshold × {mask.elevations[-1]:.1f}"
         )
     white, seen = (_numbers(result["aftereffect"][k], ".3f") for k in ("white_xy", "appearance_xy"))
-    return typer.echo(
+    lines.append(
         f"The first opponent sensor turns by {found.opponents.turn_deg:.0f}°.\n"
         f"After adaptation, the neutral xy {white} looks like {seen}.\nThe figures are in {out}."
     )
+    show(given.json, result, *lines)
 
 
 def _numbers(values: list[float], form: str) -> str:

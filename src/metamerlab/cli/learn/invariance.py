@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from metamerlab.cli.common import JsonOption, print_json, progress_bar
+from metamerlab.cli.common import FiguresOption, JsonOption, SeedOption, progress_bar, show
 from metamerlab.cli.synth import EncodingOption
 from metamerlab.errors import InputError
 
@@ -23,9 +23,9 @@ def invariance(
         ),
     ] = None,
     out: Annotated[Path | None, typer.Option(help="The .h5 in which to store the model.")] = None,
-    figures: Annotated[Path | None, typer.Option(help="A folder to draw the results in.")] = None,
+    figures: FiguresOption = None,
     format: Annotated[Literal["png", "pdf", "svg"], typer.Option(help="Of the figures.")] = "png",
-    seed: Annotated[int, typer.Option(min=0, help="Of the heads, the splits and the pairs.")] = 0,
+    seed: SeedOption = 0,
     heads: Annotated[int | None, typer.Option(help="How many to render. Default: 40.")] = None,
     size: Annotated[int, typer.Option(help="Images are scaled to fit so many pixels.")] = 64,
     scales: Annotated[int, typer.Option(help="Of C1's eight bands, from the finest.")] = 4,
@@ -58,14 +58,12 @@ def invariance(
         from metamerlab.stimuli.invariance.figures import draw_figures
 
         drawn = draw_figures(study, figures, f".{format}")
-    if json:
-        return print_json(study.summary() | {"seed": seed, "out": out, "figures": drawn})
     lines = [*_describe(study.summary()), *(f"Drew {path}." for path in drawn)]
     if out:
         lines.append(f"Wrote {out}. Use it as --model pca:{out}, or with views: or oja:.")
     elif source:
         lines.append("The model was not stored. To keep it, add --out FILE.h5.")
-    return typer.echo("\n".join(lines))
+    show(json, study.summary() | {"seed": seed, "out": out, "figures": drawn}, *lines)
 
 
 def _describe(found: dict[str, Any]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """``metamerlab learn symbols``."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from metamerlab.cli.common import JsonOption, print_json, progress_bar
+from metamerlab.cli.common import FiguresOption, JsonOption, SeedOption, progress_bar, show, warn
 from metamerlab.cli.synth import EncodingOption
 from metamerlab.errors import InputError
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from metamerlab.stimuli.symbols.checks import Checks
 
 commands = typer.Typer()
+POOR_CONTINUATION = 0.7
+"""The correlation with a line across a hole, below which the fill is of little use."""
 COLUMNS = {
     "wavelength_px": ("Wavelength", "d"),
     "symbols": ("Symbols", "d"),
@@ -33,13 +36,13 @@ def command(
         list[str] | None, Argument(help="Files, folders or skimage:NAME. Default: embedded ones.")
     ] = None,
     out: Annotated[Path | None, Option(help="Where to keep the model, as .h5.")] = None,
-    figures: Annotated[Path | None, Option(help="A folder to draw its figures in.")] = None,
+    figures: FiguresOption = None,
     model: Annotated[Path | None, Option(help="Test this model, and train none.")] = None,
     test: Annotated[str, Option(help="The photograph to test on.")] = "skimage:camera",
     symbols: Annotated[int, Option(help="For each scale, a multiple of 16.")] = 512,
     turns: Annotated[int, Option(help="How many angles each photograph is counted at.")] = 4,
     encoding: EncodingOption = "auto",
-    seed: Annotated[int, Option(min=0)] = 0,
+    seed: SeedOption = 0,
     json: JsonOption = False,
 ) -> None:
     """Learn Gabor symbols and their links, for filling-in by confabulation.
@@ -81,40 +84,36 @@ def command(
             trained = training.load_model(model, progress)
     if out:
         trained.save(out)
-    found, drawn = checks.check_model(trained, image, np.random.default_rng(seed)), []
+    found = checks.check_model(trained, image, np.random.default_rng(seed))
+    drawn = []
     if figures:
         drawn = draw_figures(trained, image, figures, np.random.default_rng(seed))
     held_out = photograph.sha256 not in str(trained.training)
     facts = {key: trained.training.get(key) for key in ("images", "pixels")}
-    if json:
-        return print_json(
-            facts | asdict(found) | {"held_out": held_out, "model": out or model, "figures": drawn}
-        )
-    typer.echo(
-        f"Training images: {facts['images']}. Tested on {photograph.name}, which is "
-        + ("held out." if held_out else "one of them, so these figures flatter the model.")
-    )
-    _print(found)
+    facts |= asdict(found) | {"held_out": held_out, "model": out or model, "figures": drawn}
+    status = "held out" if held_out else "one of them, so these figures flatter the model"
+    lines = [f"Training images: {facts['images']}. Tested on {photograph.name}, which is {status}."]
+    lines += _describe(found)
     if figures:
-        typer.echo(f"{len(drawn)} figures are in {figures}.")
-    return (
-        typer.echo(f"Saved as {out}. Next: metamerlab stim fill --model {out} …") if out else None
-    )
+        lines.append(f"{len(drawn)} figures are in {figures}.")
+    if out:
+        lines.append(f"Saved as {out}. Next: metamerlab stim fill --model {out} …")
+    show(json, facts, *lines)
+    if found.line["learned"] < POOR_CONTINUATION:
+        warn("these links fill poorly. Train on more photographs.")
 
 
-def _print(found: "Checks") -> None:
-    typer.echo("  ".join(title for title, _ in COLUMNS.values()))
+def _describe(found: "Checks") -> Iterator[str]:
+    yield "  ".join(title for title, _ in COLUMNS.values())
     for scale in map(asdict, found.scales):
         cells = (
             ("–" if scale[key] is None else format(scale[key], form)).rjust(len(title))
             for key, (title, form) in COLUMNS.items()
         )
-        typer.echo("  ".join(cells))
-    typer.echo(
+        yield "  ".join(cells)
+    yield (
         f"Rebuilt from its symbols at {found.rebuilt_db:.1f} dB, and from random ones at "
         f"{found.rebuilt_random_db:.1f} dB.\n"
         "A line continues across a hole at r = {learned:.2f}: {shuffled:.2f} with the links "
         "shuffled, {removed:.2f} with none.".format(**found.line)
     )
-    if found.line["learned"] < 0.7:
-        typer.echo("Warning: these links fill poorly. Train on more photographs.", err=True)

@@ -6,18 +6,16 @@ from typing import Annotated
 import typer
 
 from metamerlab.cli import synth
-from metamerlab.cli.common import DeviceOption, JsonOption
-from metamerlab.cli.stim import classic as stim_classic
-from metamerlab.cli.stim import color_match
-from metamerlab.cli.stim import fill as stim_fill
+from metamerlab.cli.common import DeviceOption, JsonOption, SeedOption
+from metamerlab.cli.stim import classic, color_match, fill
 
 command = typer.Typer(
     help="Make other stimuli.\n\nExample: metamerlab stim texture skimage:gravel --out new.png",
     no_args_is_help=True,
 )
 command.command("color-match")(color_match.command)
-command.command("fill")(stim_fill.command)
-command.registered_commands += stim_classic.commands.registered_commands
+command.command("fill")(fill.command)
+command.registered_commands += classic.commands.registered_commands
 
 
 @command.command()
@@ -28,7 +26,7 @@ def texture(
         tuple[int, int] | None,
         typer.Option(metavar="WIDTH HEIGHT", help="Default: that of the start, or of the sample."),
     ] = None,
-    seed: synth.SeedOption = 0,
+    seed: SeedOption = 0,
     start: synth.StartOption = None,
     keep: Annotated[
         Path | None, typer.Option(help="A mask, white where the start's pixels are kept.")

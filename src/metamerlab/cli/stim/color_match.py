@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated, cast
 
-import typer
 from typer import Option
 
-from metamerlab.cli.common import JsonOption, print_json
+from metamerlab.cli.common import JsonOption, ReplaceOption, SeedOption, show, warn
 
 
 def command(
@@ -25,9 +24,9 @@ def command(
     diameter_deg: Annotated[
         float | None, Option(help="Of the discs. Default: the observer's field.")
     ] = None,
-    seed: Annotated[int, Option(min=0, help="Seeds the null-space spectra.")] = 0,
-    replace: Annotated[bool, Option("--replace", help="Overwrite an earlier set.")] = False,
-    as_json: JsonOption = False,
+    seed: SeedOption = 0,
+    replace: ReplaceOption = False,
+    json: JsonOption = False,
 ) -> None:
     """Make trichromatic metamers and cone-isolating pairs for this display.
 
@@ -51,21 +50,19 @@ def command(
     )
     stored = stage.write_color_set(result, profile, out, diameter_deg, replace=replace)
     if profile.luminance is None:
-        typer.echo(f"Warning: {rig} is not calibrated, so sRGB's curve was assumed.", err=True)
-    if as_json:
-        print_json({**stage.summary(result), "stimuli": stored, "out": out, "spectra": table})
-        return
+        warn(f"{rig} is not calibrated, so sRGB's curve was assumed.")
     other = f"{12 - field_deg}° observer"
-    typer.echo(f"{'':24}{'linear RGB':>18}  spectra differ  cone error as shown  {other}")
+    lines = [f"{'':24}{'linear RGB':>18}  spectra differ  cone error as shown  {other}"]
     for m in result.matches:
         line = f"{m.name:24.23}" + "".join(f"{value:6.2f}" for value in m.rgb)
         line += f"{m.spectral_difference:16.0%}{m.shown_error:21.2%}{m.other_observer_error:14.1%}"
-        typer.echo(line + ("" if m.in_gamut else "  OUT OF GAMUT"))
+        lines.append(line + ("" if m.in_gamut else "  OUT OF GAMUT"))
     for pair in result.pairs:
         seen = "as shown, L {:.2%}, M {:.2%}, S {:.2%}".format(*pair.shown_contrast)
-        typer.echo(
+        lines.append(
             f"{pair.cone} cones at {pair.contrast:.0%} contrast (at most {pair.max_contrast:.0%}): "
             f"{seen if pair.in_gamut else 'OUT OF GAMUT'}"
         )
-    typer.echo(f"Wrote the {stored} colors that are in gamut to {out}, and spectra to {table}.")
-    typer.echo(f"Next: metamerlab check {out.with_suffix('.toml')}")
+    lines.append(f"Wrote the {stored} colors that are in gamut to {out}, and spectra to {table}.")
+    lines.append(f"Next: metamerlab check {out.with_suffix('.toml')}")
+    show(json, {**stage.summary(result), "stimuli": stored, "out": out, "spectra": table}, *lines)

@@ -4,11 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
 from typer import Option
 
-from metamerlab.cli import synth
-from metamerlab.cli.common import DeviceOption, JsonOption, print_json, progress_bar
+from metamerlab.cli import common, synth
 from metamerlab.errors import InputError
 
 
@@ -37,14 +35,14 @@ def command(
         Literal["confabulation", "texture", "smooth"], Option(case_sensitive=False)
     ] = "confabulation",
     rig: Annotated[Path | None, Option(help="A rig profile, to give holes in degrees.")] = None,
-    ppd: Annotated[float | None, Option(help="Pixels per degree, in place of --rig.")] = None,
+    ppd: common.PpdOption = None,
     model: Annotated[
         Path | None, Option(help="From `learn symbols`. Default: the embedded one.")
     ] = None,
     encoding: synth.EncodingOption = "auto",
-    seed: Annotated[int, Option(min=0, help="Of the texture.")] = 0,
-    device: DeviceOption = None,
-    json: JsonOption = False,
+    seed: common.SeedOption = 0,
+    device: common.DeviceOption = None,
+    json: common.JsonOption = False,
 ) -> None:
     """Fill in a blind spot or scotoma from what lies around it.
 
@@ -58,7 +56,7 @@ def command(
         from metamerlab.formats.profile import read_profile
 
         ppd = read_profile(rig).screen.pixels_per_degree
-    with progress_bar("Training the default symbols, once") as progress:
+    with common.progress_bar("Training the default symbols, once") as progress:
         filled = fill_file(
             image,
             out,
@@ -73,8 +71,5 @@ def command(
             progress=progress,
         )
     if filled.rounded:
-        typer.echo("Warning: the whole image was rounded to 8-bit sRGB. .npy keeps it.", err=True)
-    if json:
-        print_json(asdict(filled))
-    else:
-        typer.echo(f"{out}: {filled.hidden_pixels:,} pixels filled ({method}).")
+        common.warn("the whole image was rounded to 8-bit sRGB. .npy keeps it.")
+    common.show(json, asdict(filled), f"{out}: {filled.hidden_pixels:,} pixels filled ({method}).")

@@ -1,0 +1,3 @@
+"""Apart from the front door, so that any module can read it without importing upward."""
+
+__version__ = "0.2.0"

@@ -1,0 +1,94 @@
+"""Building a protocol's stimuli, with all that the rig would say of them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from metamerlab.errors import InputError
+from metamerlab.experiment.layout import lay_out
+from metamerlab.formats.profile import read_profile
+from metamerlab.formats.protocol import profile_path, read_protocol, set_path
+from metamerlab.formats.stimulus_set.store import earlier_sets
+from metamerlab.progress import Progress
+from metamerlab.rig.checks import preflight
+from metamerlab.workflows.keywords import Words, check_choice, check_least, several
+
+Scheduler = Literal["local", "slurm"]
+
+
+@dataclass(frozen=True)
+class BuiltSet:
+    """The set, how many images of it the protocol shows, and the ids of those with a flaw."""
+
+    stimuli: Path
+    images: int
+    made: int
+    unconverged: list[str]
+    spoiled: list[str]
+    near_copies: list[str]
+    warnings: list[str]
+
+    def __repr__(self) -> str:
+        counts = f"{self.stimuli}: {self.images} images, {self.made} new."
+        return "\n".join([counts, *(f"Warning: {warning}" for warning in self.warnings)])
+
+
+def build(
+    protocol: Path | str,
+    *,
+    rig: Path | str | None = None,
+    stimuli: Path | str | None = None,
+    device: str | None = None,
+    workers: int | None = None,
+    cluster: Scheduler = "local",
+    cpus: int = 4,
+    sbatch: Words = None,
+    checkpoint_s: float = 120,
+    allow_code: bool = False,
+    progress: Progress | None = None,
+) -> BuiltSet:
+    """Make the stimuli that a protocol's set lacks. If it is stopped, call it again.
+
+    With ``cluster="slurm"``, each task asks for `cpus`, for a GPU if `device` is cuda, and for
+    whatever `sbatch` adds, such as ``"partition=long"``. `stimuli.build.build` describes the rest.
+    """
+    check_choice("--cluster", cluster, Scheduler)
+    check_least("--workers", workers, 1)
+    check_least("--cpus", cpus, 1)
+    # Nobody should wait hours for stimuli that do not fit the screen.
+    lay_out(read_protocol(protocol).stimuli, read_profile(profile_path(protocol, rig)).screen)
+    if sbatch and cluster != "slurm":
+        raise InputError("--sbatch has no effect without --cluster slurm.")
+    from metamerlab.stimuli import build as stage
+
+    asked = (option.lstrip("-").partition("=") for option in several(sbatch))
+    options = {name: value or True for name, _, value in asked}
+    slurm = stage.Cluster(gpu=(device or "").startswith("cuda"), cpus=cpus, options=options)
+    kept_before = earlier_sets(set_path(protocol, stimuli))
+    built = stage.build(
+        protocol,
+        rig=rig,
+        stimuli=stimuli,
+        device=device,
+        workers=workers,
+        cluster=slurm if cluster == "slurm" else None,
+        checkpoint_s=checkpoint_s,
+        allow_code=allow_code,
+        progress=progress,
+    )
+    selection = built.selection
+    warnings = [
+        f"This replaced or dropped some images, so the set as it was is kept as {kept}. If "
+        "nobody has been shown it, you may delete it."
+        for kept in earlier_sets(built.path) - kept_before
+    ]
+    warnings += preflight.unconverged(selection) + preflight.near_copies(selection)
+    return BuiltSet(
+        built.path,
+        images=len(selection.stimuli),
+        made=built.made,
+        unconverged=[s.id for s in selection.unconverged],
+        spoiled=[s.id for s in built.spoiled],
+        near_copies=[s.id for s in selection.stimuli if s.quality and s.quality.near_copy],
+        warnings=[*warnings, *built.warnings],
+    )
