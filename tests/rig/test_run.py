@@ -1,16 +1,14 @@
 """`run` outside pilot mode, with a virtual display in the window's place and the fake EyeLink."""
 
-import datetime
 import json
 import re
 import tomllib
 
 import pytest
-from support.fake_eyelink import ADDRESS, FakeEyeLink
+from support.hardware import READY, fake_hardware
 from support.rigs import (
     QUICK,
     STIMULI,
-    Recorder,
     design_counts,
     flip_a_bit,
     repaint,
@@ -25,43 +23,15 @@ from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.protocol import session as protocol_session
 from metamerlab.formats.schema import Record
 from metamerlab.formats.session import read_session
-from metamerlab.rig import acceptance as acceptance_module
-from metamerlab.rig import run as run_module
 from metamerlab.rig.acceptance import acceptance
-from metamerlab.rig.devices import KeyPress
 from metamerlab.rig.observers import Parametric
 from metamerlab.rig.run import run
 from metamerlab.rig.simulate import simulate
 
-READY = {
-    "luminance": {"date": datetime.date.today(), "luminance_cd_m2": list(range(256))},
-    "tracker": {"kind": "eyelink", "address": ADDRESS},
-}
-
 
 @pytest.fixture
 def hardware(tmp_path, monkeypatch):
-    """A 60 Hz screen, an eye on its center, and someone who presses space, 1 and 2 all the time."""
-    fake = FakeEyeLink(tmp_path / "host", None, lambda _: (None, (159, 119, 900)), 250)
-    fake.install(monkeypatch.setattr)
-
-    class Window(Recorder):
-        def __init__(self, screen):
-            super().__init__(screen.model_copy(update={"refresh_hz": 60}))
-            fake.display = self
-
-        def close(self):
-            pass
-
-    class Keyboard:
-        def __init__(self, display, settings):
-            self.prepare = lambda trial: None
-            self.keys = lambda _: [KeyPress(name, display.now_s()) for name in ("space", "1", "2")]
-
-    for module in (run_module, acceptance_module):
-        monkeypatch.setattr(module, "WindowDisplay", Window)
-        monkeypatch.setattr(module, "Keyboard", Keyboard)
-    return fake
+    return fake_hardware(tmp_path, monkeypatch)
 
 
 def test_an_observer_goes_through_every_session_on_a_ready_rig(tmp_path, hardware):
