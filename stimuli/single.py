@@ -101,7 +101,7 @@ def metamer(
         "scales": scales,
         "highpass": None if highpass else False,
         "border": border,
-        "groups_off": groups_off,
+        "groups_off": groups_off or None,
         "max_band_error": max_band_error,
         "max_evaluations": max_evaluations,
     }

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from metamerlab.registry import C1_LIMITS
 from metamerlab.stimuli.invariance.hmax import S1, Maxima, gray
-from metamerlab.stimuli.models.base import Criterion, Errors, PoolingModel, Statistics
+from metamerlab.stimuli.models.base import Criterion, PoolingModel, Statistics
+from metamerlab.stimuli.models.module import RelativeCriterion
 from metamerlab.stimuli.pooling import Pooling
 from metamerlab.stimuli.pooling.pyramid import Grid
 from metamerlab.stimuli.windows import WholeImage, Windows
@@ -18,6 +19,8 @@ POWERS = (0, 8, 2)
 CELLS = " cells"
 """Ends the name of a block that only the solver uses, and that is no statistic."""
 START_CONTRAST = 0.05
+FAINT = 1e-4
+"""A response that keeps the errors finite if the target is flat."""
 WEIGHT = 3.0
 """Of a maximum's error, against one of luminance in a single pixel."""
 
@@ -36,7 +39,6 @@ class C1Model(PoolingModel):
         Whether images are RGB. The maxima are those of the luminance.
     """
 
-    name = "c1"
     limits = C1_LIMITS
 
     def __init__(
@@ -95,7 +97,7 @@ def _kept(statistics: Statistics) -> Statistics:
     return {name: block for name, block in statistics.items() if not name.endswith(CELLS)}
 
 
-class _C1Criterion(Criterion):
+class _C1Criterion(RelativeCriterion):
     """The band error is the RMS, over blocks, of each one's L2 error relative to its size.
 
     A peak that two regions share cannot suit both, and would stall halfway. So each maximum is
@@ -103,16 +105,18 @@ class _C1Criterion(Criterion):
     """
 
     def __init__(self, want: Statistics, bands: Mapping[str, Maxima], area: Tensor | None) -> None:
-        self.want, self.groups, self._area, self._bands = want, tuple(want), area, bands
+        super().__init__(want, pixels=1)  # Its own residuals need no scale.
+        self._area = area
+        self._bands = bands
         self._ceilings = {name: maxima.ceilings(want[name]) for name, maxima in bands.items()}
         self._allowed = {
             name: self._ceilings[name][..., maxima.members] >= want[name][:, :, None]
             for name, maxima in bands.items()
         }
-        self._norms = {
-            name: block.flatten(1).norm(dim=1, keepdim=True) + 1e-4 * block[0].numel() ** 0.5
-            for name, block in want.items()
-        }
+
+    def _norm(self, block: Tensor) -> Tensor:
+        norm: Tensor = block.flatten(1).norm(dim=1, keepdim=True) + FAINT * block[0].numel() ** 0.5
+        return norm
 
     def residuals(self, got: Statistics) -> Statistics:
         residuals = {name: (got[name] - want) * WEIGHT for name, want in self.want.items()}
@@ -124,13 +128,3 @@ class _C1Criterion(Criterion):
         if self._area is not None:
             residuals["luminance"] = residuals["luminance"] * (self._area.sqrt() / WEIGHT)
         return residuals
-
-    def errors(self, got: Statistics) -> Errors:
-        misses = [(got[k] - self.want[k]).flatten(1) / norm for k, norm in self._norms.items()]
-        groups = torch.stack([miss.norm(dim=1) for miss in misses], 1)
-        return Errors(groups.square().mean(1).sqrt(), torch.zeros_like(groups[:, 0]), groups)
-
-    def embed(self, got: Statistics) -> Tensor:
-        blocks = [got[name].flatten(1) / norm for name, norm in self._norms.items()]
-        embedded: Tensor = torch.cat(blocks, 1) / len(blocks) ** 0.5
-        return embedded

@@ -8,21 +8,21 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from metamerlab.formats.figures import save_figure
+from metamerlab.formats.figures import BLUE, GRAY, LIGHT_GRAY, RED, SKY, save_figure
 from metamerlab.stimuli.invariance.orbits import principal_components, signatures
 from metamerlab.stimuli.invariance.recognition import Array
 from metamerlab.stimuli.invariance.samples import EXAMPLES, SampleComplexity
 from metamerlab.stimuli.invariance.study import Study
 
 CURVES = {
-    "pca": ("All components", "#0072b2", "-"),
-    "pca:15": ("15 components", "#0072b2", "--"),
-    "pca:4": ("4 components", "#0072b2", ":"),
-    "oja": ("Oja's rule", "#56b4e9", "-"),
-    "views": ("Views", "#d55e00", "-"),
-    "shuffled_by_angle": ("Views, shuffled at each angle", "#999999", "--"),
-    "shuffled": ("Views, shuffled", "#999999", "-"),
-    "c1": ("C1", "#000000", "-"),
+    "pca": ("All components", BLUE, "-"),
+    "pca:15": ("15 components", BLUE, "--"),
+    "pca:4": ("4 components", BLUE, ":"),
+    "oja": ("Oja's rule", SKY, "-"),
+    "views": ("Views", RED, "-"),
+    "shuffled_by_angle": ("Views, shuffled at each angle", LIGHT_GRAY, "--"),
+    "shuffled": ("Views, shuffled", LIGHT_GRAY, "-"),
+    "c1": ("C1", "black", "-"),
 }
 ANGLE = "Head orientation (degrees)"
 
@@ -98,9 +98,9 @@ def _samples(figure: Figure, samples: SampleComplexity) -> None:
     left, right = figure.subfigures(1, 2, squeeze=False)[0]
     axes = left.subplots()
     for name, style in {
-        "aligned": ("Aligned pixels", "#000000", "-"),
-        "invariant": ("Translated, with an invariant code", "#0072b2", "-"),
-        "translated": ("Translated pixels", "#d55e00", "--"),
+        "aligned": ("Aligned pixels", "black", "-"),
+        "invariant": ("Translated, with an invariant code", BLUE, "-"),
+        "translated": ("Translated pixels", RED, "--"),
     }.items():
         _curve(axes, EXAMPLES, samples.correct[name], *style)
     axes.set(xlabel="Examples of each class", ylabel="Proportion correct", xticks=EXAMPLES)
@@ -123,6 +123,6 @@ def draw_figures(study: Study, folder: Path | str, suffix: str = ".png") -> list
     paths = [Path(folder, f"invariance-{name}{suffix}") for name in drawn]
     for path, figure in zip(paths, drawn.values(), strict=True):
         if study.training.model.training["synthetic"]:
-            figure.suptitle("Synthetic images", x=0.99, ha="right", color="#6b7280", fontsize=8)
+            figure.suptitle("Synthetic images", x=0.99, ha="right", color=GRAY, fontsize=8)
         save_figure(figure, path)
     return paths

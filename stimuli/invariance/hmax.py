@@ -37,7 +37,8 @@ def gabors(size_px: int) -> NDArray[np.float64]:
     angles = np.arange(ORIENTATIONS)[:, None, None] * math.pi / ORIENTATIONS
     across, along = x * np.cos(angles) + y * np.sin(angles), y * np.cos(angles) - x * np.sin(angles)
     envelope = np.exp(-(across**2 + (ASPECT * along) ** 2) / (2 * sigma**2))
-    filters, disc = envelope * np.cos(2 * math.pi * across * 0.8 / sigma), _disc(size_px)
+    filters = envelope * np.cos(2 * math.pi * across * 0.8 / sigma)
+    disc = _disc(size_px)
     filters = (filters - filters[:, disc].mean(1)[:, None, None]) * disc
     return np.asarray(filters / np.linalg.norm(filters, axis=(1, 2), keepdims=True))
 
@@ -60,7 +61,8 @@ class S1(nn.Module):
                 f"C1 with {bands} scales needs {sizes[-1]} pixels on each side, not "
                 f"{shape[1]} × {shape[0]}. Use a larger image, or fewer scales."
             )
-        self.shape, self.margin = shape, sizes[-1] // 2
+        self.shape = shape
+        self.margin = sizes[-1] // 2
         self.padded = [scipy.fft.next_fast_len(side + 2 * self.margin, True) for side in shape]
         self.areas = [int(_disc(size).sum()) for size in sizes]
         gains = []

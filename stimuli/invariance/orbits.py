@@ -52,7 +52,8 @@ def _oja(inputs: NDArray[np.float64], units: int, rng: np.random.Generator) -> N
     """From (views, orbits, dimensions) to (units, orbits, dimensions)."""
     weights = rng.standard_normal((units, *inputs.shape[1:]))
     weights /= np.linalg.norm(weights, axis=2, keepdims=True)
-    energies, passed = np.full((units, inputs.shape[1], 1), 1e-12), np.zeros_like(weights)
+    energies = np.full((units, inputs.shape[1], 1), 1e-12)
+    passed = np.zeros_like(weights)
     epochs = -(-OJA_STEPS // len(inputs))
     order = np.concatenate([rng.permutation(len(inputs)) for _ in range(epochs)])
     for step, view in enumerate(order):
@@ -99,7 +100,8 @@ class Trained:
     def read(cls, path: Path | str) -> "Trained":
         """What `write` stored."""
         stored = read_learned(path, KIND)
-        settings, templates = validate(_Settings, stored.header.settings, path), {}
+        settings = validate(_Settings, stored.header.settings, path)
+        templates = {}
         for name in SIGNATURES:
             rows, counts = (stored.arrays.get(key) for key in (name, f"{name}_counts"))
             if rows is None or counts is None or counts.sum() != len(rows):

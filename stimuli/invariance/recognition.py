@@ -65,7 +65,8 @@ def same_or_different(
     Each split tests a third of the identities, at most 12, with the templates of the others.
     Every identity must have two views within each range.
     """
-    orbits, areas = templates["views"], dict[str, Array]()
+    orbits = templates["views"]
+    areas = dict[str, Array]()
     for split in range(SPLITS):
         order = rng.permutation(len(orbits))
         unseen, known = np.split(order, [min(max(len(order) // 3, 2), MAX_UNSEEN)])

@@ -106,7 +106,8 @@ def learn_invariance(
         raise InputError("--heads is for synthetic heads. Leave out either it or the folder.")
     if out:
         check_destination(Path(out), KIND)
-    listed, rng = None if source is None else list_views(source), np.random.default_rng(seed)
+    listed = None if source is None else list_views(source)
+    rng = np.random.default_rng(seed)
     training = train(
         listed or (HEADS if heads is None else heads),
         rng=rng,

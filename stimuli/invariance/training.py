@@ -72,7 +72,8 @@ def train(
         raise InputError(f"--size must be from 16 to {MAX_SIZE_PX} pixels, not {size_px}.")
     encoder = Encoder(size_px, bands)
     if isinstance(source, Listed):
-        names, images = list(source.identities), _photographs(source, size_px, encoding)
+        names = list(source.identities)
+        images = _photographs(source, size_px, encoding)
         angles = [np.array([x.angle_deg for x in views]) for views in source.identities.values()]
     else:
         most = MAX_IMAGES // len(ANGLES_DEG)
@@ -91,7 +92,8 @@ def train(
     pictures: list[Rows] = []
     for views in images:
         orbits.append(encoder.encode(views))
-        pictures += [views] * (len(pictures) < PICTURED)
+        if len(pictures) < PICTURED:
+            pictures.append(views)
         if progress:
             progress(len(orbits), len(names))
     templates = {

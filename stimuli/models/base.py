@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -82,7 +82,6 @@ class PoolingModel(nn.Module, ABC):
     Calling the model gives all statistics as one tensor of shape (batch, 1, count).
     """
 
-    name: ClassVar[str]
     border: Border = "wrap"
     limits = Limits()
     """Those of its entry in the registry, if it has one."""

@@ -11,7 +11,12 @@ from metamerlab.registry import Border
 from metamerlab.stimuli.models.amplitudes import AmplitudeCriterion
 from metamerlab.stimuli.models.base import Criterion, PoolingModel, Statistics
 from metamerlab.stimuli.pooling import Pooling
-from metamerlab.stimuli.pooling.pyramid import ORIENTATIONS, Kind, SteerablePyramid, from_scale
+from metamerlab.stimuli.pooling.pyramid import (
+    ORIENTATIONS,
+    MapKind,
+    SteerablePyramid,
+    from_scale,
+)
 from metamerlab.stimuli.windows import Windows
 
 DETERMINED_AREA_PX = 3.0
@@ -44,7 +49,6 @@ class EnergyModel(PoolingModel):
         Whether images are RGB.
     """
 
-    name = "energy"
     replayable = True
     converges_soon = True
     settles_at = 15, 40
@@ -60,7 +64,7 @@ class EnergyModel(PoolingModel):
     ) -> None:
         super().__init__(windows, color)
         self.border = border
-        kinds: tuple[Kind, ...] = ("highpass", "bands") if highpass else ("bands",)
+        kinds: tuple[MapKind, ...] = ("highpass", "bands") if highpass else ("bands",)
         self.pyramid = SteerablePyramid(windows.shape, scales, border, kinds)
         self.poolings = nn.ModuleList(Pooling(windows, grid) for grid in self.pyramid.grids[:-1])
 
@@ -109,5 +113,5 @@ class EnergyModel(PoolingModel):
         return torch.where(torch.from_numpy(fixed).to(start.device), target, start)
 
 
-def _block_name(kind: Kind, level: int) -> str:
+def _block_name(kind: MapKind, level: int) -> str:
     return "highpass" if kind == "highpass" else f"scale{level}"

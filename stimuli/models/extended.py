@@ -22,11 +22,11 @@ class Extended(PoolingModel):
     the added blocks', so a metamer of this model is one of `base` too.
     """
 
-    name = "extended"
-
     def __init__(self, base: PoolingModel, maps: Maps) -> None:
         super().__init__(base.windows, base.channels == 3)
-        self.base, self.maps, self.border = base, maps, base.border
+        self.base = base
+        self.maps = maps
+        self.border = base.border
         self.limits = own_limits(base)
         self.converges_soon = base.converges_soon
         self.settles_at = base.settles_at

@@ -16,7 +16,6 @@ from metamerlab.stimuli.windows import Windows
 class LuminanceModel(PoolingModel):
     """The mean of each channel under each window."""
 
-    name = "luminance"
     replayable = True
     converges_soon = True
 

@@ -20,6 +20,8 @@ START_CONTRAST = 0.05
 """The starting noise's standard deviation."""
 NETWORK_START_CONTRAST = 0.005
 """The same where there are rectifiers, which stronger noise leaves stuck on or off."""
+FLAT_SHARE = 1e-3
+"""Of the responses' size. It stands in for their spread if the target is flat."""
 
 
 class RelativeCriterion(Criterion):
@@ -36,12 +38,15 @@ class RelativeCriterion(Criterion):
     """
 
     def __init__(self, want: Statistics, pixels: float) -> None:
-        self.want, self.groups, self._pixels = want, tuple(want), pixels
-        self._norms = {}
-        for name, block in want.items():
-            varying = block - block.mean(-1, keepdim=True) if block.shape[-1] > 1 else block
-            spread, size = (x.flatten(1).norm(dim=1, keepdim=True) for x in (varying, block))
-            self._norms[name] = spread + 1e-3 * size + SILENT**0.5
+        self.want, self.groups = want, tuple(want)
+        self._pixels = pixels
+        self._norms = {name: self._norm(block) for name, block in want.items()}
+
+    def _norm(self, block: Tensor) -> Tensor:
+        varying = block - block.mean(-1, keepdim=True) if block.shape[-1] > 1 else block
+        spread, size = (x.flatten(1).norm(dim=1, keepdim=True) for x in (varying, block))
+        norm: Tensor = spread + FLAT_SHARE * size + SILENT**0.5
+        return norm
 
     def _squares(self, got: Statistics) -> Tensor:
         errors = [(got[k] - self.want[k]).flatten(1) / norm for k, norm in self._norms.items()]
@@ -90,8 +95,6 @@ class ModuleModel(PoolingModel):
     >>> synthesize(ramp, ModuleModel(nn.AvgPool2d(4), ramp.shape)).converged
     True
     """
-
-    name = "module"
 
     def __init__(
         self,

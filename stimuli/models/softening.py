@@ -20,7 +20,8 @@ class Softened(TorchFunctionMode):
 
     def __init__(self, softness: float) -> None:
         super().__init__()
-        self.softness, self.met_rectifier = softness, False
+        self.softness = softness
+        self.met_rectifier = False
 
     def __torch_function__(
         self,
@@ -31,7 +32,8 @@ class Softened(TorchFunctionMode):
     ) -> Any:
         kwargs = kwargs or {}
         if function in (functional.relu, torch.relu, torch.Tensor.relu) and args[0].ndim > 1:
-            self.met_rectifier, x = True, args[0]
+            self.met_rectifier = True
+            x = args[0]
             power = x.square().mean(tuple(range(1, x.ndim)), keepdim=True)
             return (x + (x * x + (self.softness**2 * power + 1e-20)).sqrt()) / 2
         pools = function is functional.max_pool2d and kwargs.get("dilation") == 1

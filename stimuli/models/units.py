@@ -38,7 +38,8 @@ class Population:
         self._centers = rng.uniform(0.25, 0.75, (2, units))
 
     def _pool(self, maps: Tensor, scale: int, area: str) -> NDArray[np.float32]:
-        sigma, profiles = FIELD_WIDTH[area] / 2.355, []
+        sigma = FIELD_WIDTH[area] / 2.355
+        profiles = []
         for size, centers in zip(maps.shape[-2:], self._centers, strict=True):
             offsets = torch.arange(size) / size - torch.tensor(centers[self._scale == scale, None])
             profiles.append((-0.5 * (offsets / sigma) ** 2).softmax(1).to(maps))
@@ -88,7 +89,8 @@ def model_responses(
             raise InputError(
                 f"Give from 1 to {MAX_ROWS:,} trials, by changing --units or --repeats."
             )
-        population, drives = Population(stored.header.geometry.shape, units, rng), []
+        population = Population(stored.header.geometry.shape, units, rng)
+        drives = []
         for key in facts:
             drives.append(population(stored.image(key)))
             if progress:

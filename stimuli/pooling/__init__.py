@@ -187,7 +187,8 @@ class Pooling(nn.Module):
 
         Both have shape (2, windows).
         """
-        own, (rows, columns) = torch.arange(len(self.index), device=self.index.device), self.counts
+        own = torch.arange(len(self.index), device=self.index.device)
+        (rows, columns) = self.counts
         places = own.new_full(((rows + 1) * columns,), -1).index_copy_(0, self.index, own)
         last = (self.index + 1) % columns == 0
         across = self.index + 1 - last * (columns if self.circular else 1)

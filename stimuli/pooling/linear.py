@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from metamerlab.stimuli.pooling.kernels.choice import suits_triton
 
-Map = Callable[..., tuple[Tensor, ...]]
+LinearMap = Callable[..., tuple[Tensor, ...]]
 CHUNK = 256
 """The entries of a sparse row that one warp of a GPU sums."""
 
@@ -29,7 +29,9 @@ def scratch(shape: Sequence[int], like: Tensor) -> Tensor:
 
 class _Linear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, forward: Map, adjoint: Map, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        ctx: Any, forward: LinearMap, adjoint: LinearMap, *inputs: Tensor
+    ) -> tuple[Tensor, ...]:
         ctx.maps = adjoint, forward
         return forward(*inputs)
 
@@ -38,9 +40,9 @@ class _Linear(torch.autograd.Function):
         return None, None, *apply_linear(*ctx.maps, *gradients)
 
 
-def apply_linear(forward: Map, adjoint: Map, *inputs: Tensor) -> tuple[Tensor, ...]:
+def apply_linear(forward: LinearMap, adjoint: LinearMap, *inputs: Tensor) -> tuple[Tensor, ...]:
     """Return ``forward(*inputs)``, with `adjoint` as its gradient."""
-    return cast("Map", _Linear.apply)(forward, adjoint, *inputs)
+    return cast("LinearMap", _Linear.apply)(forward, adjoint, *inputs)
 
 
 class SparseMatrix(nn.Module):
@@ -52,7 +54,8 @@ class SparseMatrix(nn.Module):
 
     def __init__(self, matrix: "scipy.sparse.csr_array[np.float32]") -> None:
         super().__init__()
-        self.shape, self.longest = matrix.shape, int(np.diff(matrix.indptr).max())
+        self.shape = matrix.shape
+        self.longest = int(np.diff(matrix.indptr).max())
         for name, array in (("starts", matrix.indptr), ("columns", matrix.indices)):
             self.register_buffer(name, torch.as_tensor(array, dtype=torch.int32), persistent=False)
         self.register_buffer("values", torch.from_numpy(matrix.data), persistent=False)

@@ -16,7 +16,7 @@ from metamerlab.errors import InputError
 from metamerlab.registry import Border
 from metamerlab.stimuli.pooling.linear import apply_linear, scratch
 
-Kind = Literal["highpass", "bands", "lowpass", "reconstruction", "parents"]
+MapKind = Literal["highpass", "bands", "lowpass", "reconstruction", "parents"]
 ORIENTATIONS = 4
 ORIENTED = ("bands", "parents")
 
@@ -111,7 +111,7 @@ class SteerablePyramid(nn.Module):
         shape: tuple[int, int],
         scales: int = 4,
         border: Border = "wrap",
-        kinds: tuple[Kind, ...] = ("highpass", "bands", "lowpass"),
+        kinds: tuple[MapKind, ...] = ("highpass", "bands", "lowpass"),
     ) -> None:
         super().__init__()
         check_scales(shape, scales)
@@ -160,7 +160,7 @@ class SteerablePyramid(nn.Module):
         self.register_buffer(f"mirror{axis}", torch.from_numpy(mixture), persistent=False)
         return int(padded)
 
-    def _filters(self, kind: Kind, level: int) -> Tensor:
+    def _filters(self, kind: MapKind, level: int) -> Tensor:
         """Frequency responses, of shape (filters, rows, columns)."""
         y, x = (
             torch.fft.fftfreq(size) * (2 * size / full)
@@ -181,7 +181,7 @@ class SteerablePyramid(nn.Module):
         along: Tensor = x * angles.cos() + y * angles.sin()
         return along.clamp_(min=0).pow_(3).mul_(radial)
 
-    def _gain(self, kind: Kind, level: int, like: Tensor) -> Tensor:
+    def _gain(self, kind: MapKind, level: int, like: Tensor) -> Tensor:
         return torch.view_as_complex(self.get_buffer(f"{kind}{level}")).to(like.dtype)
 
     def _corners(self, level: int) -> Iterator[tuple[EllipsisType, slice, slice]]:
@@ -234,7 +234,7 @@ class SteerablePyramid(nn.Module):
         gap = image @ self.get_buffer("mirror1").to(image.dtype).T
         return torch.cat([gap[..., -self.margin :], image, gap[..., : -self.margin]], -1)
 
-    def forward(self, image: Tensor) -> dict[tuple[Kind, int], Tensor]:
+    def forward(self, image: Tensor) -> dict[tuple[MapKind, int], Tensor]:
         """Decompose images."""
         outputs = apply_linear(self._analyze, self._adjoint, self.extend(image))
         return dict(zip(self.outputs, outputs, strict=True))

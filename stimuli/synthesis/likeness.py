@@ -21,7 +21,8 @@ def likeness(
     The last includes the corners. A near-copy exceeds 0.8 over the outer four. Windows that have
     no fovea give one value.
     """
-    rings, ring_deg = torch.full(image.shape[-2:], BINS - 1, device=image.device), 0.0
+    rings = torch.full(image.shape[-2:], BINS - 1, device=image.device)
+    ring_deg = 0.0
     if isinstance(windows, FoveatedWindows):
         eccentricity = torch.from_numpy(windows.eccentricity_deg).to(image.device)
         row, column = divmod(int(eccentricity.argmin()), eccentricity.shape[1])

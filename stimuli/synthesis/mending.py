@@ -47,11 +47,13 @@ def mend(
         criterion = model.criterion(model.statistics(rounded(target, rounding)))
     free = movable = ~torch.from_numpy(model.windows.fovea()).to(image.device).expand_as(image)
     aim = replace(tolerance.scaled(AIM), max_evaluations=FIRST_EVALUATIONS)
-    mended, spent = image, 0
+    mended = image
+    spent = 0
     for _ in range(STAGES):
         start = torch.where(free, mended, rounded(mended, rounding))
         solved, count = solve(model, criterion, start, free, aim, progress=progress)
-        mended, spent = torch.where(free, solved, mended), spent + int(count)
+        mended = torch.where(free, solved, mended)
+        spent = spent + int(count)
         shown = rounded(mended, rounding)
         with torch.no_grad():
             if tolerance.scaled(ENOUGH).met(criterion.errors(model.statistics(shown))):

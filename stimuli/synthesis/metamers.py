@@ -201,7 +201,8 @@ def _restarted(
     began_s = time.perf_counter() - made.seconds
     criterion = model.criterion(model.statistics(target))
     best = to_tensor(made.image)[None].to(target.device)
-    spent, starts = made.evaluations, 1
+    spent = made.evaluations
+    starts = 1
 
     def excess(image: Tensor) -> float:
         return float(tolerance.excess(criterion.errors(model.statistics(image))))
@@ -233,7 +234,8 @@ def as_rounded(
 
     An image that needs no mending is returned as it is.
     """
-    began_s, place = time.perf_counter() - made.seconds, model.opponent.device
+    began_s = time.perf_counter() - made.seconds
+    place = model.opponent.device
     image, wanted = (to_tensor(x)[None].to(place) for x in (made.image, target))
     shown_target = rounded(wanted, rounding)
     criterion = model.criterion(model.statistics(shown_target))

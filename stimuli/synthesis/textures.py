@@ -57,19 +57,21 @@ def synthesize_texture(
 
     The other parameters are those of `TextureModel` and `synthesize`.
     """
-    began_s, place = time.perf_counter(), choose_device(device)
+    began_s = time.perf_counter()
+    place = choose_device(device)
     wanted = to_tensor(checked_image(sample, "The sample"))
     if shape is None:
         sized = wanted if start is None else to_tensor(checked_image(start, "The starting image"))
         shape = sized.shape[1], sized.shape[2]
 
     def model_for(height: int, width: int) -> TextureModel:
-        windows, color = WholeImage((height, width)), len(wanted) == 3
+        windows = WholeImage((height, width))
         return TextureModel(
-            windows, scales=scales, groups_off=groups_off, border=border, color=color
+            windows, scales=scales, groups_off=groups_off, border=border, color=len(wanted) == 3
         ).to(place)
 
-    model, bounds = model_for(*shape), (float(wanted.min()), float(wanted.max()))
+    model = model_for(*shape)
+    bounds = (float(wanted.min()), float(wanted.max()))
     noise = model.noise(wanted, generator(seed)).clamp(*bounds)
     given = noise if start is None else model_input(start, model, "The starting image")
     kept = torch.zeros(shape, dtype=torch.bool) if keep is None else torch.tensor(keep).bool()
@@ -77,7 +79,8 @@ def synthesize_texture(
         raise InputError(f"Keeping pixels needs a starting image, and a mask of shape {shape}.")
     if kept.all():
         raise InputError("The mask keeps every pixel. Clear it where texture is to be made.")
-    first, movable = given.clamp(*bounds) if keep is None else noise, ~kept
+    first = given.clamp(*bounds) if keep is None else noise
+    movable = ~kept
     if kept.any():
         first, movable = joined(given, kept, noise)
         bounds = min(bounds[0], float(first.min())), max(bounds[1], float(first.max()))
@@ -87,7 +90,8 @@ def synthesize_texture(
         wanted, _ = joined(given, kept, wanted[:, rows[:, None], columns])
 
     same_size = wanted.shape[1:] == shape
-    analyzer, targets = model if same_size else model_for(*wanted.shape[1:]), wanted[None].to(place)
+    analyzer = model if same_size else model_for(*wanted.shape[1:])
+    targets = wanted[None].to(place)
     criterion: Criterion = WhitenedCriterion(model, analyzer, targets)
     tolerance = tolerance or Tolerance.default(model)
     aim = tolerance.scaled(tolerance.margin)

@@ -103,7 +103,9 @@ class Cuda(unittest.TestCase):
             image = torch.rand(shape, generator=generator)
             want = slopes(model, image.double())
             for name, got in slopes(model.cuda(), image.cuda()).items():
-                with self.subTest(windows=windows, model=model.name, color=color, block=name):
+                with self.subTest(
+                    windows=windows, model=type(model).__name__, color=color, block=name
+                ):
                     self.assertLess(distance(got, want[name]), 1e-4)
 
     def test_metamers_made_on_a_gpu_hold_on_a_cpu(self):

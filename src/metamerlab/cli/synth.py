@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from metamerlab.cli.common import DeviceOption, JsonOption, print_json
+from metamerlab.cli.common import DeviceOption, JsonOption, keywords, print_json
 
 if TYPE_CHECKING:
     from metamerlab.stimuli.from_settings import ModelChoice
@@ -112,10 +112,8 @@ def command(
     from metamerlab.registry import MAX_EVALUATIONS
     from metamerlab.stimuli.single import metamer
 
-    options = context.params | {"groups_off": groups_off}
-    del options["json"]
     with solver_status() as progress:
-        result = metamer(**options, progress=progress)
+        result = metamer(**keywords(context), progress=progress)
     print_verdict(result, out, json, max_evaluations or MAX_EVALUATIONS)
 
 

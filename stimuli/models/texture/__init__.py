@@ -16,11 +16,11 @@ from metamerlab.stimuli.models.texture.level import TextureLevel
 from metamerlab.stimuli.models.texture.rows import level_rows
 from metamerlab.stimuli.pooling import Pooling
 from metamerlab.stimuli.pooling.pointwise import magnitude_and_doubled, magnitude_and_real
-from metamerlab.stimuli.pooling.pyramid import Kind, SteerablePyramid
+from metamerlab.stimuli.pooling.pyramid import MapKind, SteerablePyramid
 from metamerlab.stimuli.windows import HalvedWindows, WholeImage, Windows
 
 GROUPS = tuple(WEIGHTS)
-Output = Kind | Literal["pixels"]
+Output = MapKind | Literal["pixels"]
 
 
 class TextureModel(PoolingModel):
@@ -45,7 +45,6 @@ class TextureModel(PoolingModel):
         Whether images are RGB.
     """
 
-    name = "texture"
     limits = TEXTURE_LIMITS
     replayable = True
 
@@ -61,7 +60,7 @@ class TextureModel(PoolingModel):
         super().__init__(windows, color)
         if unknown := sorted(set(groups_off) - set(GROUPS)):
             raise InputError(f"'{unknown[0]}' is no group of statistics. Use {', '.join(GROUPS)}.")
-        kinds: tuple[Kind, ...] = ("highpass", "reconstruction", "bands", "parents", "lowpass")
+        kinds: tuple[MapKind, ...] = ("highpass", "reconstruction", "bands", "parents", "lowpass")
         self.pyramid = SteerablePyramid(windows.shape, scales, border, kinds)
         self._groups_off = tuple(groups_off)
         self.border = border

@@ -27,6 +27,10 @@ WEIGHTS = {
 """The groups of statistics, and their weights in the loss."""
 # A rare bright spot makes a window's higher moments huge, and they must not swamp the rest.
 LEAST_UNIT = {1: 0.0, 2: 0.0, 3: 1 / 2, 4: 1 / 6}
+OWN_FLOOR = 0.01
+"""Of a map's mean power. It keeps an empty window from magnifying its errors."""
+BORROWED_FLOOR = 1e-5
+"""Of that in every channel, for a channel without contrast, as in a gray photograph."""
 EMPTY_BAND = 1e-4
 """Under one window, the least power of any map over the strongest's. Gratings leave bands empty."""
 
@@ -70,12 +74,12 @@ class TextureCriterion(Criterion):
         for name, level in levels.items():
             block, power = want[name], want[f"{name}_power"]
             floor = power.mean(-1, keepdim=True)
-            # A channel without contrast, as in a gray photograph, borrows a floor from the others.
             same = [
                 [a._replace(channel=0) == b._replace(channel=0) for b in level.powers]
                 for a in level.powers
             ]
-            power = power + 0.01 * floor + 1e-5 * block.new_tensor(same) @ floor + SILENT
+            borrowed = BORROWED_FLOOR * block.new_tensor(same) @ floor
+            power = power + OWN_FLOOR * floor + borrowed + SILENT
             if whole:
                 power = power + EMPTY_BAND * strongest[:, None, None]
             left, right = (

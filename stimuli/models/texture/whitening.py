@@ -92,7 +92,8 @@ def gram_matrix(model: TextureModel, sample: Tensor) -> Tensor:
 
     Between levels only the frequencies of the coarsest count. There, they nearly repeat each other.
     """
-    sources, device = _sources(model, sample), sample.device
+    sources = _sources(model, sample)
+    device = sample.device
     reaches = (min((size - 1) // 2, MAX_SHARED) for size in model.pyramid.grids[-1].shape)
     down, across = (torch.arange(-n, n + 1, device=device).roll(-n) for n in reaches)
     within, shared = [], []
