@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from metamerlab.analysis.export.bids import export_bids
-from metamerlab.analysis.export.sessions import Warn, checked, chosen_logs
+from metamerlab.analysis.export.sessions import Warn, chosen_logs, read_checked
 from metamerlab.analysis.export.tidy import export_csv
 from metamerlab.analysis.gaze.read import read_recording, session_recording
 from metamerlab.analysis.gaze.recording import Recording
 from metamerlab.analysis.trials.logs import session_labels
 from metamerlab.analysis.trials.where import Where
 from metamerlab.errors import InputError
-from metamerlab.formats.session import read_session
 from metamerlab.progress import Progress
 from metamerlab.workflows.keywords import Files, check_choice, several
 
@@ -54,7 +53,7 @@ def gaze(data: Files, *, where: Where | None = None, warn: Warn = warnings.warn)
     files = [p for p in paths if p.suffix.lower() in (".asc", ".gz", ".edf") and p.is_file()]
     found: list[tuple[Recording, list[dict[str, Any]]]] = []
     for log in chosen_logs((path for path in paths if path not in files), where, warn):
-        session = checked(read_session(log), warn)
+        session = read_checked(log, warn)
         if recording := session_recording(session):
             labels = session_labels(session.header)
             sampled = [
