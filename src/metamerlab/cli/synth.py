@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from metamerlab.cli.common import DeviceOption, JsonOption, keywords, print_json
+from metamerlab.cli.common import DeviceOption, JsonOption, SeedOption, keywords, print_json
 
 if TYPE_CHECKING:
     from metamerlab.stimuli.from_settings import ModelChoice
@@ -17,7 +17,6 @@ ImageArgument = Annotated[
     str, typer.Argument(metavar="IMAGE", help="A photograph, a linear .npy, or skimage:NAME.")
 ]
 OutOption = Annotated[Path, typer.Option(help="A .npy (linear) or .png (8-bit sRGB) file.")]
-SeedOption = Annotated[int, typer.Option(help="Of the starting noise.")]
 ScalesOption = Annotated[int, typer.Option(help="Of the pyramid.")]
 StartOption = Annotated[Path | None, typer.Option(help="An image to start from in place of noise.")]
 GroupsOption = Annotated[
