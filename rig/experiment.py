@@ -33,7 +33,7 @@ class Experiment:
     """What the operator should know about the choice of the set."""
 
 
-def check_design(protocol: Protocol, layout: Layout, images: Outline | int) -> int:
+def check_design(protocol: Protocol, layout: Layout, outline: Outline) -> int:
     """Refuse what the rig could not show. Returns the number of trials."""
     form, geometry = protocol.task.form, layout.geometry
     if form.directed and any(curve.comparison == "synth_vs_synth" for curve in curves(protocol)):
@@ -50,7 +50,7 @@ def check_design(protocol: Protocol, layout: Layout, images: Outline | int) -> i
                 "move stimuli.fixation_deg toward the center."
             )
     check_aperture_and_cue(protocol, geometry)
-    return trial_count(protocol, images)
+    return trial_count(protocol, outline)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from metamerlab.errors import InputError
+from metamerlab.experiment import flaws
 from metamerlab.experiment.layout import Layout
 from metamerlab.formats.gaze_samples import SAMPLE
 from metamerlab.formats.pairs import color_faults
@@ -74,7 +75,7 @@ def run(
     with open_experiment(protocol, rig, stimuli, book.begun if book else None) as opened:
         experiment = _with_tracker(opened, tracker)
         settings, kind = experiment.protocol, _tracker_kind(experiment)
-        faults = preflight.unconverged(experiment.selection)
+        faults = flaws.unconverged(experiment.selection)
         # An observer under way keeps the pixels that they began with, whatever is found of them.
         under_way = bool(book and book.begun)
         if not under_way:
@@ -138,7 +139,7 @@ def _prepared(
             display.pace(refresh_hz)
         elif display_faults:
             refresh_hz = refresh.rate_hz
-        warnings = faults + display_faults + preflight.near_copies(experiment.selection)
+        warnings = faults + display_faults + flaws.near_copies(experiment.selection)
         warnings += experiment.notices
         warnings += preflight.old_calibration(profile, datetime.date.today())
         warnings += doubts

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from metamerlab.errors import InputError
+from metamerlab.experiment import flaws
 from metamerlab.formats.protocol import read_protocol
 from metamerlab.formats.protocol.stimuli import short_digest
 from metamerlab.rig.backends.simulated_eye import Eye, SimulatedTracker
@@ -55,7 +56,7 @@ def simulate(
         refuse_identical_pairs(experiment)
         settings, profile, selection = experiment.protocol, experiment.profile, experiment.selection
         refresh_hz = profile.screen.refresh_hz
-        warnings = preflight.unconverged(selection) + preflight.near_copies(selection)
+        warnings = flaws.unconverged(selection) + flaws.near_copies(selection)
         warnings += preflight.spoiled_by_display(experiment)
         warnings += preflight.duration_faults(settings, refresh_hz)
         warnings += experiment.notices

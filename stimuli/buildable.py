@@ -1,25 +1,214 @@
-"""What is known before any synthesis, which `check` and `build` share.
+"""What a protocol orders from its maker: all that `check` and `build` ask of a kind of stimulus.
 
 It can be imported on a rig PC, which has no torch and may have no photographs.
 """
 
 import importlib.util
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from pydantic import JsonValue
 
 from metamerlab.errors import InputError
-from metamerlab.experiment.cue import check_aperture_and_cue
-from metamerlab.experiment.selection import Selection
-from metamerlab.formats.photographs import Photograph, find, locate
-from metamerlab.formats.profile import RigProfile
+from metamerlab.experiment.selection import Selection, metamer_pairs, stimulus_id
+from metamerlab.formats.pair_sets import PictureList, refuse_twins
+from metamerlab.formats.pairs import PairList, note_name
+from metamerlab.formats.photographs import Photograph, find, locate, photograph_names
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.protocol.models import ModelSettings
-from metamerlab.formats.protocol.stimuli import StimulusSettings
-from metamerlab.formats.stimulus_set import SetHeader
-from metamerlab.geometry import Geometry
-from metamerlab.stimuli.makers import plan
+from metamerlab.formats.stimulus_set import SetHeader, StoredImage
+from metamerlab.formats.stimulus_set.store import Store
+from metamerlab.stimuli.makers import Request, plan
 
 MAX_METAMERS = 100_000
+BYTES_PER_VALUE = 1500
+CORE_SECONDS_PER_VALUE = 700e-6
+"""A maker states no costs, and may synthesize. So these two are those of the dearest models."""
+
+
+class Piece(NamedTuple):
+    """One image to make, as plain data."""
+
+    id: str
+    needs: tuple[str, ...]
+    """The ids of the images that it is made from. Its own is among them if it is only mended."""
+    variant: str = ""
+    """Stands for whatever shapes its pixels and is no part of its id."""
+    model: str = ""
+    scaling: float = 0
+    seed: int = 0
+    batched: bool = False
+    """Whether it can be made at once with others of its model and scaling."""
+
+
+class Order:
+    """The pictures that a protocol asks of a `Maker`. A worker has its own, of the same request."""
+
+    default_workers: ClassVar[int | None] = 1
+    """None for as many as fit. With one, `build` gives the pixels that `stim` does."""
+    refusals: ClassVar[tuple[type[Exception], ...]] = (InputError,)
+    """The errors that end a build. After any other, the remaining images are still made."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+
+    @cached_property
+    def _wanted(self) -> PictureList:
+        return plan(self.request)
+
+    @cached_property
+    def listed(self) -> PairList:
+        """The pairs that the protocol shows."""
+        return self._wanted.listed.part(self.request.settings.series, ())
+
+    def check(self, file: Path, store: Store | None) -> None:
+        """Refuse, before any image is made, what would stop the build of the protocol in `file`.
+
+        Without the synthesis extra, neither models nor images are tried. Nor is what `store` holds.
+        """
+        if self.listed and can_synthesize() and (store is None or self.due(store)):
+            self._wanted.check()
+
+    def foresee(self, file: Path) -> tuple[PairList, list[str]]:
+        """`check` where no build follows, and the photographs are not yet found. Gives warnings."""
+        self.request = self.request.with_photographs()
+        self.check(file, None)
+        return self.listed, []
+
+    def changes(self, header: SetHeader, selection: Selection) -> list[str]:
+        """What has changed since these were built, as far as the files on this machine tell."""
+        if not (self.request.settings.maker and self.request.settings.photographs):
+            return []
+        try:
+            now = Order(self.request.with_photographs()).listed
+        except (InputError, ModuleNotFoundError):
+            return []  # A rig PC may lack the photographs, a model's file or the synthesis extra.
+        images = {pair.image for pair in set(now.pairs) ^ set(selection.listed.pairs)}
+        return [f"the pictures of {image} would now differ" for image in sorted(images)]
+
+    def costs(self) -> dict[str, tuple[int, float]]:
+        """The bytes and core-seconds that one image takes, by `Piece.model`."""
+        values = math.prod(self.request.geometry.shape) * (3 if self.request.color else 1)
+        return {"": (BYTES_PER_VALUE * values, CORE_SECONDS_PER_VALUE * values)}
+
+    def begin(self, store: Store, header: SetHeader) -> SetHeader:
+        """Store what is too quick to be worth a job, and complete the set's header."""
+        return header
+
+    def due(self, store: Store) -> list[Piece]:
+        """The images that are missing, damaged or out of date."""
+        return [Piece(key, needs) for key, needs in self._wanted.lacking(store).items()]
+
+    def make(
+        self,
+        pieces: Sequence[Piece],
+        needed: Mapping[str, StoredImage],
+        checkpoint: Any,
+        heed: Callable[..., None] | None,
+    ) -> list[StoredImage]:
+        """A worker's job. A solver saves to `checkpoint`, and calls `heed`, which may stop it."""
+        (piece,) = pieces
+        if piece.id not in self._wanted.pictures:
+            raise InputError("A file that the maker reads has changed meanwhile. Build again.")
+        needs = [needed[key] for key in piece.needs]
+        return [self._wanted.draw(piece.id, needs, self.request.geometry, self.request.color)]
+
+    def finish(self, design: Protocol, store: Store) -> dict[str, JsonValue]:
+        """The notes to keep with the images, once `store` has them all."""
+        refuse_twins(self._wanted.listed, store.stimuli)
+        name = note_name(self.request.settings.maker_recipe())
+        return {**self._wanted.notes, name: self._wanted.listed.model_dump(mode="json")}
+
+
+class MetamerOrder(Order):
+    """Each photograph against its metamers. `build.metamers` adds the part that needs torch."""
+
+    default_workers = None
+    refusals = ()
+
+    @cached_property
+    def listed(self) -> PairList:
+        hashes = {name: found.sha256 for name, found in self.request.photographs.items()}
+        return metamer_pairs(self.request.settings, hashes)
+
+    def check(self, file: Path, store: Store | None) -> None:
+        request, settings = self.request, self.request.settings
+        self._check_count(file, len(request.photographs))
+        if not can_synthesize():
+            return
+        from metamerlab.stimuli.framing import prepare
+        from metamerlab.stimuli.from_settings import check_model
+
+        for number, model in enumerate(settings.models, 1):
+            try:
+                check_model(model, request.geometry, settings, request.trusted)
+                if start := self.start(model):
+                    prepare(start.path, settings, request.geometry.shape)
+            except InputError as error:
+                raise InputError(f"{file}: stimuli.models[{number}]: {error}") from None
+        for name, photograph in request.photographs.items():
+            if not (
+                store and store.holds(stimulus_id(name, photograph.sha256, settings.recipe(None)))
+            ):
+                request.photograph(name)
+
+    def _check_count(self, file: Path, photographs: int) -> None:
+        settings = self.request.settings
+        count = photographs * settings.seeds * sum(len(m.scalings) for m in settings.models)
+        if count > MAX_METAMERS:
+            raise InputError(
+                f"{file}: asks for {count:,} metamers, and the limit is {MAX_METAMERS:,}. Use "
+                "fewer photographs, scalings or seeds."
+            )
+
+    def foresee(self, file: Path) -> tuple[PairList, list[str]]:
+        settings = self.request.settings
+        warnings = []
+        try:
+            names = photograph_names(settings, file.parent)
+        except InputError as error:
+            own = [entry for entry in settings.photographs if not entry.startswith("skimage:")]
+            if at_hand(own, file.parent).keys() == set(own):
+                raise
+            names = ["photograph"]
+            warnings.append(f"{error} The counts are for one photograph.")
+        self._check_count(file, len(names))
+        if can_synthesize() and not warnings:
+            self.request = self.request.with_photographs()
+        self.check(file, None)
+        return metamer_pairs(settings, dict.fromkeys(names, "")), warnings
+
+    def changes(self, header: SetHeader, selection: Selection) -> list[str]:
+        changes = []
+        for entry, now in self.request.hashes.items():
+            then = header.photographs.get(entry, now)
+            changes += [f"{name} was added" for name in now if name not in then]
+            changes += [f"{name} was removed" for name in then if name not in now]
+            changes += [f"{n} was replaced" for n in now if n in then and now[n] != then[n]]
+        for model in self.request.settings.models:
+            if model.start == "noise" or not (found := at_hand([model.start], self.request.folder)):
+                continue
+            used = {m.start for s in model.scalings for _, m in selection.by_level[model.name, s]}
+            if used != {start_label(model, start) for start in found[model.start]}:
+                changes.append(f"the starting image {model.start} was replaced")
+        return changes
+
+    def start(self, model: ModelSettings) -> Photograph | None:
+        """The image that a model's syntheses start from, or None for noise."""
+        if model.start == "noise":
+            return None
+        if self.request.seeds > 1:
+            raise InputError(
+                f"'{model.name}' starts from {model.start}, so all its seeds would give one image. "
+                "Set stimuli.seeds = 1, and compare it with the original."
+            )
+        start, *others = find(model.start, self.request.folder)
+        if others:
+            raise InputError(f"{model.start}: a start is one image, not a folder. Name the file.")
+        return start
 
 
 def can_synthesize() -> bool:
@@ -27,76 +216,9 @@ def can_synthesize() -> bool:
     return importlib.util.find_spec("torch") is not None
 
 
-def metamer_count(settings: StimulusSettings, photographs: int) -> int:
-    """How many metamers the settings ask for."""
-    return photographs * settings.seeds * sum(len(model.scalings) for model in settings.models)
-
-
-def check_buildable(
-    design: Protocol,
-    file: Path,
-    geometry: Geometry,
-    photographs: int,
-    unread: Iterable[Photograph],
-    trusted: Path | None,
-) -> None:
-    """Refuse a protocol of metamers that could not be built to its end.
-
-    Without the synthesis extra, neither models nor images are tried.
-
-    Parameters
-    ----------
-    design, file
-        The protocol, and where it was read.
-    photographs, unread
-        The number of photographs, and those of them that no set holds yet.
-    trusted
-        The folder of the own models. If None, their code is not tried.
-    """
-    settings = design.stimuli
-    try:
-        if (count := metamer_count(settings, photographs)) > MAX_METAMERS:
-            raise InputError(
-                f"asks for {count:,} metamers, and the limit is {MAX_METAMERS:,}. Use fewer "
-                "photographs, scalings or seeds."
-            )
-        check_aperture_and_cue(design, geometry)
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
-    if not can_synthesize():
-        return
-    from metamerlab.stimuli.framing import prepare
-    from metamerlab.stimuli.from_settings import check_model
-
-    for number, model in enumerate(settings.models, 1):
-        try:
-            check_model(model, geometry, settings, trusted)
-            if start := find_start(model, settings, file.parent):
-                prepare(start.path, settings, geometry.shape)
-        except InputError as error:
-            raise InputError(f"{file}: stimuli.models[{number}]: {error}") from None
-    for photograph in unread:
-        prepare(photograph.path, settings, geometry.shape)
-
-
-def find_start(model: ModelSettings, settings: StimulusSettings, folder: Path) -> Photograph | None:
-    """The image that a model's syntheses start from, or None for noise."""
-    if model.start == "noise":
-        return None
-    if settings.seeds > 1:
-        raise InputError(
-            f"'{model.name}' starts from {model.start}, so all its seeds would give one image. "
-            "Set stimuli.seeds = 1, and compare it with the original."
-        )
-    start, *others = find(model.start, folder)
-    if others:
-        raise InputError(f"{model.start}: a start is one image, not a folder. Name the file.")
-    return start
-
-
-def start_label(start: Photograph) -> str:
-    """How a set's index records a starting image."""
-    return f"{start.name} (SHA-256 {start.sha256})"
+def start_label(model: ModelSettings, start: Photograph | None) -> str:
+    """How a set's index records what a synthesis started from."""
+    return f"{start.name} (SHA-256 {start.sha256})" if start else model.kind.start_label
 
 
 def at_hand(entries: Iterable[str], folder: Path) -> dict[str, list[Photograph]]:
@@ -111,59 +233,11 @@ def at_hand(entries: Iterable[str], folder: Path) -> dict[str, list[Photograph]]
     return found
 
 
-def changed_photographs(settings: StimulusSettings, header: SetHeader, folder: Path) -> list[str]:
-    """How the photographs at hand differ from those that a set's metamers were built from."""
-    changes = []
-    for entry, found in at_hand(settings.photographs, folder).items():
-        now = {photograph.name: photograph.sha256 for photograph in found}
-        then = header.photographs.get(entry, now)
-        changes += [f"{name} was added" for name in now if name not in then]
-        changes += [f"{name} was removed" for name in then if name not in now]
-        changes += [
-            f"{name} was replaced" for name in now if now[name] != then.get(name, now[name])
-        ]
-    return changes
-
-
-def changed_starts(settings: StimulusSettings, selection: Selection, folder: Path) -> list[str]:
-    """The starting images at hand that differ from those that the metamers began as."""
-    changes = []
-    for model in settings.models:
-        if model.start == "noise" or not at_hand([model.start], folder):
-            continue
-        used = {
-            metamer.start
-            for family, seeds in selection.metamers.items()
-            if family.model == model.name
-            for metamer in seeds
-        }
-        if used != {start_label(start) for start in find(model.start, folder)}:
-            changes.append(f"the starting image {model.start} was replaced")
-    return changes
-
-
-def changed_pairs(
-    settings: StimulusSettings,
-    selection: Selection,
-    geometry: Geometry,
-    folder: Path,
-    profile: RigProfile,
-    trusted: Path | None,
-) -> list[str]:
-    """The photographs of which a maker would now draw other pictures than those selected."""
-    if not (settings.maker and settings.photographs and selection.listed):
-        return []
-    try:
-        wanted = plan(settings, geometry, folder, profile=profile, trusted=trusted)
-    except (InputError, ModuleNotFoundError):
-        return []  # A rig PC may lack the photographs, a model's file or the synthesis extra.
-    differing = set(wanted.listed.part(settings.series, ()).pairs) ^ set(selection.listed.pairs)
-    images = sorted({pair.image for pair in differing})
-    return [f"the pictures of {image} would now differ" for image in images]
-
-
-def identical_copies(hashes: Mapping[str, str]) -> list[str]:
-    """A warning for each picture that is listed under several names. Takes hashes by name."""
+def identical_copies(request: Request, selection: Selection | None) -> list[str]:
+    """A warning for each picture that is listed under several names, by its pixels if built."""
+    hashes = {name: photograph.sha256 for name, photograph in request.photographs.items()}
+    if selection:
+        hashes |= {name: original.pixel_sha256 for name, original in selection.originals.items()}
     names: dict[str, list[str]] = {}
     for name, content in hashes.items():
         names.setdefault(content, []).append(name)

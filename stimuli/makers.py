@@ -1,18 +1,18 @@
 """Makers: what a protocol names to have stimuli other than pooled metamers built."""
 
-import importlib
 import math
+import pkgutil
 from abc import abstractmethod
 from copy import deepcopy
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
 from metamerlab.errors import InputError
-from metamerlab.formats.pair_sets import MAX_PAIRS, Listing, listing
+from metamerlab.formats.pair_sets import MAX_PAIRS, PictureList, listing
 from metamerlab.formats.pairs import Design
 from metamerlab.formats.photographs import Photograph, find_all
 from metamerlab.formats.profile import RigProfile
@@ -40,19 +40,34 @@ MAKERS = {
 
 @dataclass(frozen=True)
 class Request:
-    """What a maker is asked for, besides its own options."""
+    """What a maker is asked for, besides its own options. It is plain data, which a job carries."""
 
     settings: StimulusSettings
     geometry: Geometry
-    levels: tuple[float, ...]
-    photographs: dict[str, Photograph]
-    """By name."""
     folder: Path
     """The protocol's, to which paths among the options are relative."""
-    profile: RigProfile | None
-    device: str | None
+    profile: RigProfile | None = None
+    device: str | None = None
     trusted: Path | None = None
     """The same folder if the user has allowed the protocol to run code, and else None."""
+    found: dict[str, list[Photograph]] = field(default_factory=dict)
+    """The photographs of each entry in the protocol's list."""
+    levels: tuple[float, ...] = ()
+    """Ascending. `plan` fills them in."""
+
+    def with_photographs(self) -> Self:
+        """With all of them found."""
+        return replace(self, found=find_all(self.settings, self.folder))
+
+    @cached_property
+    def photographs(self) -> dict[str, Photograph]:
+        """By name."""
+        return {photograph.name: photograph for x in self.found.values() for photograph in x}
+
+    @property
+    def hashes(self) -> dict[str, dict[str, str]]:
+        """Those of each entry's photographs, as a set's header records them."""
+        return {entry: {p.name: p.sha256 for p in found} for entry, found in self.found.items()}
 
     @property
     def seeds(self) -> int:
@@ -92,32 +107,25 @@ class Maker(Record):
             request.photograph(name)
 
 
-def plan(
-    settings: StimulusSettings,
-    geometry: Geometry,
-    folder: Path,
-    *,
-    profile: RigProfile | None = None,
-    device: str | None = None,
-    trusted: Path | None = None,
-) -> Listing:
-    """Check the options of the settings' maker, and ask it for its design."""
+def plan(request: Request) -> PictureList:
+    """Check the options of the request's maker, and ask it for its design."""
+    settings, photographs = request.settings, request.photographs
     if settings.maker not in MAKERS:
         raise InputError(f"stimuli.maker: there is no '{settings.maker}'. Use {', '.join(MAKERS)}.")
-    module, _, name = MAKERS[settings.maker].partition(":")
-    kind, options = getattr(importlib.import_module(module), name), deepcopy(settings.options)
+    kind = pkgutil.resolve_name(MAKERS[settings.maker])
+    options = deepcopy(settings.options)
     respell(kind, options)
     maker: Maker = validate(kind, options, "stimuli.options")
     if maker.takes_photographs not in (None, bool(settings.photographs)):
         cure = "needs some. List them" if maker.takes_photographs else "uses none. Remove them"
         raise InputError(f"stimuli.photographs: {settings.maker} {cure}.")
-    photographs = {p.name: p for found in find_all(settings, folder).values() for p in found}
     levels = tuple(sorted(settings.levels or maker.default_levels))
     # No maker has more pairs than this, and `listing` would refuse them only once they are made.
     lists = [len(option) or 1 for _, option in maker if isinstance(option, tuple)]
     if math.prod([len(levels), settings.seeds, len(photographs) or 1, *lists]) > 3 * MAX_PAIRS:
         raise InputError(f"stimuli: this asks for over {MAX_PAIRS:,} pairs. Shorten its lists.")
-    request = Request(settings, geometry, levels, photographs, folder, profile, device, trusted)
+    request = replace(request, levels=levels)
+    geometry = request.geometry
     common = [settings.maker, maker.model_dump(mode="json"), settings.recipe(None), vars(geometry)]
     hashes = {name: photograph.sha256 for name, photograph in photographs.items()}
     # A new photograph leaves the pictures of the others as they are.

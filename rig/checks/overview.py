@@ -4,6 +4,7 @@ import datetime
 import math
 from dataclasses import dataclass
 
+from metamerlab.experiment import flaws
 from metamerlab.experiment.design import curves
 from metamerlab.experiment.layout import lay_out
 from metamerlab.experiment.selection import select
@@ -49,7 +50,7 @@ def session_seconds(protocol: Protocol, trials: int) -> float:
     shown = shown or [condition.stimulus_ms for condition in protocol.conditions]
     trial_ms = (
         protocol.fixation.hold_ms
-        + (protocol.cue.duration_ms + protocol.cue.gap_ms) * is_cued(protocol)
+        + (protocol.cue.duration_ms + protocol.cue.gap_ms if is_cued(protocol) else 0)
         + (len(gaps) + 1) * sum(shown) / len(shown)
         + sum(gaps)
         + RESPONSE_MS
@@ -57,19 +58,15 @@ def session_seconds(protocol: Protocol, trials: int) -> float:
         + timing.intertrial_ms
     )
     pauses_s = BREAK_S * (trials // protocol.blocks.trials_per_block)
-    setup_s = SETUP_S * protocol.fixation.tracked
+    setup_s = SETUP_S if protocol.fixation.tracked else 0
     return (trials + protocol.blocks.practice_trials) * trial_ms / 1000 + pauses_s + setup_s
 
 
 def overview(
-    protocol: Protocol,
-    profile: RigProfile,
-    planned: PairList | int,
-    stored: StimulusSet | None = None,
+    protocol: Protocol, profile: RigProfile, planned: PairList, stored: StimulusSet | None = None
 ) -> Overview:
     """Count images, trials and frames, and find what would stop `run`.
 
-    `planned` is the pairs to show, or for metamers the number of photographs.
     It is an error if the design cannot be shown, or if `stored` is for another geometry, lacks
     stimuli or has a damaged one.
     """
@@ -77,22 +74,18 @@ def overview(
     layout = lay_out(settings, profile.screen, stored)
     faults = preflight.profile_faults(protocol, profile, layout)
     warnings = preflight.old_calibration(profile, datetime.date.today())
-    if isinstance(planned, int):
-        images = planned * (1 + settings.seeds * sum(len(m.scalings) for m in settings.models))
-        trials = check_design(protocol, layout, planned)
-    else:
-        images, trials = len(planned.ids), check_design(protocol, layout, outline_of(planned.pairs))
-        faults += color_faults(planned, profile)
+    trials = check_design(protocol, layout, outline_of(planned.pairs))
+    faults += color_faults(planned, profile)
     if stored:
         selection = select(settings, stored)
         experiment = Experiment(protocol, profile, stored, selection, layout)
         faults += identical_pairs(experiment)
         faults += preflight.spoiled_by_display(experiment) + preflight.unmeasured(experiment)
-        faults += preflight.unconverged(selection) + preflight.primaries_faults(stored, profile)
-        warnings += preflight.near_copies(selection) + lost_levels(selection, stored, profile)
+        faults += flaws.unconverged(selection) + preflight.primaries_faults(stored, profile)
+        warnings += flaws.near_copies(selection) + lost_levels(selection, stored, profile)
     per_session = math.ceil(trials / protocol.blocks.sessions)
     return Overview(
-        images=images,
+        images=len(planned.ids),
         image_px=(layout.geometry.width_px, layout.geometry.height_px),
         size_deg=layout.size_deg,
         trials=trials,

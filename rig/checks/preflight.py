@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from metamerlab.errors import InputError
-from metamerlab.experiment.as_shown import spoiled, stored_errors, summarize
+from metamerlab.experiment.as_shown import spoiled, summarize
 from metamerlab.experiment.layout import Layout
-from metamerlab.experiment.selection import Selection
 from metamerlab.formats.profile import PRIMARIES_NOTE, RigProfile, ScreenSettings
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.stimulus_set import StimulusSet
@@ -39,49 +38,11 @@ def refuse(faults: list[str]) -> None:
         raise InputError(f"the rig is not ready.{lines}\n--pilot runs anyway, and marks the data.")
 
 
-def unconverged(selection: Selection) -> list[str]:
-    """Metamers that miss the protocol's tolerances, with the cure for why they do."""
-    if not selection.unconverged:
-        return []
-    first = selection.unconverged[0]
-    count = f"{len(selection.unconverged)}, such as {first.id}"
-    if selection.listed:
-        return [
-            f"Unconverged syntheses are in use: {count}. Build them from a protocol with a higher "
-            "max_evaluations in its stimuli.options. If they stall, raise max_band_error there, "
-            "and max_group_error for textures, and report that tolerance."
-        ]
-    assert first.quality
-    if first.quality.converged or not first.quality.starts:
-        cure = "Run `metamerlab build`, which makes them again."
-    elif first.quality.evaluations == first.settings.get("max_evaluations"):
-        cure = "It ran out of evaluations. Raise the model's max_evaluations, and build again."
-    else:
-        cure = (
-            "It stalled from every start, so more evaluations would not help. Large areas of pure "
-            "black or white do this. Narrow stimuli.luminance_range, to [0.05, 0.95] or further, "
-            f"or leave out {first.source}, and build again."
-        )
-    return [f"Unconverged {first.model} metamers would bias the critical scaling: {count}. {cure}"]
-
-
-def near_copies(selection: Selection) -> list[str]:
-    """Metamers that nearly reproduce their photograph."""
-    copies = [s for s in selection.stimuli if s.quality and s.quality.near_copy]
-    scalings = [s.scaling for s in copies if s.scaling]
-    if not scalings:
-        return []
-    return [
-        f"Near-copies of their photographs are in use: {len(scalings)}, at scalings up to "
-        f"{max(scalings):g}. Chance performance on them says little about pooling. Larger images "
-        "or scalings avoid it."
-    ]
-
-
 def spoiled_by_display(experiment: Experiment) -> list[str]:
     """Metamers that were measured on this display's levels, and do not hold on them."""
-    errors = stored_errors(experiment.stored, experiment.profile)
-    if not (missed := spoiled(experiment.protocol.stimuli, experiment.selection, errors)):
+    settings = experiment.protocol.stimuli
+    missed = spoiled(settings, experiment.selection, experiment.stored, experiment.profile)
+    if not missed:
         return []
     return [
         f"Metamers miss their tolerance as this display shows them: {len(missed)}, such as "
@@ -92,8 +53,7 @@ def spoiled_by_display(experiment: Experiment) -> list[str]:
 
 def unmeasured(experiment: Experiment) -> list[str]:
     """Metamers of which it is not known whether they hold on this display's levels."""
-    settings = experiment.protocol.stimuli
-    if settings.paired or summarize(settings, experiment.stored, experiment.profile):
+    if summarize(experiment.protocol.stimuli, experiment.stored, experiment.profile) is not None:
         return []
     return [
         "The metamers have not been measured on this calibration of the display. Run `metamerlab "
@@ -115,8 +75,8 @@ def old_calibration(profile: RigProfile, today: datetime.date) -> list[str]:
 def profile_faults(protocol: Protocol, profile: RigProfile, layout: Layout) -> list[str]:
     """What the files alone show to be wrong."""
     faults = []
-    tables = [profile.luminance, *filter(None, [profile.channels] * protocol.stimuli.color)]
-    if any(table is None or table.simulated for table in tables):
+    channels = profile.channels if protocol.stimuli.color else None
+    if not profile.luminance or profile.luminance.simulated or (channels and channels.simulated):
         state = "is uncalibrated" if profile.luminance is None else "has a simulated calibration"
         faults.append(
             f"The display {state}, and stimuli hold only in linear luminance. Run `metamerlab "

@@ -10,8 +10,6 @@ from metamerlab.formats.stimulus_set import StimulusSet
 
 def lost_levels(selection: Selection, stored: StimulusSet, profile: RigProfile) -> list[str]:
     """A warning if rounding spoils some series' faintest levels, judged on one pair at each."""
-    if not selection.listed:
-        return []
     table, lost = DisplayTable.from_profile(profile), []
 
     def is_spoiled(family: Family) -> bool:

@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 from metamerlab.calibration.luminance import DisplayTable
 from metamerlab.errors import InputError
 from metamerlab.experiment.aperture import contrast
-from metamerlab.experiment.design import curves
-from metamerlab.experiment.selection import Family
-from metamerlab.rig.design.schedule import pairs_of
+from metamerlab.experiment.design import curves, shown_pairs
 from metamerlab.rig.devices import Levels, Sprite
 from metamerlab.rig.devices.virtual import VirtualDisplay
 from metamerlab.rig.experiment import Experiment
@@ -54,7 +52,8 @@ def identical_pairs(experiment: Experiment, window_px: tuple[int, int] | None = 
             for part, columns in parts.items()
         }
 
-    pairs = _shown_pairs(experiment)
+    shown = curves(experiment.protocol, experiment.selection.outline)
+    pairs = {(a.id, b.id): family for family, a, b in shown_pairs(shown, experiment.selection)}
     samples = _sample_levels(experiment, covered, parts)
     # A sample is not dithered as the whole image is, which can account for one level.
     doubt = 1 if experiment.profile.screen.dither else 0
@@ -95,17 +94,6 @@ def _sample_levels(
             for part, columns in parts.items()
         }
     return samples
-
-
-def _shown_pairs(experiment: Experiment) -> dict[tuple[str, str], Family]:
-    """The ids of every pair that a trial may draw."""
-    selection, pairs = experiment.selection, {}
-    for curve in curves(experiment.protocol, selection.outline):
-        for image, level in product(curve.images, curve.levels):
-            family = Family(image, curve.model, level)
-            for first, second in pairs_of(selection, family, curve.comparison):
-                pairs[first.id, second.id] = family
-    return pairs
 
 
 def _covered(

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import combinations, product, zip_longest
+from itertools import product, zip_longest
 from typing import TypeVar
 
 import numpy as np
@@ -44,20 +44,9 @@ class Trial:
 
     def pair(self, selection: Selection) -> tuple[Stimulus, Stimulus]:
         """The task's images 0 and 1."""
-        pairs = pairs_of(selection, Family(self.image, self.model, self.level), self.comparison)
+        pairs = selection.compared(Family(self.image, self.model, self.level), self.comparison)
         first, second = pairs[self.draw % len(pairs)]
         return (second, first) if self.swap else (first, second)
-
-
-def pairs_of(
-    selection: Selection, family: Family, comparison: Comparison
-) -> list[tuple[Stimulus, Stimulus]]:
-    """The pairs that a cell's trials use in turn."""
-    if comparison == "test_vs_reference":
-        return selection.pairs[family]
-    if comparison == "synth_vs_synth":
-        return list(combinations(selection.metamers[family], 2))
-    return [(selection.originals[family.image], made) for made in selection.metamers[family]]
 
 
 def session_trials(protocol: Protocol, outline: Outline, seed: int, session: int) -> list[Trial]:

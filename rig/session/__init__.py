@@ -105,8 +105,8 @@ class SessionLoop:
         self._operator.progress(self._status())
         self._recordings.open()
         self._calibrate()
-        listed = self._course.experiment.selection.listed
-        self._prompt(wording.instructions(self._protocol, self._profile.keys, listed))
+        question = self._course.experiment.selection.listed.question
+        self._prompt(wording.instructions(self._protocol, self._profile.keys, question))
         while schedule and self._done_now != max_trials:
             trial = self._course.next()
             if trial.block != block:

@@ -43,7 +43,7 @@ def new_header(
         profile=experiment.profile,
         stimulus_set=relative_path(experiment.stored.path, book.folder),
         stimulus_hash=digest(experiment.selection.stimuli),
-        level=experiment.selection.listed.level if experiment.selection.listed else None,
+        level=experiment.selection.listed.level if experiment.protocol.stimuli.paired else None,
         true_size_deg=experiment.layout.size_deg,
         fixation_px=experiment.layout.fixation_px,
         refresh_hz=experiment.profile.screen.refresh_hz,

@@ -25,6 +25,9 @@ class Status:
         """Whether no trial is left."""
         return self.done == self.total
 
+    def __repr__(self) -> str:
+        return f"{self.log}: session {self.session}, {self}"
+
     def __str__(self) -> str:
         parts = [f"{self.done} of {self.total} trials"]
         if self.seconds_left:

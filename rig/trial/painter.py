@@ -64,9 +64,9 @@ class Painter:
         self._experiment, self._display = experiment, display
         self._table = DisplayTable.from_profile(experiment.profile)
         protocol, layout = experiment.protocol, experiment.layout
-        mean = float(np.mean([s.mean_luminance for s in experiment.selection.stimuli]))
-        if (listed := experiment.selection.listed) and listed.background is not None:
-            mean = listed.background
+        mean = experiment.selection.listed.background
+        if mean is None:
+            mean = float(np.mean([s.mean_luminance for s in experiment.selection.stimuli]))
         # One pixel, of the same kind as the set's images.
         pixel = np.full((1, 1, 3) if protocol.stimuli.color else (), mean)
         self._background = self._table.encode(pixel)

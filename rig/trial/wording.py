@@ -1,6 +1,5 @@
 """What the observer reads on the screen."""
 
-from metamerlab.formats.pairs import PairList
 from metamerlab.formats.profile.devices import KeySettings
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.session import Outcome
@@ -16,12 +15,12 @@ REASONS: dict[Outcome, str] = {
 }
 
 
-def instructions(protocol: Protocol, keys: KeySettings, listed: PairList | None = None) -> str:
+def instructions(protocol: Protocol, keys: KeySettings, question: str) -> str:
     """The task, and its keys."""
     form = protocol.task.form
     own = [form.instructions, "Keep your eyes on the mark. Answer when it turns white."]
     if form.directed:
-        own[0] += f" {listed.question if listed else 'Which one was made by a computer?'}"
+        own[0] += f" {question}"
     if is_cued(protocol):
         own.append("A line may point to where the images differ. Attend there without looking.")
     answers = zip(answer_keys(protocol, keys), form.alternatives, strict=True)

@@ -12,7 +12,6 @@ import torch
 from submitit.helpers import DelayedSubmission
 
 from metamerlab.errors import InputError
-from metamerlab.stimuli.build import costs
 from metamerlab.stimuli.build.jobs import Finished, Job, Worker
 from metamerlab.stimuli.tensors import choose_device
 
@@ -68,8 +67,8 @@ class Cluster:
         return max(1, min(2**33 // bytes_each, 2**24 // math.prod(shape))) if self.gpu else 1
 
     def _seconds(self, job: Job) -> float:
-        each = costs.core_seconds(job.model, job.header.geometry, job.settings.color)
-        return each * len(job.items) / (GPU_SPEEDUP if self.gpu else math.sqrt(self.cpus))
+        speedup = GPU_SPEEDUP if self.gpu else math.sqrt(self.cpus)
+        return job.core_seconds * len(job.pieces) / speedup
 
     def _tasks(self, jobs: Sequence[Job]) -> list[list[Job]]:
         limit_s = max(TASK_S, sum(map(self._seconds, jobs)) / MAX_TASKS)
@@ -86,7 +85,7 @@ class Cluster:
     def requests(self, jobs: Sequence[Job]) -> dict[str, object]:
         """The resources for each task, as submitit names them."""
         longest_s = max(sum(map(self._seconds, task)) for task in self._tasks(jobs))
-        memory = max(costs.memory_bytes(j.model, j.header.geometry, j.settings.color) for j in jobs)
+        memory = max(job.memory_bytes for job in jobs)
         # Spelled as submitit spells its own, so that the user's replace them.
         options = {name.replace("-", "_"): value for name, value in self.options.items()}
         requests: dict[str, object] = {

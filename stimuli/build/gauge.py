@@ -1,7 +1,6 @@
 """Measuring metamers again as a display shows them, and as an eye that has strayed sees them."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
@@ -12,46 +11,37 @@ from pydantic import JsonValue
 
 from metamerlab.calibration.luminance import DisplayTable
 from metamerlab.experiment.as_shown import GAZE_OFFSETS_DEG, AsShown, ShownErrors, note_name
-from metamerlab.experiment.selection import Family, Selection, select_from
+from metamerlab.experiment.selection import Pairs, built_metamers, select_from
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol.models import ModelSettings
 from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.formats.schema import validate
 from metamerlab.formats.stimulus_set import Stimulus
 from metamerlab.formats.stimulus_set.store import Store, sole_writer
-from metamerlab.geometry import Geometry, offset_px
+from metamerlab.geometry import offset_px
 from metamerlab.progress import Progress
 from metamerlab.stimuli.from_settings import make_model
+from metamerlab.stimuli.makers import Request
 from metamerlab.stimuli.tensors import choose_device, to_tensor
-
-Pair = tuple[Stimulus, Stimulus]
-"""An original, and one of its metamers."""
 
 
 class Gauge:
     """Measures metamers on one display. It begins with what their set has on record."""
 
-    def __init__(
-        self,
-        settings: StimulusSettings,
-        geometry: Geometry,
-        profile: RigProfile,
-        store: Store,
-        trusted: Path | None,
-        device: str | None = None,
-    ) -> None:
-        self._settings, self._geometry, self._trusted = settings, geometry, trusted
-        self._table, self._note = DisplayTable.from_profile(profile), note_name(profile)
-        self._device = choose_device(device)
+    def __init__(self, request: Request, store: Store) -> None:
+        assert request.profile
+        self._request = request
+        self._store = store
+        self._table = DisplayTable.from_profile(request.profile)
+        self._note = note_name(request.profile)
+        self._device = choose_device(request.device)
         self.errors = dict(validate(AsShown, store.notes.get(self._note, {}), store.path).errors)
 
-    def notes(self) -> Mapping[str, JsonValue]:
+    def notes(self) -> dict[str, JsonValue]:
         """The record to store in the set."""
         return {self._note: AsShown(errors=self.errors).model_dump(mode="json")}
 
-    def measure(
-        self, store: Store, model: ModelSettings, scaling: float, pairs: Iterable[Pair]
-    ) -> None:
+    def measure(self, model: ModelSettings, scaling: float, pairs: Pairs) -> None:
         """Add to `errors` those metamers of one model and scaling that are new or have changed."""
         new = [
             (original, metamer)
@@ -59,39 +49,34 @@ class Gauge:
             if metamer.id not in self.errors
             or self.errors[metamer.id].pixel_sha256 != metamer.pixel_sha256
         ]
-        self.errors |= self._at(0, store, model, scaling, new)
+        self.errors |= self._at(0, model, scaling, new)
 
-    def measure_off_fixation(
-        self, store: Store, model: ModelSettings, scaling: float, pairs: Iterable[Pair]
-    ) -> None:
+    def measure_off_fixation(self, model: ModelSettings, scaling: float, pairs: Pairs) -> None:
         """Add the first seed's band error as gaze strays, after `measure`."""
         firsts = [(o, m) for o, m in pairs if m.seed == 0 and not self.errors[m.id].off_fixation]
         for offset_deg in GAZE_OFFSETS_DEG:
-            for key, moved in self._at(offset_deg, store, model, scaling, firsts).items():
+            for key, moved in self._at(offset_deg, model, scaling, firsts).items():
                 curve = (*self.errors[key].off_fixation, moved.band_error)
                 self.errors[key] = self.errors[key].model_copy(update={"off_fixation": curve})
 
     @torch.no_grad()
     def _at(
-        self,
-        offset_deg: float,
-        store: Store,
-        model: ModelSettings,
-        scaling: float,
-        pairs: list[Pair],
+        self, offset_deg: float, model: ModelSettings, scaling: float, pairs: Pairs
     ) -> dict[str, ShownErrors]:
         if not pairs:
             return {}
         # Gaze moves along a diagonal, which favors neither of the image's axes.
-        row, column = self._geometry.fixation
-        step = offset_px(offset_deg, self._geometry.pixels_per_degree) / math.sqrt(2)
-        geometry = replace(self._geometry, fixation_px=(row + step, column + step))
-        fovea_deg, color = self._settings.fovea_deg, self._settings.color
-        pooler = make_model(model, geometry, scaling, fovea_deg, color, self._trusted)
+        request = self._request
+        row, column = request.geometry.fixation
+        step = offset_px(offset_deg, request.geometry.pixels_per_degree) / math.sqrt(2)
+        geometry = replace(request.geometry, fixation_px=(row + step, column + step))
+        fovea_deg = request.settings.fovea_deg
+        pooler = make_model(model, geometry, scaling, fovea_deg, request.color, request.trusted)
         pooler.to(self._device)
 
         def shown(stimulus: Stimulus) -> torch.Tensor:
-            return to_tensor(self._table.shown(store.pixels(stimulus)))[None].to(self._device)
+            image = self._table.shown(self._store.pixels(stimulus))
+            return to_tensor(image)[None].to(self._device)
 
         measured = {}
         for original, group in groupby(pairs, key=lambda pair: pair[0]):
@@ -111,20 +96,6 @@ class Gauge:
         return measured
 
 
-def by_scaling(
-    settings: StimulusSettings, selection: Selection
-) -> Iterator[tuple[ModelSettings, float, list[Pair]]]:
-    """The metamers that share their windows."""
-    for model in settings.models:
-        for scaling in model.scalings:
-            pairs = [
-                (original, metamer)
-                for image, original in selection.originals.items()
-                for metamer in selection.metamers[Family(image, model.name, scaling)]
-            ]
-            yield model, scaling, pairs
-
-
 def measure_as_shown(
     settings: StimulusSettings,
     path: Path,
@@ -139,14 +110,18 @@ def measure_as_shown(
     """
     with sole_writer(path), closing(Store(path)) as store:
         header = store.headers[path]
-        gauge = Gauge(settings, header.geometry, profile, store, trusted)
-        steps = list(by_scaling(settings, select_from(settings, header, store.stimuli, path)))
-        for done, step in enumerate(steps):
+        listed = built_metamers(settings, header, store.stimuli, path)
+        selection = select_from(settings, listed, store.stimuli)
+        gauge = Gauge(
+            Request(settings, header.geometry, path.parent, profile, None, trusted), store
+        )
+        steps = [(model, scaling) for model in settings.models for scaling in model.scalings]
+        for done, (model, scaling) in enumerate(steps):
             if progress:
                 progress(done, len(steps))
-            gauge.measure(store, *step)
+            gauge.measure(model, scaling, selection.by_level[model.name, scaling])
             if off_fixation:
-                gauge.measure_off_fixation(store, *step)
+                gauge.measure_off_fixation(model, scaling, selection.by_level[model.name, scaling])
         if not gauge.notes().items() <= store.notes.items():
             store.merge(header, gauge.notes())
     if progress:

@@ -60,6 +60,19 @@ class Local:
 
     def run(self, jobs: Sequence[Job], finished: Finished) -> None:
         """Run every job, whichever fail. An interrupt stops them at their next evaluation."""
+        if len(self.devices) > 1:
+            self._run_in_threads(jobs, finished)
+            return
+        worker = Worker(self.devices[0])  # In this thread, where an interrupt stops any maker.
+        for job in jobs:
+            try:
+                worker.run(job)
+            except Exception as error:
+                finished(job, error)
+            else:
+                finished(job, None)
+
+    def _run_in_threads(self, jobs: Sequence[Job], finished: Finished) -> None:
         idle: SimpleQueue[Worker] = SimpleQueue()
         for device in self.devices:
             idle.put(Worker(device))

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from metamerlab.errors import InputError
-from metamerlab.formats.pair_sets import Listing, check_ready_path, write_ready
-from metamerlab.formats.photographs import find_all
+from metamerlab.formats.pair_sets import PictureList, check_ready_path, write_ready
 from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.formats.schema import validate
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.geometry import Geometry
 from metamerlab.progress import Progress
-from metamerlab.stimuli.makers import plan
+from metamerlab.stimuli.makers import Request, plan
 
 SET_SEEDS = {"texture-noise": 15}
 """Exemplars in a set, where the published experiments had more than a protocol's three."""
@@ -73,9 +72,10 @@ def write_stimuli(
     settings |= {"maker": maker, "width_deg": 1, "height_deg": 1, "levels": levels}
     settings |= {"options": dict(options or {}), "photographs": photographs}
     asked = validate(StimulusSettings, settings, maker)
-    wanted = plan(asked, geometry, Path(), device=device)
+    request = Request(asked, geometry, Path(), device=device).with_photographs()
+    wanted = plan(request)
     if single:
-        return _write_one(wanted, out, asked)
+        return _write_one(wanted, out, request)
     protocol = write_ready(
         out, wanted, geometry, color=asked.color, replace=replace, progress=progress
     )
@@ -88,11 +88,11 @@ def write_stimuli(
     )
 
 
-def _write_one(wanted: Listing, out: Path, asked: StimulusSettings) -> Written:
+def _write_one(wanted: PictureList, out: Path, request: Request) -> Written:
     from metamerlab.stimuli.image_files import check_output, write_image
 
-    photographs = [p.path for found in find_all(asked, Path()).values() for p in found]
-    if max(len(asked.levels), len(photographs), asked.seeds) > 1:
+    photographs = [photograph.path for photograph in request.photographs.values()]
+    if max(len(request.settings.levels), len(photographs), request.seeds) > 1:
         raise InputError(f"{out}: one image has one level, photograph and seed. Name an .h5 set.")
     check_output(out, *photographs)
     pairs, missed = wanted.listed.pairs, list[bool]()
@@ -107,5 +107,5 @@ def _write_one(wanted: Listing, out: Path, asked: StimulusSettings) -> Written:
 
     write_image(out, pixels(pair.test))
     return Written(
-        out, 1, any(missed) * 1, (pair.series,), wanted.listed.level, (pair.level,), None
+        out, 1, int(any(missed)), (pair.series,), wanted.listed.level, (pair.level,), None
     )

@@ -9,6 +9,7 @@ from support.sets import GOOD
 
 from metamerlab.errors import InputError
 from metamerlab.experiment.layout import Layout
+from metamerlab.experiment.selection import metamer_pairs
 from metamerlab.formats.profile import RigProfile, ScreenSettings, update_profile
 from metamerlab.formats.protocol import Protocol
 from metamerlab.geometry import Geometry
@@ -157,7 +158,7 @@ def test_a_set_for_another_geometry_is_refused(tmp_path, stimuli, named):
 def test_a_design_that_cannot_be_shown_is_refused_before_it_is_built(sections, named):
     protocol = Protocol(**{"name": "a", "stimuli": STIMULI} | sections)
     with pytest.raises(InputError, match=named):
-        overview(protocol, RigProfile(screen=SCREEN), 2)
+        overview(protocol, RigProfile(screen=SCREEN), metamer_pairs(protocol.stimuli, {"a": ""}))
 
 
 @pytest.mark.parametrize(

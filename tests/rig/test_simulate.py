@@ -8,7 +8,9 @@ import pytest
 from support.rigs import QUICK, design_counts, write_experiment
 
 from metamerlab.errors import InputError
+from metamerlab.experiment.design import trial_count
 from metamerlab.experiment.layout import fitting_distance_cm
+from metamerlab.experiment.selection import metamer_pairs
 from metamerlab.formats.profile import RigProfile, update_profile
 from metamerlab.formats.protocol import read_protocol
 from metamerlab.formats.session import read_session
@@ -79,7 +81,9 @@ def test_each_published_protocol_has_its_geometry_and_runs(tmp_path, name):
     screen["distance_cm"] = fitting_distance_cm(
         protocol.stimuli, RigProfile(screen=screen | {"distance_cm": 57}).screen
     )
-    summary = overview(protocol, RigProfile(screen=screen), 20 if "freeman" not in name else 4)
+    photographs = dict.fromkeys(map(str, range(4 if "freeman" in name else 20)), "")
+    planned = metamer_pairs(protocol.stimuli, photographs)
+    summary = overview(protocol, RigProfile(screen=screen), planned)
     assert all(d.shown_ms == pytest.approx(d.asked_ms) for d in summary.durations)
     assert 20 < summary.session_minutes < 100
 
@@ -87,7 +91,7 @@ def test_each_published_protocol_has_its_geometry_and_runs(tmp_path, name):
     sections["blocks"] |= {"repeats": 2, "sessions": 1, "practice_trials": 2}
     file = write_experiment(tmp_path, {"screen": screen}, **sections)
     session = read_session(*simulate(file, Parametric(0.3, 4), tmp_path / "out"))
-    trials = overview(session.header.protocol, session.header.profile, 1).trials
+    trials = trial_count(session.header.protocol, 1)
     assert sum(design_counts(session.attempts).values()) == trials
     setup_s = 300 * protocol.fixation.tracked
     estimate_s = session_seconds(session.header.protocol, trials) - setup_s

@@ -8,6 +8,7 @@ import pytest
 from support.rigs import QUICK, SCREEN, STIMULI, flip_a_bit, repaint, write_experiment
 
 from metamerlab.errors import InputError
+from metamerlab.experiment.selection import metamer_pairs
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.stimulus_set import StimulusSet
@@ -139,4 +140,4 @@ def test_simulate_and_check_find_both_faults_before_any_trial(tmp_path, cli):
 def test_an_aperture_or_cue_that_misses_the_image_needs_no_build(stimuli, sections, message):
     protocol = Protocol(name="a", stimuli=STIMULI | stimuli, **sections)
     with pytest.raises(InputError, match=message):
-        overview(protocol, RigProfile(screen=SCREEN), 2)
+        overview(protocol, RigProfile(screen=SCREEN), metamer_pairs(protocol.stimuli, {"a": ""}))

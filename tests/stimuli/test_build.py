@@ -14,7 +14,7 @@ from support.rigs import SCREEN
 
 from metamerlab.errors import InputError
 from metamerlab.formats.stimulus_set import StimulusSet
-from metamerlab.stimuli.build import Cluster, build, jobs, local
+from metamerlab.stimuli.build import Cluster, build, local, metamers
 from metamerlab.stimuli.build.checkpoint import FileCheckpoint
 from metamerlab.workflows.check import check
 
@@ -145,7 +145,7 @@ def test_a_texture_resumes_exactly_from_a_checkpoint_taken_during_feedback(tmp_p
 def test_running_out_of_memory_halves_the_batch_and_a_failure_loses_nothing_else(
     tmp_path, monkeypatch
 ):
-    real, sizes = jobs.synthesize_batch, []
+    real, sizes = metamers.synthesize_batch, []
 
     def cramped(targets, model, *arguments, **keywords):
         sizes.append(len(targets))
@@ -156,7 +156,7 @@ def test_running_out_of_memory_halves_the_batch_and_a_failure_loses_nothing_else
         return real(targets, model, *arguments, **keywords)
 
     protocol = write(tmp_path, {"model": "luminance", "scalings": [0.8, 1.2]})
-    monkeypatch.setattr(jobs, "synthesize_batch", cramped)
+    monkeypatch.setattr(metamers, "synthesize_batch", cramped)
     with pytest.raises(InputError, match=r"(?s)a bad node.*Everything else is saved"):
         build(protocol, workers=1)
     assert sizes == [4, 4, 2, 1, 1, 2, 1, 1]

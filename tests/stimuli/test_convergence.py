@@ -12,11 +12,11 @@ import torch
 from support.images import batch, dense_weights, picture, windows
 from support.rigs import SCREEN
 
+from metamerlab.experiment.flaws import unconverged
 from metamerlab.formats.profile import update_profile
 from metamerlab.formats.stimulus_set import StimulusSet, write_set
 from metamerlab.formats.stimulus_set.store import earlier_sets
 from metamerlab.geometry import Geometry
-from metamerlab.rig.checks.preflight import unconverged
 from metamerlab.stimuli.build import build
 from metamerlab.stimuli.models import EnergyModel, LuminanceModel
 from metamerlab.stimuli.pooling import Pooling

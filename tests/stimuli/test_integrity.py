@@ -24,7 +24,7 @@ from metamerlab.formats.stimulus_set import Mismatch, StimulusSet, digest
 from metamerlab.formats.stimulus_set.store import Store, earlier_sets
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli import synthesis
-from metamerlab.stimuli.build import build, jobs, local
+from metamerlab.stimuli.build import build, jobs, local, metamers
 from metamerlab.stimuli.build.checkpoint import FileCheckpoint
 from metamerlab.stimuli.from_settings import make_model, make_tolerance
 from metamerlab.stimuli.invariance import model_metamers as invariance_design
@@ -280,7 +280,7 @@ def test_the_defaults_that_a_log_fills_in_are_not_taken_as_stated(model, keys):
 def test_a_metamer_that_passed_under_a_laxer_rule_is_made_again(tmp_path, monkeypatch):
     protocol = write(tmp_path, {"models": [LUMINANCE | {"max_group_error": 1e-4}], "seeds": 1})
     with monkeypatch.context() as patch:
-        patch.setattr(jobs, "make_tolerance", lambda *_: synthesis.Tolerance())
+        patch.setattr(metamers, "make_tolerance", lambda *_: synthesis.Tolerance())
         assert len(build(protocol).selection.unconverged) == 2
     again = build(protocol)
     assert (again.made, again.selection.unconverged) == (2, ())

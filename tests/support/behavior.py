@@ -135,7 +135,7 @@ def write_log(protocol_file, name, rng, critical=0.35, gain=4.0, change=None, **
             "comparison": curve.comparison,
             "image": image,
             "scaling": scaling,
-            "stimuli": [s.id for s in shown.metamers[Family(image, curve.model, scaling)]],
+            "stimuli": [s.id for _, s in shown.pairs[Family(image, curve.model, scaling)]],
             "answer": answer,
             "outcome": "completed",
             "response": answer if correct else 1 - answer,

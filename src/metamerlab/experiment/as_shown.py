@@ -1,9 +1,8 @@
 """The record of how well metamers hold on one display. It is kept in the set's notes."""
 
 import hashlib
-from collections.abc import Mapping
 
-from metamerlab.experiment.selection import Family, Selection, select, within_tolerance
+from metamerlab.experiment.selection import Selection, select, within_tolerance
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol.models import ModelSettings
 from metamerlab.formats.protocol.stimuli import StimulusSettings
@@ -67,18 +66,17 @@ def stored_errors(stored: StimulusSet, profile: RigProfile) -> dict[str, ShownEr
 
 
 def spoiled(
-    settings: StimulusSettings, selection: Selection, errors: Mapping[str, ShownErrors]
+    settings: StimulusSettings, selection: Selection, stored: StimulusSet, profile: RigProfile
 ) -> list[Stimulus]:
     """The converged metamers that were measured on a display, and do not hold on it."""
-    models = {model.name: model for model in settings.models}
-    unconverged = {metamer.id for metamer in selection.unconverged}
+    errors = stored_errors(stored, profile)
+    judged = errors.keys() - {metamer.id for metamer in selection.unconverged}
     return [
         metamer
-        for family, seeds in selection.metamers.items()
-        for metamer in seeds
-        if metamer.id in errors
-        and metamer.id not in unconverged
-        and not errors[metamer.id].holds(models[family.model])
+        for model in settings.models
+        for scaling in model.scalings
+        for _, metamer in selection.by_level[model.name, scaling]
+        if metamer.id in judged and not errors[metamer.id].holds(model)
     ]
 
 
@@ -86,14 +84,15 @@ def summarize(
     settings: StimulusSettings, stored: StimulusSet, profile: RigProfile
 ) -> tuple[ShownSummary, ...] | None:
     """A row for each model and scaling, or None if any metamer has not been measured."""
-    errors, selection = stored_errors(stored, profile), select(settings, stored)
-    if any(s.id not in errors for seeds in selection.metamers.values() for s in seeds):
-        return None
+    errors = stored_errors(stored, profile)
+    selection = select(settings, stored)
     rows = []
     for model in settings.models:
         for scaling in model.scalings:
-            families = [Family(image, model.name, scaling) for image in selection.originals]
-            shown = [errors[s.id] for family in families for s in selection.metamers[family]]
+            ids = [metamer.id for _, metamer in selection.by_level[model.name, scaling]]
+            if not errors.keys() >= set(ids):
+                return None
+            shown = [errors[key] for key in ids]
             moved = zip(*(e.off_fixation for e in shown if e.off_fixation), strict=True)
             means = [sum(values) / len(values) for values in moved]
             summary = ShownSummary(

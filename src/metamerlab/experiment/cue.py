@@ -1,8 +1,8 @@
 """Where the attention cue points: the sector in which two images differ most."""
 
 from collections.abc import Callable
-from functools import cache, cached_property
-from itertools import combinations
+from functools import cached_property, lru_cache
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +10,8 @@ from pydantic import JsonValue
 
 from metamerlab.errors import InputError
 from metamerlab.experiment.aperture import check_aperture, clear_annulus_deg, inscribed_radius_deg
-from metamerlab.experiment.design import curves
-from metamerlab.experiment.selection import Family, Selection
+from metamerlab.experiment.design import curves, shown_pairs
+from metamerlab.experiment.selection import Selection
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.stimulus_set import Image, Stimulus
 from metamerlab.geometry import Geometry
@@ -53,11 +53,14 @@ class Sectors:
         return 360 * int((total / area.clip(1))[: self.count].argmax()) / self.count
 
 
-def check_aperture_and_cue(protocol: Protocol, geometry: Geometry) -> None:
+def check_aperture_and_cue(protocol: Protocol, geometry: Geometry, file: Path | str = "") -> None:
     """Refuse an aperture or a cue that does not fit images of this geometry. It needs no pixels."""
-    check_aperture(protocol.task, geometry)
-    if any(condition.cue != "uncued" for condition in protocol.conditions):
-        Sectors(protocol, geometry)
+    try:
+        check_aperture(protocol.task, geometry)
+        if any(condition.cue != "uncued" for condition in protocol.conditions):
+            Sectors(protocol, geometry)
+    except InputError as error:
+        raise InputError(f"{file}: {error}" if file else error) from None
 
 
 def pair_key(first: Stimulus, second: Stimulus) -> str:
@@ -72,18 +75,16 @@ def cue_notes(
     pixels: Callable[[Stimulus], Image],
 ) -> dict[str, JsonValue]:
     """The direction for every pair that the protocol cues, to be stored in the set's notes."""
-    cued = [curve for curve in curves(protocol) if curve.condition.cue != "uncued"]
+    cued = [
+        curve for curve in curves(protocol, selection.outline) if curve.condition.cue != "uncued"
+    ]
     if not cued:
         return {}
     sectors = Sectors(protocol, geometry)
-    shown = {(c.model, scaling, c.comparison) for c in cued for scaling in c.levels}
-    directions: dict[str, JsonValue] = {}
-    for image, original in selection.originals.items():
-        for model, scaling, comparison in sorted(shown):
-            seeds = selection.metamers[Family(image, model, scaling)]
-            family = {s.id: s for s in (original, *seeds)}
-            read = cache(lambda key, family=family: pixels(family[key]))
-            against = [(original, metamer) for metamer in seeds]
-            for a, b in combinations(seeds, 2) if comparison == "synth_vs_synth" else against:
-                directions[pair_key(a, b)] = sectors.direction_deg(read(a.id), read(b.id))
+    stimuli = {stimulus.id: stimulus for stimulus in selection.stimuli}
+    read = lru_cache(protocol.stimuli.seeds + 1)(lambda key: pixels(stimuli[key]))
+    pairs = {pair_key(a, b): (a.id, b.id) for _, a, b in shown_pairs(cued, selection)}
+    directions: dict[str, JsonValue] = {
+        key: sectors.direction_deg(read(a), read(b)) for key, (a, b) in pairs.items()
+    }
     return {sectors.note_name: directions}

@@ -1,12 +1,15 @@
 """A protocol's cells and trial counts, which the schedule, `check` and `plan` share."""
 
+from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import NamedTuple
 
 from metamerlab.errors import InputError
-from metamerlab.experiment.selection import metamer_outline
+from metamerlab.experiment.selection import Family, Selection, metamer_outline
 from metamerlab.formats.pairs import Outline
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.protocol.session import Comparison, Condition
+from metamerlab.formats.stimulus_set import Stimulus
 
 MAX_TRIALS = 200_000
 """For one observer, over all sessions."""
@@ -36,6 +39,17 @@ def curves(protocol: Protocol, outline: Outline | None = None) -> tuple[Curve, .
             comparisons = dict.fromkeys(condition.comparisons or protocol.task.comparisons)
             found += [Curve(condition, name, c, shown, images) for c in comparisons]
     return tuple(curve for curve in found if curve.levels)
+
+
+def shown_pairs(
+    shown: Iterable[Curve], selection: Selection
+) -> Iterator[tuple[Family, Stimulus, Stimulus]]:
+    """Every pair that a trial of these curves may draw."""
+    for curve in shown:
+        for image, level in product(curve.images, curve.levels):
+            family = Family(image, curve.model, level)
+            for first, second in selection.compared(family, curve.comparison):
+                yield family, first, second
 
 
 def trial_count(protocol: Protocol, images: Outline | int) -> int:

@@ -1,7 +1,8 @@
 """From a `Design` to a stimulus set, and to a protocol that shows it."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,14 @@ from metamerlab.formats.files import replacing
 from metamerlab.formats.pairs import Design, PairList, Picture, note_name, outline_of
 from metamerlab.formats.protocol.stimuli import short_digest
 from metamerlab.formats.schema import software_versions, validate
-from metamerlab.formats.stimulus_set import Quality, SetHeader, Stimulus, StimulusSet, pixel_hash
+from metamerlab.formats.stimulus_set import (
+    Quality,
+    SetHeader,
+    Stimulus,
+    StimulusSet,
+    StoredImage,
+    pixel_facts,
+)
 from metamerlab.formats.stimulus_set.store import Store, discard_damaged_shards, sole_writer
 from metamerlab.geometry import Geometry, extent_deg, offset_deg
 from metamerlab.progress import Progress
@@ -24,18 +32,54 @@ STARTER_TRIALS = 40
 """At each level of each series, in a protocol that `write_ready` starts."""
 
 
-class Listing(NamedTuple):
+class PictureList(NamedTuple):
     """A design whose pictures have their ids."""
 
     listed: PairList
-    pictures: dict[str, tuple[Picture, list[str]]]
+    pictures: dict[str, tuple[Picture, tuple[str, ...]]]
     """With the ids of the pictures that each needs, which come before it."""
+    roles: dict[str, dict[str, JsonValue]]
+    """What the index says of those that are in a pair."""
     notes: Mapping[str, JsonValue]
     check: Callable[[], None] = lambda: None
     """Refuses what would stop a picture from being drawn. It may need the synthesis extra."""
 
+    def lacking(self, store: Store) -> dict[str, tuple[str, ...]]:
+        """Those that `store` lacks or has damaged, in order, with the ids that each needs."""
+        lacking: dict[str, tuple[str, ...]] = {}
+        for key, (_, needs) in self.pictures.items():
+            # A damaged picture may come out otherwise when it is drawn again.
+            if not store.holds(key, needs) or any(needed in lacking for needed in needs):
+                lacking[key] = needs
+        return lacking
 
-def listing(design: Design, salt: Callable[[str], str] = lambda _: "") -> Listing:
+    def draw(
+        self, key: str, needs: Sequence[StoredImage], geometry: Geometry, color: bool
+    ) -> StoredImage:
+        """One picture, from those that it needs."""
+        picture, _ = self.pictures[key]
+        drawn = picture.draw(*(needed.image.copy() for needed in needs))
+        drawn, measured = drawn if isinstance(drawn, tuple) else (drawn, {})
+        # What is made from an unconverged synthesis is unconverged too.
+        quality = next((s.quality for s, _ in needs if s.quality and not s.quality.converged), None)
+        if hasattr(drawn, "summary"):
+            quality = Quality.model_validate(drawn.summary())
+            drawn = drawn.image
+        image = np.asarray(drawn, np.float32)
+        shape = (*geometry.shape, 3) if color else geometry.shape
+        if image.shape == geometry.shape != shape:
+            image = np.repeat(image[..., None], 3, 2)
+        if image.shape != shape or not 0 <= image.min() <= image.max() <= 1:
+            raise InputError(
+                f"{picture.name}: has shape {image.shape} and values from {image.min():g} to "
+                f"{image.max():g}, where the set needs {shape} and 0 to 1."
+            )
+        facts = {"id": key, "quality": quality, "settings": dict(picture.settings) | measured}
+        facts |= pixel_facts(image) | self.roles.get(key, {"source": picture.name})
+        return StoredImage(validate(Stimulus, facts, picture.name), image)
+
+
+def listing(design: Design, salt: Callable[[str], str] = lambda _: "") -> PictureList:
     """Check a design, and give its pictures ids that change whenever their pixels would.
 
     For a pair's `image`, `salt` gives a digest of all that shapes its pictures besides their own
@@ -43,11 +87,11 @@ def listing(design: Design, salt: Callable[[str], str] = lambda _: "") -> Listin
     """
     if len(design.pairs) > MAX_PAIRS:
         raise InputError(f"{len(design.pairs):,} pairs are over the limit of {MAX_PAIRS:,}.")
-    pictures: dict[str, tuple[Picture, list[str]]] = {}
+    pictures: dict[str, tuple[Picture, tuple[str, ...]]] = {}
 
     @cache
     def enter(picture: Picture, image: str) -> str:
-        needs = [enter(needed, image) for needed in picture.needs]
+        needs = tuple(enter(needed, image) for needed in picture.needs)
         key = f"{picture.name}-{short_digest([salt(image), dict(picture.settings), needs])[:12]}"
         pictures.setdefault(key, (picture, needs))
         return key
@@ -59,59 +103,14 @@ def listing(design: Design, salt: Callable[[str], str] = lambda _: "") -> Listin
     facts = {name: getattr(design, name) for name in PairList.model_fields}
     listed = validate(PairList, facts | {"pairs": pairs}, "The design")
     outline_of(listed.pairs)
-    return Listing(listed, pictures, design.notes)
-
-
-def draw_into(store: Store, header: SetHeader, wanted: Listing, progress: Progress | None) -> int:
-    """Draw the pictures that `store` lacks or has damaged, saving each at once. Gives a count."""
     roles: dict[str, dict[str, JsonValue]] = {}
-    for pair in reversed(wanted.listed.pairs):
+    for pair in reversed(listed.pairs):
         roles.setdefault(pair.reference, {"source": pair.image})
         roles[pair.test] = {"source": pair.image, "model": pair.series, "level": pair.level}
-    missing = {key for key in wanted.pictures if not store.holds(key)}
-    if missing:
-        wanted.check()
-    shape = (*header.geometry.shape, 3) if header.color else header.geometry.shape
-    made = 0
-    for key, (picture, needed) in wanted.pictures.items():
-        # A damaged picture may come out otherwise when it is drawn again.
-        if key not in missing and (not needed or store.holds(key, needed)):
-            continue
-        missing.add(key)
-        if progress:
-            progress(made, len(missing))
-        needs = [store.stimuli[other] for other in needed]
-        drawn = picture.draw(*map(store.pixels, needs))
-        drawn, measured = drawn if isinstance(drawn, tuple) else (drawn, {})
-        # What is made from an unconverged synthesis is unconverged too.
-        quality = next((s.quality for s in needs if s.quality and not s.quality.converged), None)
-        if hasattr(drawn, "summary"):
-            drawn, quality = drawn.image, Quality.model_validate(drawn.summary())
-        image = np.asarray(drawn, np.float32)
-        if image.shape == header.geometry.shape != shape:
-            image = np.repeat(image[..., None], 3, 2)
-        if image.shape != shape or not 0 <= image.min() <= image.max() <= 1:
-            raise InputError(
-                f"{picture.name}: has shape {image.shape} and values from {image.min():g} to "
-                f"{image.max():g}, where the set needs {shape} and 0 to 1."
-            )
-        facts = {
-            "id": key,
-            "pixel_sha256": pixel_hash(image),
-            "mean_luminance": float(image.mean(dtype=float)),
-            "quality": quality,
-            "settings": dict(picture.settings) | measured,
-        }
-        role = roles.get(key, {"source": picture.name})
-        store.add(header, validate(Stimulus, facts | role, picture.name), image)
-        made += 1
-    if progress and missing:
-        progress(made, made)
-    _refuse_twins(wanted.listed, store.stimuli)
-    return made
+    return PictureList(listed, pictures, roles, design.notes)
 
 
-def _refuse_twins(listed: PairList, stimuli: Mapping[str, Stimulus]) -> None:
+def refuse_twins(listed: PairList, stimuli: Mapping[str, Stimulus]) -> None:
     """A trial with no right answer, or two levels that look the same, would bend the curve."""
     levels: dict[tuple[str, ...], float] = {}
     for pair in listed.pairs:
@@ -127,7 +126,7 @@ def _refuse_twins(listed: PairList, stimuli: Mapping[str, Stimulus]) -> None:
 
 def write_ready(
     path: Path | str,
-    design: Design | Listing,
+    design: Design | PictureList,
     geometry: Geometry,
     *,
     color: bool = False,
@@ -142,7 +141,7 @@ def write_ready(
     path
         The set, ending in ``.h5``. The protocol has the same stem, and its path is returned.
     design
-        With a salted `Listing`, a call that was stopped goes on where it was.
+        With a salted `PictureList`, a call that was stopped goes on where it was.
     color
         Whether the images are RGB.
     replace
@@ -156,13 +155,19 @@ def write_ready(
         if isinstance(design, Design):
             design = listing(design)
             Store(path.absolute(), afresh=True).tidy()
-        store = Store(path.absolute(), afresh=True)
         header = SetHeader(geometry=geometry, color=color, software=software_versions("numpy"))
-        try:
-            draw_into(store, header, design, progress)
-        finally:
-            store.close()
-        listed, store.stimuli = design.listed, {key: store.stimuli[key] for key in design.pictures}
+        with closing(Store(path.absolute(), afresh=True)) as store:
+            if lacking := design.lacking(store):
+                design.check()
+            for made, (key, needs) in enumerate(lacking.items(), 1):
+                rows = [store.stimuli[needed] for needed in needs]
+                images = [StoredImage(row, store.pixels(row)) for row in rows]
+                store.add(header, *design.draw(key, images, geometry, color))
+                if progress:
+                    progress(made, len(lacking))
+        listed = design.listed
+        refuse_twins(listed, store.stimuli)
+        store.stimuli = {key: store.stimuli[key] for key in design.pictures}
         store.merge(header, {**design.notes, note_name(""): listed.model_dump(mode="json")})
         store.tidy()
     if not (protocol := path.with_suffix(".toml")).exists():

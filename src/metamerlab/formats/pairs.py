@@ -1,7 +1,7 @@
-"""Stimuli other than pooled metamers: pairs of a reference and a test, at levels.
+"""Every experiment shows pairs of a reference and a test, at levels.
 
-Whatever makes such stimuli describes them as a `Design`. Its set keeps a `PairList` in its notes,
-and that is all that the rig and the pages need to know about them.
+A maker describes them as a `Design`, and its set keeps a `PairList` in its notes. That of metamers
+follows from the protocol. It is all that the rig and the pages need to know about them.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -136,9 +136,9 @@ def display_digest(profile: RigProfile | None) -> str:
     return short_digest([p and [v for _, v in p if isinstance(v, tuple)] for p in parts])
 
 
-def color_faults(listed: PairList | None, profile: RigProfile) -> list[str]:
+def color_faults(listed: PairList, profile: RigProfile) -> list[str]:
     """Why colors that were worked out for one display would not be the same on this one."""
-    if not (listed and listed.display):
+    if not listed.display:
         return []
     if not (profile.channels and profile.spectra):
         return [

@@ -5,12 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from metamerlab.errors import InputError
-from metamerlab.experiment.layout import lay_out
-from metamerlab.formats.profile import read_profile
-from metamerlab.formats.protocol import profile_path, read_protocol, set_path
-from metamerlab.formats.stimulus_set.store import earlier_sets
 from metamerlab.progress import Progress
-from metamerlab.rig.checks import preflight
 from metamerlab.workflows.keywords import Words, check_choice, check_least, several
 
 Scheduler = Literal["local", "slurm"]
@@ -55,8 +50,6 @@ def build(
     check_choice("--cluster", cluster, Scheduler)
     check_least("--workers", workers, 1)
     check_least("--cpus", cpus, 1)
-    # Nobody should wait hours for stimuli that do not fit the screen.
-    lay_out(read_protocol(protocol).stimuli, read_profile(profile_path(protocol, rig)).screen)
     if sbatch and cluster != "slurm":
         raise InputError("--sbatch has no effect without --cluster slurm.")
     from metamerlab.stimuli import build as stage
@@ -64,7 +57,6 @@ def build(
     asked = (option.lstrip("-").partition("=") for option in several(sbatch))
     options = {name: value or True for name, _, value in asked}
     slurm = stage.Cluster(gpu=(device or "").startswith("cuda"), cpus=cpus, options=options)
-    kept_before = earlier_sets(set_path(protocol, stimuli))
     built = stage.build(
         protocol,
         rig=rig,
@@ -77,12 +69,6 @@ def build(
         progress=progress,
     )
     selection = built.selection
-    warnings = [
-        f"This replaced or dropped some images, so the set as it was is kept as {kept}. If "
-        "nobody has been shown it, you may delete it."
-        for kept in earlier_sets(built.path) - kept_before
-    ]
-    warnings += preflight.unconverged(selection) + preflight.near_copies(selection)
     return BuiltSet(
         built.path,
         images=len(selection.stimuli),
@@ -90,5 +76,5 @@ def build(
         unconverged=[s.id for s in selection.unconverged],
         spoiled=[s.id for s in built.spoiled],
         near_copies=[s.id for s in selection.stimuli if s.quality and s.quality.near_copy],
-        warnings=[*warnings, *built.warnings],
+        warnings=list(built.warnings),
     )

@@ -5,16 +5,16 @@ from pathlib import Path
 
 from metamerlab.errors import InputError
 from metamerlab.experiment.as_shown import ShownSummary, summarize
+from metamerlab.experiment.cue import check_aperture_and_cue
 from metamerlab.experiment.layout import lay_out
 from metamerlab.experiment.selection import select
-from metamerlab.formats.photographs import find_all, photograph_names
 from metamerlab.formats.profile import RigProfile, read_profile
 from metamerlab.formats.protocol import Protocol, profile_path, read_protocol, set_path
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.progress import Progress
 from metamerlab.rig.checks.overview import Overview, overview
 from metamerlab.stimuli import buildable
-from metamerlab.stimuli.makers import plan
+from metamerlab.stimuli.makers import Request
 
 MAX_NAMED = 10
 
@@ -31,6 +31,13 @@ class Checked:
     warnings: tuple[str, ...]
     """Besides those of the overview."""
 
+    def __repr__(self) -> str:
+        found = self.overview
+        state = "built" if self.built else "not built yet"
+        lines = [f"{found.images} images, {state}, for {found.trials} trials."]
+        lines += [f"Warning: {warning}" for warning in (*found.warnings, *self.warnings)]
+        return "\n".join(lines + [f"`run` would refuse: {fault}" for fault in found.faults])
+
 
 def check(
     protocol: Path | str,
@@ -45,38 +52,42 @@ def check(
     Where torch is installed, metamers that are new to the display are measured as it shows them,
     and if `rig` is named, as gaze strays too. The result is stored in the set.
     """
-    design, profile = read_protocol(protocol), read_profile(profile_path(protocol, rig))
+    design = read_protocol(protocol)
+    profile = read_profile(profile_path(protocol, rig))
     settings, path = design.stimuli, set_path(protocol, stimuli)
-    folder, built = Path(protocol).parent, bool(stimuli) or path.exists()
-    trusted = folder if allow_code else None
-    if settings.paired:
-        return _check_pairs(design, profile, folder, path, built, trusted)
-    if not built:
-        return _check_unbuilt(design, Path(protocol), profile, trusted)
+    file = Path(protocol)
+    geometry = settings.geometry(profile.screen.pixels_per_degree)
+    trusted = file.parent if allow_code else None
+    request = Request(settings, geometry, file.parent, profile, trusted=trusted)
+    if not (settings.ready or stimuli or path.exists()):
+        return _check_unbuilt(design, file, profile, request)
     with StimulusSet(path) as stored:
         try:
             selection = select(settings, stored)
         except InputError:
-            # This says to build, so whatever `build` would refuse comes first.
-            _check_unbuilt(design, Path(protocol), profile, trusted)
+            if not settings.ready:  # This says to build, so what `build` would refuse comes first.
+                _check_unbuilt(design, file, profile, request)
             raise
-        changes = buildable.changed_photographs(settings, stored.header, folder)
-        changes += buildable.changed_starts(settings, selection, folder)
-        if changes:
-            lay_out(settings, profile.screen, stored)
-            return _outdated(_check_unbuilt(design, Path(protocol), profile, trusted), changes)
-        lay_out(settings, profile.screen, stored)
+        geometry = lay_out(settings, profile.screen, stored).geometry
+        found = buildable.at_hand(settings.photographs, file.parent)
+        order = _order(replace(request, geometry=geometry, found=found))
+        if changes := order.changes(stored.header, selection):
+            return _outdated(_check_unbuilt(design, file, profile, request), changes)
         shown = summarize(settings, stored, profile)
     has_code = trusted or not any(model.source for model in settings.models)
-    if (shown is None or rig) and has_code and buildable.can_synthesize():
+    if (shown is None or (shown and rig)) and has_code and buildable.can_synthesize():
         from metamerlab.stimuli.build.gauge import measure_as_shown
 
         measure_as_shown(settings, path, profile, progress, trusted, off_fixation=bool(rig))
     with StimulusSet(path) as stored:
-        shown = summarize(settings, stored, profile)
-        found = overview(design, profile, len(selection.originals), stored)
-    pictures = {name: original.pixel_sha256 for name, original in selection.originals.items()}
-    return Checked(found, True, shown, tuple(buildable.identical_copies(pictures)))
+        shown = summarize(settings, stored, profile) or None
+        counted = overview(design, profile, selection.listed, stored)
+    copies = buildable.identical_copies(order.request, selection)
+    return Checked(counted, True, shown, tuple(copies))
+
+
+def _order(request: Request) -> buildable.Order:
+    return buildable.MetamerOrder(request) if request.settings.models else buildable.Order(request)
 
 
 def _outdated(unbuilt: Checked, changes: list[str]) -> Checked:
@@ -88,55 +99,13 @@ def _outdated(unbuilt: Checked, changes: list[str]) -> Checked:
     return replace(unbuilt, warnings=(warning, *unbuilt.warnings))
 
 
-def _check_unbuilt(
-    design: Protocol, file: Path, profile: RigProfile, trusted: Path | None
-) -> Checked:
-    settings, warnings, unread = design.stimuli, [], []
-    geometry = lay_out(settings, profile.screen).geometry
-    try:
-        count = len(photograph_names(settings, file.parent))
-    except InputError as error:
-        own = [entry for entry in settings.photographs if not entry.startswith("skimage:")]
-        if buildable.at_hand(own, file.parent).keys() == set(own):
-            raise
-        count = 1
-        warnings.append(f"{error} The counts are for one photograph.")
-    else:
-        if buildable.can_synthesize():
-            unread = [p for group in find_all(settings, file.parent).values() for p in group]
-    buildable.check_buildable(design, file, geometry, count, unread, trusted)
-    found = overview(design, profile, count)
-    warnings += buildable.identical_copies({p.name: p.sha256 for p in unread})
-    if buildable.can_synthesize():
+def _check_unbuilt(design: Protocol, file: Path, profile: RigProfile, request: Request) -> Checked:
+    check_aperture_and_cue(design, lay_out(design.stimuli, profile.screen).geometry, file)
+    order = _order(request)
+    planned, warnings = order.foresee(file)
+    warnings += buildable.identical_copies(order.request, None)
+    if design.stimuli.models and buildable.can_synthesize():
         from metamerlab.stimuli.build.near_copies import crowded
 
-        warnings += crowded(settings, geometry)
-    return Checked(found, False, None, tuple(warnings))
-
-
-def _check_pairs(
-    design: Protocol,
-    profile: RigProfile,
-    folder: Path,
-    path: Path,
-    built: bool,
-    trusted: Path | None,
-) -> Checked:
-    settings, changes = design.stimuli, []
-    at_hand = buildable.at_hand(settings.photographs, folder).values()
-    copies = tuple(buildable.identical_copies({p.name: p.sha256 for x in at_hand for p in x}))
-    if built or not settings.maker:
-        with StimulusSet(path) as stored:
-            selection, geometry = select(settings, stored), stored.header.geometry
-            assert selection.listed
-            found = overview(design, profile, selection.listed, stored)
-        changes = buildable.changed_pairs(settings, selection, geometry, folder, profile, trusted)
-        if not changes:
-            return Checked(found, True, None, copies)
-    geometry = lay_out(settings, profile.screen).geometry
-    wanted = plan(settings, geometry, folder, profile=profile, trusted=trusted)
-    if buildable.can_synthesize():
-        wanted.check()
-    planned = wanted.listed.part(settings.series, ())
-    unbuilt = Checked(overview(design, profile, planned), False, None, copies)
-    return _outdated(unbuilt, changes) if changes else unbuilt
+        warnings += crowded(design.stimuli, request.geometry)
+    return Checked(overview(design, profile, planned), False, None, tuple(warnings))

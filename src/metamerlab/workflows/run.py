@@ -57,7 +57,7 @@ def measure_for_display(
     """
     settings, path = read_protocol(protocol).stimuli, set_path(protocol, stimuli)
     profile = read_profile(profile_path(protocol, rig))
-    if settings.paired or not can_synthesize():
+    if not can_synthesize():
         return
     with suppress(InputError, PermissionError):
         with StimulusSet(path) as stored:

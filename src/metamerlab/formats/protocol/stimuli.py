@@ -73,6 +73,11 @@ class StimulusSettings(Record):
         """Whether trials show a reference and a test at a level, and not metamers at a scaling."""
         return not self.models
 
+    @property
+    def ready(self) -> bool:
+        """Whether the set is shown as it is, with nothing to build."""
+        return not (self.models or self.maker)
+
     def geometry(self, pixels_per_degree: float) -> Geometry:
         """The images' geometry on a display with this many pixels per degree."""
         height = round(extent_px(self.height_deg, pixels_per_degree))

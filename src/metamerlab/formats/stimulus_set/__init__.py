@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import h5py
 import numpy as np
@@ -73,6 +73,13 @@ class Stimulus(Record):
     """The parameters that it was made with."""
 
 
+class StoredImage(NamedTuple):
+    """A row of the index, with its pixels."""
+
+    stimulus: Stimulus
+    image: Image
+
+
 class SetHeader(Record):
     """What holds for every image of a set."""
 
@@ -88,6 +95,11 @@ class SetHeader(Record):
 def pixel_hash(image: Image) -> str:
     """SHA-256 of the pixels as little-endian float32, row by row."""
     return hashlib.sha256(np.ascontiguousarray(image, dtype="<f4").data).hexdigest()
+
+
+def pixel_facts(image: Image) -> dict[str, Any]:
+    """The fields of a `Stimulus` that follow from its pixels."""
+    return {"pixel_sha256": pixel_hash(image), "mean_luminance": float(image.mean(dtype=float))}
 
 
 class StimulusSet:

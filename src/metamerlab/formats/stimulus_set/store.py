@@ -9,7 +9,7 @@ import hashlib
 import math
 import shutil
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -69,18 +69,30 @@ class Store:
         self.files: dict[str, Path] = {}
         self.headers: dict[Path, SetHeader] = {}
         self.notes: dict[str, JsonValue] = {}
-        self._merged: dict[str, Stimulus] = {}
-        self.shards = _shards(path)
-        for file in [path] * (path.exists() and not afresh) + self.shards:
-            with StimulusSet(file) as stored:
-                self.headers[file] = stored.header
-                self.stimuli |= stored.stimuli
-                self.files |= dict.fromkeys(stored.stimuli, file)
-                self.notes |= stored.notes()
-                if file == path:
-                    self._merged = stored.stimuli
+        self._whole: set[str] = set()
+        """Those of the set's images that have been read, and found undamaged."""
+        self.shards: list[Path] = []
         self._open: dict[bool, StimulusSet] = {}
         """Under True the set, whose index is slow to read, and under False the last shard."""
+        if path.exists() and not afresh:
+            self._read(path)
+        self._merged = dict(self.stimuli)
+        self.read_new_shards()
+
+    def read_new_shards(self) -> None:
+        """Take in what workers have saved."""
+        known = set(self.shards)
+        for shard in _shards(self.path):
+            if shard not in known:
+                self._read(shard)
+                self.shards.append(shard)
+
+    def _read(self, file: Path) -> None:
+        with StimulusSet(file) as stored:
+            self.headers[file] = stored.header
+            self.stimuli |= stored.stimuli
+            self.files |= dict.fromkeys(stored.stimuli, file)
+            self.notes |= stored.notes()
 
     def pixels(self, stimulus: Stimulus) -> Image:
         """One image, from whichever file has it."""
@@ -100,11 +112,11 @@ class Store:
             before = self._merged.get(other)
             if before and before.pixel_sha256 != self.stimuli[other].pixel_sha256:
                 return False
-        try:
-            self.pixels(self.stimuli[key])
-        except InputError:
-            return False
-        return True
+        if key not in self._whole:
+            with suppress(InputError):
+                self.pixels(self.stimuli[key])
+                self._whole.add(key)
+        return key in self._whole
 
     def add(self, header: SetHeader, stimulus: Stimulus, image: Image) -> None:
         """Save one image as a shard."""
@@ -140,6 +152,14 @@ class Store:
         """Release the files that were read."""
         while self._open:
             self._open.popitem()[1].close()
+
+    def update(self, header: SetHeader, notes: Mapping[str, JsonValue]) -> None:
+        """End a build: merge if anything is new, and tidy."""
+        stored = self.headers.get(self.path)
+        same_photographs = stored and stored.photographs == header.photographs
+        if self.shards or not (same_photographs and notes.items() <= self.notes.items()):
+            self.merge(header, notes)
+        self.tidy()
 
     def merge(self, header: SetHeader, notes: Mapping[str, JsonValue]) -> None:
         """Replace the set by one that holds everything, and remove the shards.
