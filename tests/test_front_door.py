@@ -113,9 +113,8 @@ def test_the_page_runs(tmp_path, monkeypatch):
     assert set(ml.trials("sessions")["observer"]) == {"AB"}
     assert len(ml.trials("sessions")) == len(ml.trials("simulated")) > 0
     assert Path("report.html").stat().st_size > 1000
-    built = ml.build("protocol.toml")
-    assert repr(built).startswith("stimuli.h5: 5 images, 0 new.")
-    assert command("build protocol.toml --json") == vars(built) | {"stimuli": "stimuli.h5"}
+    assert repr(ml.build("protocol.toml")).startswith("stimuli.h5: 5 images, 0 new.")
+    assert command("build protocol.toml --json")["made"] == 0
 
 
 @pytest.fixture

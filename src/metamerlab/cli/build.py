@@ -36,5 +36,14 @@ def command(
     """
     with common.progress_bar("Images") as progress:
         built = ml.build(**common.keywords(context), progress=progress)
-    common.show(json, vars(built), f"{built.stimuli}: {built.images} images, {built.made} new.")
+    shown = built.selection.stimuli
+    facts = {
+        "stimuli": built.path,
+        "images": len(shown),
+        "made": built.made,
+        "unconverged": [s.id for s in built.selection.unconverged],
+        "spoiled": [s.id for s in built.spoiled],
+        "near_copies": [s.id for s in shown if s.quality and s.quality.near_copy],
+    }
+    common.show(json, facts, f"{built.path}: {len(shown)} images, {built.made} new.")
     common.warn(*built.warnings)

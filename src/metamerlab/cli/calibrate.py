@@ -94,7 +94,7 @@ def fit(
 
     Example: metamerlab calibrate fit readings.csv --rig rig.toml
     """
-    done = ml.calibrate(**keywords(context) | {"date": date.date() if date else None})
+    done = ml.calibrate(**keywords(context, date=date.date() if date else None))
     lines = [repr(done)]
     if done.profile and done.profile.luminance:
         dated = done.profile.luminance.date

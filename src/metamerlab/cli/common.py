@@ -36,9 +36,9 @@ SizeOption = Annotated[int | None, typer.Option(help="Fit images to a square of 
 KeepColorOption = Annotated[bool, typer.Option("--color", help="Keep the images' color.")]
 
 
-def keywords(context: typer.Context) -> dict[str, Any]:
-    """A verb's arguments and options, which are the keywords of its function."""
-    return {name: value for name, value in context.params.items() if name != "json"}
+def keywords(context: typer.Context, **parsed: object) -> dict[str, Any]:
+    """A verb's arguments and options, its function's keywords. `parsed` replace some of them."""
+    return {name: value for name, value in context.params.items() if name != "json"} | parsed
 
 
 def sharing(own: Callable[..., None]) -> Callable[..., None]:

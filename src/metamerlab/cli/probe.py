@@ -19,7 +19,7 @@ command = typer.Typer(
     "Example: metamerlab probe eigen skimage:camera --model on-off --size 128 --out eigen.h5",
     no_args_is_help=True,
 )
-Levels = list[float] | None
+RmsList = list[float] | None
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,8 @@ def eigen(
     given: ProbeOptions,
     image: synth.ImageArgument,
     model: synth.ModelOption,
-    most: Annotated[Levels, typer.Option(help="An RMS amplitude. Default: what fits.")] = None,
-    least: Annotated[Levels, typer.Option(help="The same, for the least visible.")] = None,
+    most: Annotated[RmsList, typer.Option(help="An RMS amplitude. Default: what fits.")] = None,
+    least: Annotated[RmsList, typer.Option(help="The same, for the least visible.")] = None,
     margin: Annotated[int, typer.Option(min=0, help="Pixels to leave alone at each edge.")] = 0,
     iterations: Annotated[int, typer.Option(min=1, help="At most, for each.")] = 1000,
     seed: common.SeedOption = 0,
@@ -122,7 +122,7 @@ def mad(
     against: Annotated[str, typer.Option(help="The other one.")],
     against_scaling: Annotated[float | None, typer.Option(help="Its --scaling.")] = None,
     against_layer: Annotated[list[str] | None, typer.Option(help="Its --layer.")] = None,
-    noise: Annotated[Levels, typer.Option(help="An RMS level. Default: 0.01, 0.02, 0.04.")] = None,
+    noise: Annotated[RmsList, typer.Option(help="An RMS level. Default: 0.01, 0.02, 0.04.")] = None,
     evaluations: Annotated[int, typer.Option(min=4, help="For each pair.")] = 200,
     seed: common.SeedOption = 0,
 ) -> None:

@@ -1,31 +1,14 @@
-"""Building a protocol's stimuli, with all that the rig would say of them."""
+"""Building a protocol's stimuli, here or on a cluster."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from metamerlab.errors import InputError
 from metamerlab.progress import Progress
+from metamerlab.stimuli import build as stage
 from metamerlab.workflows.keywords import Words, check_choice, check_least, several
 
 Scheduler = Literal["local", "slurm"]
-
-
-@dataclass(frozen=True)
-class BuiltSet:
-    """The set, how many images of it the protocol shows, and the ids of those with a flaw."""
-
-    stimuli: Path
-    images: int
-    made: int
-    unconverged: list[str]
-    spoiled: list[str]
-    near_copies: list[str]
-    warnings: list[str]
-
-    def __repr__(self) -> str:
-        counts = f"{self.stimuli}: {self.images} images, {self.made} new."
-        return "\n".join([counts, *(f"Warning: {warning}" for warning in self.warnings)])
 
 
 def build(
@@ -41,7 +24,7 @@ def build(
     checkpoint_s: float = 120,
     allow_code: bool = False,
     progress: Progress | None = None,
-) -> BuiltSet:
+) -> stage.Built:
     """Make the stimuli that a protocol's set lacks. If it is stopped, call it again.
 
     With ``cluster="slurm"``, each task asks for `cpus`, for a GPU if `device` is cuda, and for
@@ -52,12 +35,10 @@ def build(
     check_least("--cpus", cpus, 1)
     if sbatch and cluster != "slurm":
         raise InputError("--sbatch has no effect without --cluster slurm.")
-    from metamerlab.stimuli import build as stage
-
     asked = (option.lstrip("-").partition("=") for option in several(sbatch))
     options = {name: value or True for name, _, value in asked}
     slurm = stage.Cluster(gpu=(device or "").startswith("cuda"), cpus=cpus, options=options)
-    built = stage.build(
+    return stage.build(
         protocol,
         rig=rig,
         stimuli=stimuli,
@@ -67,14 +48,4 @@ def build(
         checkpoint_s=checkpoint_s,
         allow_code=allow_code,
         progress=progress,
-    )
-    selection = built.selection
-    return BuiltSet(
-        built.path,
-        images=len(selection.stimuli),
-        made=built.made,
-        unconverged=[s.id for s in selection.unconverged],
-        spoiled=[s.id for s in built.spoiled],
-        near_copies=[s.id for s in selection.stimuli if s.quality and s.quality.near_copy],
-        warnings=list(built.warnings),
     )

@@ -14,7 +14,7 @@ from metamerlab.analysis.similarity.prediction import FOLDS, predict
 from metamerlab.analysis.similarity.ranking import Features, Ranking, inner_products
 from metamerlab.analysis.similarity.rsa import Distance, Method, dissimilarities, rsa
 from metamerlab.errors import InputError
-from metamerlab.formats.photographs.folders import Labels
+from metamerlab.formats.photographs.folders import ImageLabels
 from metamerlab.progress import Progress
 from metamerlab.stimuli.invariance.features import Shown, features, parse_model
 
@@ -65,7 +65,9 @@ class Contest:
         labels = {name: choice.label for name, choice in choices.items()}
         names = [name for images in measured.stimuli for name in images]
         sizes = np.array([len(images) for images in measured.stimuli])
-        (images, geometry), matrices, done = self.shown.load(names), {}, 0
+        images, geometry = self.shown.load(names)
+        matrices = {}
+        done = 0
 
         def tick(count: int) -> None:
             nonlocal done
@@ -82,7 +84,9 @@ class Contest:
         return matrices, labels
 
     def _read(self, tables: Sequence[Path | str], values: Values | None, choices: bool) -> Measured:
-        return read_measured(tables, Labels(self.shown.names, self.shown.source), values, choices)
+        return read_measured(
+            tables, ImageLabels(self.shown.names, self.shown.source), values, choices
+        )
 
     def by_similarity(
         self,
@@ -110,7 +114,8 @@ class Contest:
         if measured.kind != "responses":
             raise InputError(f"{tables[0]}: holds pairs of images. Use `metamerlab analyze rsa`.")
         products, labels = self._matrices(measured, partial(inner_products, row_means=False))
-        rng, areas = np.random.default_rng(seed), []
+        rng = np.random.default_rng(seed)
+        areas = []
         for area, subjects in measured.areas.items():
             responses = {who: x for who, x in subjects.items() if isinstance(x, Responses)}
             areas.append(predict(responses, products, folds=folds, area=area, rng=rng))

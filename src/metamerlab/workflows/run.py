@@ -55,7 +55,8 @@ def measure_for_display(
 
     Whatever prevents that is left for `run` to report, which knows whether it matters.
     """
-    settings, path = read_protocol(protocol).stimuli, set_path(protocol, stimuli)
+    settings = read_protocol(protocol).stimuli
+    path = set_path(protocol, stimuli)
     profile = read_profile(profile_path(protocol, rig))
     if not can_synthesize():
         return

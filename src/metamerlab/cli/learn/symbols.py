@@ -89,7 +89,7 @@ def command(
     if figures:
         drawn = draw_figures(trained, image, figures, np.random.default_rng(seed))
     held_out = photograph.sha256 not in str(trained.training)
-    facts = {key: trained.training.get(key) for key in ("images", "pixels")}
+    facts: dict[str, object] = {key: trained.training.get(key) for key in ("images", "pixels")}
     facts |= asdict(found) | {"held_out": held_out, "model": out or model, "figures": drawn}
     status = "held out" if held_out else "one of them, so these figures flatter the model"
     lines = [f"Training images: {facts['images']}. Tested on {photograph.name}, which is {status}."]

@@ -13,13 +13,15 @@ from metamerlab.errors import InputError
 
 Number = float | None
 Photographs = Annotated[list[str], Argument(help="Files, folders or skimage:NAME.")]
-Framing = Annotated[
+FramingOption = Annotated[
     Literal["fit", "crop", "enlarge"], Option(help="How a photograph is brought to size.")
 ]
 Seeds = Annotated[int | None, Option(help="Exemplars at each level. Default: 3.")]
 Places = Annotated[list[float] | None, Option(help="Repeat it for a series at each.")]
 Font = Annotated[str | None, Option(help="A TrueType or OpenType file.")]
-Letters = Annotated[str | None, Option(help="Those besides the target. Default: Sloan's ten.")]
+LettersOption = Annotated[
+    str | None, Option(help="Those besides the target. Default: Sloan's ten.")
+]
 Target = Annotated[str | None, Option(help="The letter to find. Default: X.")]
 MetamerScaling = Annotated[
     Number, Option(help="Replace each image by its texture metamer at this scaling.")
@@ -36,7 +38,7 @@ def texture_noise(
     samples: Annotated[int | None, Option(help="Of each family. Default: 15.")] = None,
     contrast: Annotated[Number, Option(help="RMS. Default: 0.2.")] = None,
     scales: Annotated[int | None, Option(help="Of the texture model. Default: 4.")] = None,
-    framing: Framing = "fit",
+    framing: FramingOption = "fit",
     encoding: EncodingOption = "auto",
     seed: SeedOption = 0,
 ) -> None:
@@ -91,7 +93,7 @@ def anstis(
     given: MakerOptions,
     eccentricity_deg: Places = None,
     per_ring: Annotated[int | None, Option(help="Letters in each ring. Default: 8.")] = None,
-    letters: Letters = None,
+    letters: LettersOption = None,
     target: Target = None,
     font: Font = None,
     seeds: Seeds = None,
@@ -116,7 +118,7 @@ def foveated_blur(
     e2_deg: Annotated[Number, Option(help="Where the cut-off has halved. Default: 2.3.")] = None,
     noise_contrast: Annotated[Number, Option(help="Before filtering. Default: 0.2.")] = None,
     color: KeepColorOption = False,
-    framing: Framing = "fit",
+    framing: FramingOption = "fit",
     encoding: EncodingOption = "auto",
     seeds: Seeds = None,
     seed: SeedOption = 0,
@@ -138,7 +140,7 @@ def crowding(
     eccentricity_deg: Places = None,
     direction_deg: Annotated[float, Option(help="Counterclockwise from rightward.")] = 0,
     height: Annotated[Number, Option(help="Of letters, over eccentricity. Default: 0.12.")] = None,
-    letters: Letters = None,
+    letters: LettersOption = None,
     target: Target = None,
     font: Font = None,
     metamer_scaling: MetamerScaling = None,
@@ -190,7 +192,7 @@ def camouflage(
     diameter_deg: Annotated[Number, Option(help="Of the target. Default: 1.5.")] = None,
     metamer_scaling: MetamerScaling = None,
     color: KeepColorOption = False,
-    framing: Framing = "fit",
+    framing: FramingOption = "fit",
     encoding: EncodingOption = "auto",
     seeds: Seeds = None,
     seed: SeedOption = 0,

@@ -12,7 +12,8 @@ from metamerlab.errors import InputError
 if TYPE_CHECKING:
     from metamerlab.geometry import Geometry
 
-Degrees = tuple[float, float]
+PairDeg = tuple[float, float]
+USUAL_SIZE_PX = 512
 STIMULI_KEYS = ("photographs", "seeds", "color", "framing", "encoding")
 
 
@@ -24,15 +25,15 @@ class MakerOptions:
     rig: common.RigOption = None
     ppd: common.PpdOption = None
     size: Annotated[int | None, Option(min=2, help="Of a square image, in pixels.")] = None
-    size_deg: Annotated[Degrees | None, Option(metavar="WIDTH HEIGHT", help="In degrees.")] = None
-    fixation_deg: Annotated[Degrees, Option(metavar="RIGHT UP", help="From the center.")] = (0, 0)
+    size_deg: Annotated[PairDeg | None, Option(metavar="WIDTH HEIGHT", help="In degrees.")] = None
+    fixation_deg: Annotated[PairDeg, Option(metavar="RIGHT UP", help="From the center.")] = (0, 0)
     level: Annotated[list[float] | None, Option(help="Repeat it for each level.")] = None
     replace: common.ReplaceOption = False
     device: common.DeviceOption = None
     json: common.JsonOption = False
 
     def make(
-        self, maker: str, default_deg: Degrees, keys: dict[str, Any], needs_degrees: bool = True
+        self, maker: str, default_deg: PairDeg, keys: dict[str, Any], needs_degrees: bool = True
     ) -> None:
         """Write the stimuli. `keys` are the protocol's and its maker's, with None for a default."""
         from metamerlab.stimuli.classic.files import write_stimuli
@@ -64,7 +65,7 @@ class MakerOptions:
         common.show(self.json, asdict(written), f"{written.path}: {text}")
 
 
-def _geometry(given: MakerOptions, default_deg: Degrees, needs_degrees: bool) -> "Geometry":
+def _geometry(given: MakerOptions, default_deg: PairDeg, needs_degrees: bool) -> "Geometry":
     from metamerlab.formats.profile import read_profile
     from metamerlab.formats.protocol.stimuli import StimulusSettings
     from metamerlab.formats.schema import validate
@@ -73,15 +74,16 @@ def _geometry(given: MakerOptions, default_deg: Degrees, needs_degrees: bool) ->
     rig, ppd, size, size_deg, out = given.rig, given.ppd, given.size, given.size_deg, given.out
     if (rig and ppd is not None) or (size and size_deg):
         raise InputError("Give only one of --rig and --ppd, and only one of --size and --size-deg.")
-    if ppd is None and not rig:
-        in_degrees = needs_degrees or size_deg or any(given.fixation_deg)
-        if not in_degrees and out.suffix.lower() != ".h5":
-            return Geometry(size or 512, size or 512, pixels_per_degree=1)
-        if not (rig := out.with_name("rig.toml")).is_file():
-            raise InputError(
-                f"There is no {rig} to give the pixels per degree. Add --rig or --ppd."
-            )
-    ppd = read_profile(rig).screen.pixels_per_degree if rig else ppd
+    if ppd is None:
+        if not rig:
+            in_degrees = needs_degrees or size_deg or any(given.fixation_deg)
+            if not in_degrees and out.suffix.lower() != ".h5":
+                return Geometry(size or USUAL_SIZE_PX, size or USUAL_SIZE_PX, pixels_per_degree=1)
+            if not (rig := out.with_name("rig.toml")).is_file():
+                raise InputError(
+                    f"There is no {rig} to give the pixels per degree. Add --rig or --ppd."
+                )
+        ppd = read_profile(rig).screen.pixels_per_degree
     Geometry(size or 1, size or 1, ppd)  # Checks both.
     width, height = (extent_deg(size, ppd),) * 2 if size else size_deg or default_deg
     place = {"width_deg": width, "height_deg": height, "fixation_deg": given.fixation_deg}
