@@ -1,50 +1,47 @@
-"""Does a condition move the critical scaling, or only the gain?"""
+"""Does a condition move a curve, or only change how steeply it rises?"""
 
-import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from metamerlab.analysis.likelihood import (
-    Array,
-    Counts,
-    Interval,
-    Points,
-    Problem,
-    batches,
-    closed_exp,
-    observer,
-    stack,
+from metamerlab.analysis.curves import Fitter, fitters
+from metamerlab.analysis.likelihood import Array, Counts, Points, Problem, batches, stack
+from metamerlab.analysis.likelihood.model import (
+    LOCATION,
+    OPEN,
+    STEEPNESS,
+    CurveModel,
+    Estimate,
+    Named,
+    Parameter,
+    Solution,
 )
 from metamerlab.analysis.trials import Data, Labels, Trials, read_trials
 from metamerlab.analysis.trials.grouping import Columns, Group, across_observers, as_list
 from metamerlab.errors import InputError
-from metamerlab.psychometric import Link
 
-SCALING_SHIFT, GAIN_SHIFT = 3, 4
-"""They follow the reference condition's three parameters, and are logarithms of ratios."""
+SHIFT = 3
+"""The shifts of the location and of the steepness follow the reference's three coordinates."""
 _SHIFTS = np.array([-7, -3, -1.5, -0.8, -0.4, -0.15, 0, 0.15, 0.4, 0.8, 1.5, 3, 7])
-_MODELS = {"separate": 2, "shared critical scaling": 1, "shared gain": 1, "shared": 0}
 
 
 @dataclass(frozen=True)
-class Change:
-    """One parameter in a condition, over the same in the reference condition."""
+class Change(Estimate):
+    """A parameter's ratio to that of the reference condition, or its difference from it."""
 
-    ratio: float | None
-    """None where the interval is open."""
-    interval: Interval
     p: float
     """Of the likelihood-ratio test against sharing this parameter."""
 
 
 @dataclass(frozen=True)
-class Comparison:
+class JointFit(Named):
     """Two conditions fitted together, with one lapse rate."""
 
     labels: Labels
@@ -52,12 +49,18 @@ class Comparison:
     reference: str | float
     condition: str | float
     n_trials: int
-    critical_scaling: Change
-    gain: Change
+    estimates: Mapping[Parameter, Change]
+    """By name, each has a ``ratio`` or a ``difference``, an ``interval`` and a ``p``."""
     aic: dict[str, float]
     """Of the four models that share or separate the two parameters, less the smallest."""
     conclusion: str
     notes: tuple[str, ...]
+
+    def by_name(self) -> dict[str, Any]:
+        return {
+            key.name: SimpleNamespace(**{key.change: x.value}, interval=x.interval, p=x.p)
+            for key, x in self.estimates.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -68,30 +71,29 @@ class PairSolution:
     pool: Array
     best: Points
     deviance: Array
-    """(data sets, 4): nothing shared, the critical scaling, the gain, and both."""
-    above_chance: NDArray[np.bool_]
+    """(data sets, 4): nothing shared, the location, the steepness, and both."""
+    reliable: NDArray[np.bool_]
     """In both conditions."""
 
-    def p_value(self, shift: int) -> Array:
-        """Of the test that `SCALING_SHIFT` or `GAIN_SHIFT` is zero."""
-        return np.asarray(chdtrc(1, (self.deviance[:, shift - 2] - self.deviance[:, 0]).clip(0)))
+    def p_value(self, index: int) -> Array:
+        """Of the test that `LOCATION` or `STEEPNESS` is the same in both."""
+        return np.asarray(chdtrc(1, (self.deviance[:, 1 + index] - self.deviance[:, 0]).clip(0)))
 
 
-def _predict(parameters: Array, scalings: Array, link: Link, split: int) -> Array:
-    shifted = parameters[..., :3].copy()
-    shifted[..., :2] += parameters[..., 3:]
-    # Both gains have one limit. Past it the fit is flat, which leaves the ratio's interval open.
-    shifted[..., 1] = shifted[..., 1].clip(max=math.log(observer.GAINS[1]))
-    parts = (parameters, scalings[..., :split]), (shifted, scalings[..., split:])
-    return np.concatenate([observer.predict(*part, link) for part in parts], axis=-1)
+def _predict(parameters: Array, levels: Array, model: CurveModel, split: int) -> Array:
+    shifted = parameters[..., :SHIFT].copy()
+    # Both curves have the same limits. Past one the fit is flat, which leaves the interval open.
+    shifted[..., :2] = (shifted[..., :2] + parameters[..., SHIFT:]).clip(*model.limits)
+    parts = (parameters, levels[..., :split]), (shifted, levels[..., split:])
+    return np.concatenate([model.predict(*part) for part in parts], axis=-1)
 
 
-def solve_pair(first: Counts, second: Counts, link: Link, lapse: float | None) -> PairSolution:
-    """Fit two conditions with each parameter shared and separate."""
-    a, b = (observer.solve(counts, link, lapse) for counts in (first, second))
+def solve_pair(a: Solution, b: Solution) -> PairSolution:
+    """Fit two conditions with each parameter shared and separate, from their own fits."""
+    first, second = a.problem.counts, b.problem.counts
     limit = np.full((len(first.levels), 2), _SHIFTS[-1])
     problem = Problem(
-        partial(_predict, link=link, split=first.levels.shape[1]),
+        partial(_predict, model=a.model, split=first.levels.shape[1]),
         Counts(*(np.concatenate(pair, axis=1) for pair in zip(first, second, strict=True))),
         np.hstack([np.minimum(a.problem.low, b.problem.low), -limit]),
         np.hstack([np.maximum(a.problem.high, b.problem.high), limit]),
@@ -110,24 +112,21 @@ def solve_pair(first: Counts, second: Counts, link: Link, lapse: float | None) -
         (best_one, other),
     )
     pool = np.concatenate([joint(*pair) for pair in pairs], axis=1)
-    zero = np.zeros((len(pool), 1))
-    same_scaling, same_gain = (
-        problem.profile(k, zero, pool, 6) for k in (SCALING_SHIFT, GAIN_SHIFT)
-    )
-    starts = np.concatenate([same_scaling.parameters, same_gain.parameters, pool[:, :1]], axis=1)
-    same = problem.climb(starts * [1, 1, 1, 0, 0], hold=[SCALING_SHIFT, GAIN_SHIFT]).best()
-    same_scaling, same_gain = same_scaling.join(same).best(), same_gain.join(same).best()
+    shifts = [SHIFT + LOCATION, SHIFT + STEEPNESS]
+    shared = [problem.profile(k, np.zeros((len(pool), 1)), pool, 6) for k in shifts]
+    starts = np.concatenate([*(points.parameters for points in shared), pool[:, :1]], axis=1)
+    same = problem.climb(starts * [1, 1, 1, 0, 0], hold=shifts).best()
     best = problem.climb(starts).join(same).best()
-    fits = best, same_scaling, same_gain, same
+    fits = best, *(points.join(same).best() for points in shared), same
     pool = np.concatenate([pool, *(points.parameters for points in fits)], axis=1)
     deviance = np.hstack([points.deviance for points in fits])
-    return PairSolution(problem, pool, best, deviance, a.above_chance & b.above_chance)
+    return PairSolution(problem, pool, best, deviance, a.reliable & b.reliable)
 
 
-def _starts(solution: observer.Solution) -> Array:
+def _starts(solution: Solution) -> Array:
     """Points along the ridge, and the best step, which lies in too narrow a valley to be found."""
     problem, ridge = solution.problem, solution.ridge.parameters
-    step = problem.profile(observer.LOG_GAIN, problem.high[:, [observer.LOG_GAIN]], ridge, 4)
+    step = problem.profile(STEEPNESS, problem.high[:, [STEEPNESS]], ridge, 4)
     spread = np.linspace(0, ridge.shape[1] - 1, 24).round().astype(np.intp)
     return np.concatenate([ridge[:, spread], step.parameters], axis=1)
 
@@ -192,123 +191,133 @@ def compare(
     task: str | None = None,
     by: Columns = (),
     pool: Columns = (),
-    lapse: float | None = None,
-    link: str | None = None,
-) -> tuple[Comparison, ...]:
+    level: str | None = None,
+    **curve: Any,
+) -> tuple[JointFit, ...]:
     """Compare each value of `column` with the `reference` value, within each observer and group.
 
-    The reference is the protocol's first condition, or else the smallest value. The other
-    parameters are those of `fit`. Where no observer has two values there is no result, and
-    `results.analyze` compares the groups of observers.
+    The reference is the protocol's first condition, or else the smallest value. `curve` takes
+    ``lapse`` and ``link`` as `fit` does, or with `level` the options of `fit_curves`. Where no
+    observer has two values there is no result, and `results.analyze` compares groups of observers.
     """
-    trials = read_trials(data, task=task, columns=[*as_list(by), *as_list(pool), column])
-    trials = trials.of_level("scaling")
+    columns = [*as_list(by), *as_list(pool), column]
+    trials = read_trials(data, task=task, level=level, columns=columns)
     column = compared_column(trials, column, by, pool)
     check_reference(trials, column, reference)
+    kinds = fitters(trials, by, pool, level=level, **curve)
+    return tuple(found for fitter in kinds for found in joint_fits(fitter, column, reference))
+
+
+def joint_fits(fitter: Fitter, column: str, reference: object) -> list[JointFit]:
+    """`compare`, for trials of one kind."""
+    trials = fitter.trials
     pairs = []
-    for whole in across_observers(trials, by, pool, column):
+    for whole in fitter.groups(column, each_observer=False):
         # All observers have one reference, even if some of them lack it.
         first = conditions(trials, whole, column, reference)[0].labels[column]
         if reference is not None and not _is(first, reference):
             continue
-        pooled = "observer" in (column, *map(trials.column, as_list(pool)))
-        for group in (
-            [whole] if pooled or "observer" not in whole.rows else whole.split(["observer"])
-        ):
+        pooled = "observer" in (column, *fitter.pool) or "observer" not in whole.rows
+        for group in [whole] if pooled else whole.split(["observer"]):
             base, *others = conditions(trials, group, column, first)
             if base.labels[column] == first:
                 pairs += [(group, base, other) for other in others]
     counts = [(base.counts(), other.counts()) for _, base, other in pairs]
-    models = [(group.link(link), group.lapse(lapse)) for group, _, _ in pairs]
+    models = [fitter.model(group, parts) for group, *parts in pairs]
     results = {}
     for batch in batches(models, [2 * max(a.levels.size, b.levels.size) for a, b in counts]):
-        changes = _changes([counts[k] for k in batch], *models[batch[0]])
+        changes = _changes([counts[k] for k in batch], models[batch[0]])
         for k, found in zip(batch, changes, strict=True):
-            results[k] = _describe(column, pairs[k], *found)
-    return tuple(results[k] for k in range(len(pairs)))
+            results[k] = _describe(column, pairs[k], models[k], *found)
+    return [results[k] for k in range(len(pairs))]
 
 
 def _changes(
-    pairs: Sequence[tuple[Counts, Counts]], link: Link, lapse: float | None
+    pairs: Sequence[tuple[Counts, Counts]], model: CurveModel
 ) -> Iterator[tuple[Change, Change, Array, bool]]:
-    """Each pair's two changes, its four deviances, and whether both are above chance.
+    """Each pair's two changes, its four deviances, and whether both its curves are reliable.
 
     A search moves the second condition more freely than the first. So each pair is solved both
     ways round, and whatever either way finds counts: the choice of reference changes no result.
     """
     first = stack([counts for pair in pairs for counts in pair])
     turned = np.arange(len(first.levels)) ^ 1
-    both = solve_pair(first, first.take(turned), link, lapse)
+    second = model.solve(first.take(turned))
+    both = solve_pair(model.solve(first), second)
     problem, shifts = both.problem, np.tile(_SHIFTS, (len(turned), 1))
 
     def with_mirror(points: Points) -> Points:
         mirrored = points.parameters[turned]
-        mirrored[..., :2] += mirrored[..., SCALING_SHIFT:]
-        mirrored[..., SCALING_SHIFT:] *= -1
+        mirrored[..., :2] += mirrored[..., SHIFT:]
+        mirrored[..., SHIFT:] *= -1
         return points.join(Points(mirrored, points.deviance[turned]))
 
-    step = problem.profile(observer.LOG_GAIN, problem.high[:, [observer.LOG_GAIN]], both.pool, 3)
+    step = problem.profile(STEEPNESS, problem.high[:, [STEEPNESS]], both.pool, 3)
     best = with_mirror(both.best).best()
     both = replace(both, best=best, deviance=np.minimum(both.deviance, both.deviance[turned]))
 
-    def changes(shift: int) -> Iterator[Change]:
+    def changes(index: int) -> Iterator[Change]:
+        shift = SHIFT + index
         rough = with_mirror(problem.profile(shift, shifts, both.pool, 3).join(best).join(step))
         ends = problem.interval(shift, problem.profile(shift, shifts, rough.parameters, 6), best)
-        p = both.p_value(shift)
-        ends[~both.above_chance] = -np.inf, np.inf
+        p = both.p_value(index)
+        ends[~both.reliable] = -np.inf, np.inf
+        if index == STEEPNESS:
+            ends[second.hidden_step, 1] = np.inf
         for k in range(0, len(ends), 2):
             wider = np.array([min(ends[k, 0], -ends[k + 1, 1]), max(ends[k, 1], -ends[k + 1, 0])])
-            ratio = math.exp(best.parameters[k, 0, shift])
-            yield Change(
-                ratio if np.isfinite(wider).all() else None, closed_exp(wider), float(p[k])
-            )
+            value = float(model.reported(index, best.parameters[k, 0, shift], change=True))
+            interval = model.reported_interval(index, wider, change=True)
+            yield Change(None if None in interval else value, interval, float(p[k]))
 
-    found = changes(SCALING_SHIFT), changes(GAIN_SHIFT), both.deviance[::2], both.above_chance[::2]
+    found = changes(LOCATION), changes(STEEPNESS), both.deviance[::2], both.reliable[::2]
     return zip(*found, strict=True)
 
 
 def _describe(
     column: str,
     pair: tuple[Group, Group, Group],
-    scaling: Change,
-    gain: Change,
+    model: CurveModel,
+    location: Change,
+    steepness: Change,
     deviance: Array,
-    above_chance: bool,
-) -> Comparison:
+    reliable: bool,
+) -> JointFit:
     group, base, other = pair
-    aic = deviance + 2 * np.array(list(_MODELS.values()))
-    conclusion = conclude(scaling.interval, gain.interval)
-    if not above_chance:
-        conclusion = "A condition is not reliably above chance, so the two cannot be compared."
+    changes = dict(zip(model.parameters, (location, steepness), strict=True))
+    free = {"separate": 2, **{f"shared {key.words}": 1 for key in changes}, "shared": 0}
+    aic = deviance + 2 * np.array(list(free.values()))
+    conclusion = conclude(changes)
+    if not reliable:
+        conclusion = f"A condition {model.unreliable}, so the two cannot be compared."
     # Where conditions are what sets the two apart, as durations do, they are not pooled.
-    notes = dict.fromkeys(note for part in (base, other) for note in part.notes("scaling"))
-    return Comparison(
+    notes = dict.fromkeys(note for part in (base, other) for note in part.notes())
+    return JointFit(
         labels=group.labels,
         column=column,
         reference=base.labels[column],
         condition=other.labels[column],
         n_trials=base.n_trials + other.n_trials,
-        critical_scaling=scaling,
-        gain=gain,
-        aic=dict(zip(_MODELS, (aic - aic.min()).tolist(), strict=True)),
+        estimates=changes,
+        aic=dict(zip(free, (aic - aic.min()).tolist(), strict=True)),
         conclusion=conclusion,
         notes=tuple(notes),
     )
 
 
-def conclude(scaling: Interval, gain: Interval) -> str:
-    """What the intervals of the two ratios show, in words."""
-
-    def direction(interval: Interval) -> str | None:
-        return "higher" if (interval[0] or 0) > 1 else "lower" if (interval[1] or 2) < 1 else None
-
-    moved, scaled = direction(scaling), direction(gain)
-    first = (
-        f"The critical scaling is {moved}" if moved else "No shift in critical scaling was found"
-    )
-    second = f"the gain is {scaled}" if scaled else "no change in gain was found"
-    if scaling == (None, None):
-        first = "The critical scalings cannot be compared"
-    if gain == (None, None):
-        second = "the gains cannot be compared"
-    return f"{first}; {second}."
+def conclude(changes: Mapping[Parameter, Estimate]) -> str:
+    """What the intervals of the two changes show, in words."""
+    clauses = []
+    for (parameter, change), noun in zip(changes.items(), ("shift", "change"), strict=True):
+        low, high = change.interval
+        same = 1 if parameter.logarithmic else 0
+        if change.interval == OPEN:
+            clauses.append(f"the {parameter.words}s cannot be compared")
+        elif low is not None and low > same:
+            clauses.append(f"the {parameter.words} is higher")
+        elif high is not None and high < same:
+            clauses.append(f"the {parameter.words} is lower")
+        else:
+            clauses.append(f"no {noun} in {parameter.words} was found")
+    text = "; ".join(clauses)
+    return f"{text[0].upper()}{text[1:]}."

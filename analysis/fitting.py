@@ -1,10 +1,12 @@
 """The critical scaling, gain and lapse rate of each group of trials."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
 from metamerlab.analysis.likelihood import (
@@ -14,58 +16,87 @@ from metamerlab.analysis.likelihood import (
     batches,
     closed,
     closed_exp,
-    observer,
     stack,
 )
+from metamerlab.analysis.likelihood.model import (
+    LAPSE,
+    MAX_LAPSE,
+    STEEPNESS,
+    CurveModel,
+    Estimate,
+    Parameter,
+)
+from metamerlab.analysis.likelihood.observer import CRITICAL_SCALING, GAIN, GAINS, ScalingModel
 from metamerlab.analysis.physiology import consistent_areas
 from metamerlab.analysis.trials import Data, Labels, read_trials
 from metamerlab.analysis.trials.grouping import Columns, Group, as_list, groups, ranks
+from metamerlab.errors import InputError
 from metamerlab.progress import Progress
 from metamerlab.psychometric import Link
 
 MISFIT = "The counts stray from this curve by more than chance explains."
+NOTE_P = 0.01
+"""A test of misfit or of dispersion earns a note below this p-value."""
 POOLED = ("observer", "condition", "image")
 
 
 @dataclass(frozen=True)
-class Fit:
-    """The observer model fitted to one group. Intervals are 95% profile-likelihood intervals."""
+class Fitted(ABC):
+    """A curve of any kind, fitted to one group. Intervals are 95% profile-likelihood intervals."""
 
     labels: Labels
     n_trials: int
+    lapse: float
+    deviance: float
+    """Over the counts at each level."""
+    goodness_p: float
+    """The share of data sets drawn from the fitted curve that it would fit as badly."""
+    notes: tuple[str, ...]
+    model: CurveModel = field(repr=False)
+    counts: Counts = field(repr=False, compare=False)
+    coordinates: Array = field(repr=False, compare=False)
+
+    @property
+    @abstractmethod
+    def estimates(self) -> dict[Parameter, Estimate]:
+        """The curve's location, and then its steepness."""
+
+    def curve(self, levels: ArrayLike) -> Array:
+        """The fitted proportions at these levels, or scalings."""
+        return self.model.predict(self.coordinates, np.asarray(levels, dtype=float))
+
+
+@dataclass(frozen=True)
+class Fit(Fitted):
+    """The observer model, against the scaling."""
+
     critical_scaling: float | None
     """None where the data cannot locate it. `reason` then says why, and gives the bound."""
     critical_scaling_interval: Interval
     reason: str | None
     gain: float
     gain_interval: Interval
-    lapse: float
     lapse_interval: Interval | None
     """None if the lapse rate was fixed."""
     link: Link
-    deviance: float
-    """Over the counts at each scaling."""
-    goodness_p: float
-    """The share of data sets drawn from the fitted curve that it would fit as badly."""
     dispersion: float | None
     """Variance between observers, conditions and images at equal scaling, over the binomial's."""
     dispersion_p: float | None
     consistent_with: tuple[str, ...]
     """The cells and areas whose receptive-field scaling overlaps the interval."""
-    notes: tuple[str, ...]
     scalings: tuple[float, ...]
     n_correct_by_scaling: tuple[int, ...]
     n_trials_by_scaling: tuple[int, ...]
-    _parameters: tuple[float, ...]
 
     @property
     def located_gain(self) -> float | None:
         """The gain, or None where it only marks a limit of the search or fits mere guessing."""
-        return self.gain if self.gain_interval[0] and self.gain < 0.99 * observer.GAINS[1] else None
+        return self.gain if self.gain_interval[0] and self.gain < 0.99 * GAINS[1] else None
 
-    def curve(self, scalings: Array) -> Array:
-        """The fitted proportion correct."""
-        return observer.predict(np.array(self._parameters), scalings, self.link)
+    @property
+    def estimates(self) -> dict[Parameter, Estimate]:
+        scaling = Estimate(self.critical_scaling, self.critical_scaling_interval)
+        return {CRITICAL_SCALING: scaling, GAIN: Estimate(self.located_gain, self.gain_interval)}
 
 
 def fit(
@@ -109,17 +140,21 @@ def fit(
     0.32
     """
     trials = read_trials(data, task=task, columns=[*as_list(by), *as_list(pool)])
-    found, rng = groups(trials.of_level("scaling"), by, pool), rng or np.random.default_rng(0)
+    if "scaling" not in trials.rows or trials.rows["scaling"].isna().all():
+        raise InputError("These trials have levels, not scalings. Fit them with `fit_curves`.")
+    found = groups(replace(trials.of_level("scaling"), level="scaling"), by, pool)
+    rng = rng or np.random.default_rng(0)
     counts = [group.counts() for group in found]
+    notes = []
     if trials.task_assumed:
+        notes.append("No task was stated, so ABX was assumed.")
         for group in found:
-            group.refuse_below_half("scaling", "Give --task, such as oddity.")
-    notes = ("No task was stated, so ABX was assumed.",) * trials.task_assumed
-    models = [(group.link(link), group.lapse(lapse)) for group in found]
+            group.refuse_below_half("Give --task, such as oddity.")
+    models = [ScalingModel(group.link(link), group.lapse(lapse)) for group in found]
     fits: dict[int, Fit] = {}
     for batch in batches(models, [one.levels.size for one in counts]):
         stacked = stack([counts[k] for k in batch])
-        fitted = _fit_alike([found[k] for k in batch], stacked, *models[batch[0]], rng)
+        fitted = _fit_alike([found[k] for k in batch], stacked, models[batch[0]], rng)
         for k, result in zip(batch, fitted, strict=True):
             fits[k] = replace(result, notes=(*notes, *_notes(result, found[k])))
         if progress:
@@ -128,17 +163,14 @@ def fit(
 
 
 def _fit_alike(
-    batch: Sequence[Group],
-    counts: Counts,
-    link: Link,
-    lapse: float | None,
-    rng: np.random.Generator,
+    batch: Sequence[Group], counts: Counts, model: ScalingModel, rng: np.random.Generator
 ) -> Iterator[Fit]:
-    solution = observer.solve(counts, link, lapse)
+    solution = model.solve(counts)
     problem, best, pool = solution.problem, solution.best, solution.ridge.parameters
-    gains, goodness = problem.scan(observer.LOG_GAIN, pool, best), problem.goodness(best, rng)
-    lapses = problem.scan(observer.LAPSE, pool, best) if lapse is None else None
-    for k, (group, (interval, reason)) in enumerate(zip(batch, locate(solution), strict=True)):
+    gains = problem.scan(STEEPNESS, pool, best)
+    goodness = problem.goodness(best, rng)
+    lapses = problem.scan(LAPSE, pool, best) if model.lapse is None else None
+    for k, (group, (interval, reason)) in enumerate(zip(batch, solution.locate(), strict=True)):
         log_scaling, log_gain, fitted_lapse = best.parameters[k, 0].tolist()
         ratio, ratio_p = dispersion(group)
         yield Fit(
@@ -151,7 +183,7 @@ def _fit_alike(
             gain_interval=closed_exp(gains[k]),
             lapse=fitted_lapse,
             lapse_interval=None if lapses is None else closed(lapses[k].clip(0)),
-            link=link,
+            link=model.link,
             deviance=max(float(best.deviance[k, 0]), 0.0),
             goodness_p=float(goodness[k]),
             dispersion=ratio,
@@ -161,50 +193,26 @@ def _fit_alike(
             scalings=tuple(counts.levels[k].tolist()),
             n_correct_by_scaling=tuple(map(int, counts.n_correct[k])),
             n_trials_by_scaling=tuple(map(int, counts.n_trials[k])),
-            _parameters=(log_scaling, log_gain, fitted_lapse),
+            model=model,
+            counts=counts.take(slice(k, k + 1)),
+            coordinates=best.parameters[k, 0],
         )
 
 
 def _notes(result: Fit, group: Group) -> Iterator[str]:
-    yield from group.notes("scaling")
+    yield from group.notes()
     if result.critical_scaling and result.critical_scaling < result.scalings[0]:
         yield "The estimate lies below the smallest scaling tested: it is an extrapolation."
-    if result.goodness_p < 0.01:
+    if result.goodness_p < NOTE_P:
         yield MISFIT
-    if result.dispersion_p is not None and result.dispersion_p < 0.01:
+    if result.dispersion_p is not None and result.dispersion_p < NOTE_P:
         yield (
             f"Responses differ between {' or '.join(f'{n}s' for n in group.varying(*POOLED))} "
             f"({result.dispersion:.2f} times the binomial variance). Pooling them can pull the "
             "estimate down, and its interval cannot speak for others. Use --hierarchical."
         )
-    if result.lapse_interval and result.lapse_interval[0] and result.lapse >= observer.MAX_LAPSE:
-        yield f"The lapse rate is at its limit of {observer.MAX_LAPSE}. Try a higher --lapse."
-
-
-def locate(solution: observer.Solution) -> list[tuple[Interval, str | None]]:
-    """Each data set's interval of the critical scaling, and the reason if that is open."""
-    intervals = map(closed_exp, solution.scaling_interval())
-    cases = zip(intervals, solution.above_chance, solution.problem.counts.levels, strict=True)
-    return [(ends, _why_open(ends, above_chance, levels)) for ends, above_chance, levels in cases]
-
-
-def _why_open(interval: Interval, above_chance: bool, scalings: Array) -> str | None:
-    low, high = interval
-    if low is not None and high is not None:
-        return None
-    if not above_chance:
-        bound = (
-            f" If the gain is at least 1, the critical scaling is above {low:.3g}." if low else ""
-        )
-        return (
-            f"Performance is not reliably above chance at any scaling.{bound} "
-            "Test larger scalings, or run more trials."
-        )
-    cause = "Performance does not reliably fall toward the smallest scaling"
-    if len(scalings) == 1:
-        cause = "Only one scaling was tested"
-    bound = f"the critical scaling is only known to be below {high:.3g}"
-    return f"{cause}, so {bound}. Test smaller scalings."
+    if result.lapse_interval and result.lapse_interval[0] and result.lapse >= MAX_LAPSE:
+        yield f"The lapse rate is at its limit of {MAX_LAPSE}. Try a higher --lapse."
 
 
 def dispersion(group: Group) -> tuple[float | None, float | None]:
@@ -213,10 +221,8 @@ def dispersion(group: Group) -> tuple[float | None, float | None]:
     A cell is one observer, condition and image. No curve enters, so misfit is not counted twice.
     """
     rows = group.rows
-    scaling, cell = (
-        ranks(rows, ["scaling"]),
-        ranks(rows, ["scaling", *(c for c in POOLED if c in rows)]),
-    )
+    scaling = ranks(rows, ["scaling"])
+    cell = ranks(rows, ["scaling", *(c for c in POOLED if c in rows)])
     counts = [rows[name].to_numpy() for name in ("n_correct", "n_trials")]
     k, n = (np.bincount(cell, values) for values in counts)
     of_cell = np.empty(len(n), np.intp)

@@ -1,6 +1,6 @@
 """Receptive-field scaling: published ranges, and the hinged line that measures one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from metamerlab.analysis.likelihood import CUTOFF, Array, Interval
+from metamerlab.analysis.likelihood.model import Estimate, Parameter
+from metamerlab.analysis.likelihood.observer import CRITICAL_SCALING
 from metamerlab.analysis.trials import Labels, title
-from metamerlab.analysis.trials.grouping import Group
+from metamerlab.analysis.trials.grouping import Columns, Group, as_list
 from metamerlab.analysis.trials.sources import as_table, labels
 from metamerlab.errors import InputError
 
@@ -41,6 +43,12 @@ def consistent_areas(interval: Interval) -> tuple[str, ...]:
     return tuple(name for name, ends in RANGES.items() if low <= ends[1] and high >= ends[0])
 
 
+def areas_of(estimates: Mapping[Parameter, Estimate]) -> tuple[str, ...]:
+    """`consistent_areas`, if these estimates locate a critical scaling."""
+    found = estimates.get(CRITICAL_SCALING)
+    return consistent_areas(found.interval) if found and found.value else ()
+
+
 @dataclass(frozen=True)
 class HingedLine:
     """size = floor + scaling · max(eccentricity − hinge, 0), with noise in proportion to it."""
@@ -57,14 +65,14 @@ class HingedLine:
 
 
 def fit_receptive_fields(
-    data: Path | str | pd.DataFrame, size: str, by: Sequence[str] | str = ()
+    data: Path | str | pd.DataFrame, size: str, by: Columns = ()
 ) -> tuple[HingedLine, ...]:
     """Turn receptive-field diameters into a scaling, by maximum likelihood.
 
     The table has ``eccentricity_deg`` and the `size` column, whose name ends in its unit:
     ``_deg`` or ``_arcmin``.
     """
-    by = [by] if isinstance(by, str) else list(by)
+    by = as_list(by)
     table = as_table(data, ["eccentricity_deg", size], ["eccentricity_deg", size, *by])
     unit = "".join(c if c.isalpha() else " " for c in table.require(size).lower()).split()[-1:]
     if not unit or unit[0] not in _PER_DEGREE:

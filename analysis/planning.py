@@ -1,25 +1,31 @@
 """What a protocol will measure, and what it would take to measure more, by simulation."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from scipy.special import ndtri
 
-from metamerlab.analysis.comparison import SCALING_SHIFT, solve_pair
-from metamerlab.analysis.likelihood import Array, Counts, observer
+from metamerlab.analysis.comparison import solve_pair
+from metamerlab.analysis.likelihood import Array, Counts
+from metamerlab.analysis.likelihood.model import LOCATION, CurveModel, Solution
+from metamerlab.analysis.likelihood.observer import GAINS, ScalingModel
+from metamerlab.analysis.likelihood.sigmoid import Sigmoid
 from metamerlab.errors import InputError
 from metamerlab.experiment.design import MAX_TRIALS, Curve, curves, trial_count
+from metamerlab.experiment.selection import select
+from metamerlab.formats.pairs import Outline
 from metamerlab.formats.photographs import photograph_names
 from metamerlab.formats.protocol import Protocol, read_protocol, set_path
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.progress import Progress
-from metamerlab.psychometric import Link
+from metamerlab.psychometric import CHANCE
 
 DOUBT = 1.4
-"""Recommended scalings still serve if the true critical scaling is off by this factor."""
+"""Recommended levels still serve if the critical scaling or threshold is off by this factor."""
+TYPICAL_GAIN, TYPICAL_SLOPE = 4.0, 3.0
 _BATCH = 100
 
 
@@ -28,8 +34,9 @@ class Outlook:
     """What one psychometric curve of one observer gives, over many simulated experiments."""
 
     scalings: tuple[float, ...]
+    """For stimuli other than metamers, the levels."""
     repeats: int
-    """As `blocks.repeats`: trials for each photograph and scaling."""
+    """As `blocks.repeats`: trials for each image and level."""
     n_trials: int
     located_share: float
     """Of experiments that give a number."""
@@ -41,6 +48,16 @@ class Outlook:
     """Of intervals that hold the true value."""
     power: float | None
     """To find the shift between two conditions that each have this curve, at p < 0.05."""
+
+    def describe(self, key: str) -> str:
+        """The design in the protocol's words, and what it gives."""
+        precision = f"±{self.precision:.1%}" if self.precision else "usually open"
+        return (
+            f"    {key} = {list(self.scalings)}, repeats = {self.repeats} "
+            f"({self.n_trials:,} trials)\n"
+            f"    95% interval {precision}; located in {self.located_share:.0%} of experiments"
+            + ("" if self.power is None else f"; power {self.power:.0%}")
+        )
 
 
 @dataclass(frozen=True)
@@ -62,34 +79,56 @@ class Plan:
 
     n_trials: int
     photographs: int
+    key: str
+    """What the protocol calls the levels: ``scalings`` or ``levels``."""
     plans: tuple[CurvePlan, ...]
     notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        lines = [f"{self.n_trials:,} trials for each observer. Each figure is for one curve."]
+        for curve in self.plans:
+            lines.append(f"\n{curve.model}: {'; '.join(curve.curves)}")
+            designs = {
+                "As planned": curve.planned,
+                f"To reach the target with these {self.key}": curve.with_these_scalings,
+                f"To reach the target with other {self.key}": curve.with_best_scalings,
+            }
+            lines += [f"  {name}\n{x.describe(self.key)}" for name, x in designs.items() if x]
+        return "\n".join([*lines, "", *self.notes])
 
 
 @dataclass(frozen=True)
 class _Simulator:
-    truth: Array
-    link: Link
-    fitted_lapse: float | None
+    model: CurveModel
+    expected: tuple[float, float, float]
+    """The observer's critical scaling and gain, or threshold and β, and lapse rate."""
+    candidates: Array
+    """The levels that could be recommended."""
     shift: float | None
-    photographs: int
+    images: int
     simulations: int
     seed: int
 
+    def truth(self, ratio: float = 1) -> Array:
+        """The observer in the model's coordinates, with the location at `ratio` times its own."""
+        location, steepness, lapse = self.expected
+        offsets, scales = self.model.units.T
+        return np.append((np.log([ratio * location, steepness]) - offsets) / scales, lapse)
+
     def outlook(self, scalings: Sequence[float], repeats: int) -> Outlook:
         # Every design meets the same seed, so that luck does not choose between them.
-        rng, trials = np.random.default_rng(self.seed), repeats * self.photographs
+        rng = np.random.default_rng(self.seed)
+        trials = repeats * self.images
+        truth, scale = self.truth()[LOCATION], self.model.units[LOCATION, 1]
         estimates, intervals, found = [], [], []
         for done in range(0, self.simulations, _BATCH):
             levels = np.tile(scalings, (min(_BATCH, self.simulations - done), 1))
-            counts = self._draw(levels, trials, 1, rng)
-            solution = observer.solve(counts, self.link, self.fitted_lapse)
-            estimates.append(solution.best.parameters[:, 0, 0] - self.truth[0])
-            intervals.append(solution.scaling_interval() - self.truth[0])
+            solution = self._experiments(levels, trials, 1, rng)
+            estimates.append(scale * (solution.best.parameters[:, 0, LOCATION] - truth))
+            intervals.append(scale * (solution.interval() - truth))
             if self.shift is not None:
-                other = self._draw(levels, trials, 1 + self.shift, rng)
-                pair = solve_pair(counts, other, self.link, self.fitted_lapse)
-                found.append(pair.above_chance & (pair.p_value(SCALING_SHIFT) < 0.05))
+                pair = solve_pair(solution, self._experiments(levels, trials, 1 + self.shift, rng))
+                found.append(pair.reliable & (pair.p_value(LOCATION) < 0.05))
         low, high = np.concatenate(intervals).T
         located, width = np.isfinite(high - low), float(np.median(high - low))
         errors = np.abs(np.expm1(np.concatenate(estimates)[located]))
@@ -104,22 +143,22 @@ class _Simulator:
             power=float(np.concatenate(found).mean()) if found else None,
         )
 
-    def _draw(self, levels: Array, trials: int, ratio: float, rng: np.random.Generator) -> Counts:
-        p = observer.predict(self.truth + np.log([ratio, 1, 1]), levels, self.link)
-        return Counts(
-            levels, rng.binomial(trials, p).astype(float), np.full(p.shape, float(trials))
-        )
+    def _experiments(
+        self, levels: Array, trials: int, ratio: float, rng: np.random.Generator
+    ) -> Solution:
+        p = self.model.predict(self.truth(ratio), levels)
+        right = rng.binomial(trials, p).astype(float)
+        return self.model.solve(Counts(levels, right, np.full(p.shape, float(trials))))
 
     def best_scalings(self, count: int) -> tuple[float, ...]:
-        """Those that minimize the variance of ln s₀, on average over the doubt about it."""
-        candidates = np.exp(self.truth[0]) * np.geomspace(0.8, 6, 15)
-        candidates = np.unique([float(f"{s:.2g}") for s in candidates.clip(max=3)])
-        centers = self.truth + np.outer(np.log(DOUBT) * np.linspace(-1, 1, 9), [1, 0, 0])
-        p = observer.predict(centers[:, None] + 1e-4 * np.eye(4, 3), candidates, self.link)
+        """Those that minimize the location's variance, on average over the doubt about it."""
+        candidates = np.unique([float(f"{s:.2g}") for s in self.candidates])
+        centers = np.array([self.truth(DOUBT**power) for power in np.linspace(-1, 1, 9)])
+        p = self.model.predict(centers[:, None] + 1e-4 * np.eye(4, 3), candidates)
         slopes = (p[:, :3] - p[:, 3:]) / 1e-4 / np.sqrt(p[:, 3:] * (1 - p[:, 3:]) + 1e-4)
         information = np.einsum("tik,tjk->ktij", slopes, slopes)
         # The lapse rate's bounds hold it about as firmly as this much information would.
-        bounds = np.diag([1e-6, 1e-6, 1.0 if self.fitted_lapse is None else 1e9])
+        bounds = np.diag([1e-6, 1e-6, 1.0 if self.model.lapse is None else 1e9])
 
         def variance(chosen: Sequence[int]) -> float:
             return float(np.linalg.inv(information[list(chosen)].mean(0) + bounds)[:, 0, 0].mean())
@@ -134,7 +173,7 @@ class _Simulator:
 
         `shortfall` is the factor by which an outlook's trials fall short, and guides the search.
         """
-        most = max(MAX_TRIALS // (self.photographs * len(tried.scalings)), 1)
+        most = max(MAX_TRIALS // (self.images * len(tried.scalings)), 1)
         short, enough = 0, None
         while True:
             if (factor := shortfall(tried)) <= 1:
@@ -154,13 +193,17 @@ def plan(
     *,
     photographs: int | None = None,
     critical_scaling: float | None = None,
-    gain: float = 4.0,
+    gain: float | None = None,
+    threshold: float | Mapping[str, float] | None = None,
+    slope: float | None = None,
     lapse: float = 0.02,
     precision: float | None = None,
     shift: float | None = None,
     power: float | None = None,
     simulations: int = 200,
+    seed: int = 0,
     rng: np.random.Generator | None = None,
+    ask_maker: Callable[[Path], Outline] | None = None,
     progress: Progress | None = None,
 ) -> Plan:
     """Simulate and fit one observer many times over.
@@ -168,31 +211,66 @@ def plan(
     Parameters
     ----------
     photographs
-        How many there will be. By default they are counted, in the set or else on disk.
+        For metamers, how many there will be. By default they are counted, in the set or on disk.
     critical_scaling, gain, lapse
         The observer that is expected. The critical scaling defaults to a third of the way up
         each model's scalings, on a logarithmic axis.
+    threshold, slope
+        The same for other stimuli, as `simulate` takes them: one threshold or one for each series,
+        by default in the middle of the levels, and the Weibull's exponent.
     precision
         A target: 0.1 asks for an interval of about ±10%.
     shift
-        The change in critical scaling between two conditions to find the power for: 0.3 is 30%.
+        The change in either between two conditions to find the power for: 0.3 is 30%.
     power
         A target for that power.
+    ask_maker
+        Gives the series of a maker's protocol that is not built. `metamerlab.plan` supplies it.
     """
     design = read_protocol(protocol)
+    images: Outline | int
     if design.stimuli.paired:
+        if (critical_scaling, gain, photographs) != (None, None, None):
+            raise InputError(
+                f"{protocol}: --critical-scaling, --gain and --photographs are for metamers. Give "
+                "--threshold and --slope."
+            )
+        images = _series(design, Path(protocol), ask_maker)
+        photographs = len({image for series in images for image in series.images})
+    elif (threshold, slope) != (None, None):
         raise InputError(
-            f"{protocol}: `plan` is for metamers. Try this design with `metamerlab simulate "
-            "--threshold T --slope B` and `fit`."
+            f"{protocol}: metamers take --critical-scaling and --gain, not a threshold."
         )
-    if photographs is None:
-        photographs = _photographs(design, Path(protocol))
-    _check(critical_scaling, gain, lapse, precision, shift, power, simulations, photographs)
-    total, rng = trial_count(design, photographs), rng or np.random.default_rng(0)
-    link = design.analysis.link or design.task.form.link
+    else:
+        images = photographs = _photographs(design, Path(protocol), photographs)
     alike: dict[tuple[str, tuple[float, ...]], list[Curve]] = {}
-    for curve in curves(design):
+    for curve in curves(design, None if isinstance(images, int) else images):
         alike.setdefault((curve.model, curve.levels), []).append(curve)
+    series = list(dict.fromkeys(name for name, _ in alike))
+    given = threshold if isinstance(threshold, Mapping) else dict.fromkeys(series, threshold)
+    if set(given) != set(series):
+        raise InputError(f"Give one threshold, or one for each of: {', '.join(series)}.")
+    for name, value, low, high in (
+        ("critical scaling", critical_scaling, 1e-4, 3),
+        ("gain", gain, *GAINS),
+        *(("threshold", x, 1e-9, 1e9) for x in given.values()),
+        ("slope", slope, 0.1, 100),
+        ("lapse rate", lapse, 0, 0.49 if design.stimuli.paired else 0.5),
+        ("precision", precision, 0.001, 1),
+        ("shift", shift, -0.9, 9),
+        ("power", power, 0.05, 0.99),
+        ("number of simulations", simulations, 20, 10_000),
+        ("number of photographs", photographs, 1, MAX_TRIALS),
+    ):
+        if value is not None and not low <= value <= high:
+            raise InputError(f"The {name} must be from {low:g} to {high:g}, not {value:g}.")
+    if power and not shift:
+        raise InputError(
+            "A target for power needs the shift to be found. Add --shift, such as 0.3."
+        )
+    total = trial_count(design, images)
+    rng = rng or np.random.default_rng(seed)
+    key = "levels" if design.stimuli.paired else "scalings"
 
     def shortfall(outlook: Outlook) -> float:
         # Both a standard error and the inverse of a test's z fall as the root of the trials.
@@ -206,18 +284,20 @@ def plan(
 
     plans: list[CurvePlan] = []
     notes = []
-    for (model, scalings), shown in alike.items():
+    for (name, scalings), shown in alike.items():
         if progress:
             progress(len(plans), len(alike))
-        critical = critical_scaling or scalings[0] ** (2 / 3) * scalings[-1] ** (1 / 3)
+        model, location, steepness, candidates = _expectation(
+            design, scalings, critical_scaling or given[name], gain or slope
+        )
+        first, second = (parameter.words for parameter in model.parameters)
         notes.append(
-            f"{model}: assumes critical scaling {critical:.3g}, gain {gain:g}, lapse {lapse:g}."
+            f"{name}: assumes {first} {location:.3g}, {second} {steepness:g}, lapse {lapse:g}."
         )
-        truth, seed = (
-            np.array([math.log(critical), math.log(gain), lapse]),
-            int(rng.integers(2**32)),
-        )
-        lab = _Simulator(truth, link, design.analysis.lapse, shift, photographs, simulations, seed)
+        lab = _Simulator(
+            model, (location, steepness, lapse), candidates, shift,
+            len(shown[0].images) or photographs, simulations, int(rng.integers(2**32)),
+        )  # fmt: skip
         planned = lab.outlook(scalings, design.blocks.repeats)
         same = best = None
         if precision or power:
@@ -226,21 +306,49 @@ def plan(
             best = lab.fewest(start, shortfall)
             best = None if best and same and best.n_trials >= same.n_trials else best
             if not same:
-                which = "these scalings" if best else "any scalings tried"
-                notes.append(f"{model}: {MAX_TRIALS:,} trials at {which} miss the target.")
+                which = f"these {key}" if best else f"any {key} tried"
+                notes.append(f"{name}: {MAX_TRIALS:,} trials at {which} miss the target.")
         names = tuple(f"{c.condition.name}, {c.comparison.replace('_', ' ')}" for c in shown)
-        plans.append(CurvePlan(model, names, planned, same, best))
+        plans.append(CurvePlan(name, names, planned, same, best))
     if progress:
         progress(len(alike), len(alike))
     if design.blocks.schedule != "constant":
-        fewer = " The adaptive schedule needs fewer trials." * (
-            design.blocks.schedule == "adaptive"
-        )
-        notes.append(f"These figures are for constant stimuli.{fewer}")
-    return Plan(total, photographs, tuple(plans), tuple(dict.fromkeys(notes)))
+        notes.append("These figures are for constant stimuli.")
+    if design.blocks.schedule == "adaptive":
+        notes[-1] += " The adaptive schedule needs fewer trials."
+    return Plan(total, photographs, key, tuple(plans), tuple(dict.fromkeys(notes)))
 
 
-def _photographs(design: Protocol, path: Path) -> int:
+def _expectation(
+    design: Protocol, levels: Sequence[float], location: float | None, steepness: float | None
+) -> tuple[CurveModel, float, float, Array]:
+    """The curve that `fit` will use, its two parameters, and the levels that could be tested."""
+    link, lapse = design.task.form.link, design.analysis.lapse
+    if design.stimuli.paired:
+        weibull = Sigmoid.over(np.array(levels), "weibull", CHANCE[link], lapse)
+        location = location or math.sqrt(levels[0] * levels[-1])
+        # A maker may have no level above the protocol's highest, as with a coherence of 1.
+        candidates = (location * np.geomspace(1 / 3, 3, 15)).clip(max=levels[-1])
+        return weibull, location, steepness or TYPICAL_SLOPE, candidates
+    location = location or levels[0] ** (2 / 3) * levels[-1] ** (1 / 3)
+    candidates = (location * np.geomspace(0.8, 6, 15)).clip(max=3)
+    model = ScalingModel(design.analysis.link or link, lapse)
+    return model, location, steepness or TYPICAL_GAIN, candidates
+
+
+def _series(design: Protocol, path: Path, ask_maker: Callable[[Path], Outline] | None) -> Outline:
+    try:
+        with StimulusSet(set_path(path)) as stored:
+            return select(design.stimuli, stored).outline
+    except InputError:
+        if not (design.stimuli.maker and ask_maker):
+            raise
+    return ask_maker(path)
+
+
+def _photographs(design: Protocol, path: Path, given: int | None) -> int:
+    if given is not None:
+        return given
     if set_path(path).is_file():
         with StimulusSet(set_path(path)) as stored:
             built = stored.header.photographs
@@ -250,32 +358,3 @@ def _photographs(design: Protocol, path: Path) -> int:
         return len(photograph_names(design.stimuli, path.parent))
     except InputError as error:
         raise InputError(f"{error} To plan without them, give --photographs N.") from None
-
-
-def _check(
-    critical_scaling: float | None,
-    gain: float,
-    lapse: float,
-    precision: float | None,
-    shift: float | None,
-    power: float | None,
-    simulations: int,
-    photographs: int,
-) -> None:
-    ranges = {
-        "critical scaling": (critical_scaling, 1e-4, 3),
-        "gain": (gain, *observer.GAINS),
-        "lapse rate": (lapse, 0, 0.5),
-        "precision": (precision, 0.001, 1),
-        "shift": (shift, -0.9, 9),
-        "power": (power, 0.05, 0.99),
-        "number of simulations": (simulations, 20, 10_000),
-        "number of photographs": (photographs, 1, MAX_TRIALS),
-    }
-    for name, (value, low, high) in ranges.items():
-        if value is not None and not low <= value <= high:
-            raise InputError(f"The {name} must be from {low:g} to {high:g}, not {value:g}.")
-    if power and not shift:
-        raise InputError(
-            "A target for power needs the shift to be found. Add --shift, such as 0.3."
-        )

@@ -7,10 +7,10 @@ Observers are log-normal about the truth, lapse on 2% of trials, and see eight s
 
 import numpy as np
 
-from metamerlab.analysis.fitting import locate
 from metamerlab.analysis.likelihood import Counts
-from metamerlab.analysis.likelihood.observer import solve
-from metamerlab.analysis.results.averages import Measured, mean_of
+from metamerlab.analysis.likelihood.model import Estimate
+from metamerlab.analysis.likelihood.observer import ScalingModel
+from metamerlab.analysis.results.averages import mean_of
 from metamerlab.psychometric import proportion_correct, sensitivity
 
 SCALINGS = np.array([0.2, 0.26, 0.35, 0.46, 0.6, 0.8, 1.05, 1.4])
@@ -21,17 +21,18 @@ DESIGNS = ((0.35, 4.0, 16), (0.35, 4.0, 100), (0.3, 2.5, 40), (0.52, 5.0, 40))
 
 def measured(
     truth: float, gain: float, trials: int, spread: float, rng: np.random.Generator
-) -> list[Measured]:
+) -> list[Estimate]:
     """One fit for each simulated observer."""
     found = []
     for _ in range(OBSERVERS // BATCH):
         critical = truth * np.exp(rng.normal(0, spread, (BATCH, 1)))
         p = proportion_correct(sensitivity(SCALINGS, critical, gain), "abx", 0.02)
         levels, n_trials = np.tile(SCALINGS, (BATCH, 1)), np.full(p.shape, float(trials))
-        solution = solve(Counts(levels, rng.binomial(trials, p).astype(float), n_trials), "abx")
+        counts = Counts(levels, rng.binomial(trials, p).astype(float), n_trials)
+        solution = ScalingModel("abx").solve(counts)
         values = np.exp(solution.best.parameters[:, 0, 0])
-        for value, (interval, reason) in zip(values, locate(solution), strict=True):
-            found.append(Measured("", None if reason else value, interval))
+        for value, (interval, reason) in zip(values, solution.locate(), strict=True):
+            found.append(Estimate(None if reason else value, interval))
     return found
 
 
@@ -42,7 +43,8 @@ def main() -> None:
         for spread in (0.0, 0.15, 0.4):
             everyone = measured(truth, gain, trials, spread, rng)
             for count in (2, 3, 8, 24):
-                means = [mean_of(everyone[k : k + count]) for k in range(0, OBSERVERS, count)]
+                teams = np.arange(OBSERVERS).reshape(-1, count)
+                means = [mean_of({str(k): everyone[k] for k in team}) for team in teams]
                 given = [mean.interval for mean in means if mean.value]
                 covered = np.mean([(low or 0) < truth < (high or np.inf) for low, high in given])
                 print(

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from metamerlab.analysis.comparison import GAIN_SHIFT, SCALING_SHIFT, solve_pair
-from metamerlab.analysis.likelihood.observer import LAPSE, LOG_GAIN, solve
+from metamerlab.analysis.comparison import solve_pair
+from metamerlab.analysis.likelihood.model import LAPSE, LOCATION, STEEPNESS
+from metamerlab.analysis.likelihood.observer import ScalingModel
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.behavior import observers
@@ -23,23 +24,24 @@ def rates(rng, link, trials, count):
     critical, gain = rng.uniform(0.25, 0.55, count), rng.uniform(2, 6, count)
     lapse = rng.uniform(0, 0.05, count)
     counts = observers(rng, critical, gain, lapse, link, trials)
-    fit = solve(counts, link)
-    gains, lapses = (fit.problem.scan(k, fit.ridge.parameters, fit.best) for k in (LOG_GAIN, LAPSE))
-    guessers = solve(observers(rng, critical, 0, 0, link, trials), link)
+    solve = ScalingModel(link).solve
+    fit = solve(counts)
+    gains, lapses = (
+        fit.problem.scan(k, fit.ridge.parameters, fit.best) for k in (STEEPNESS, LAPSE)
+    )
+    guessers = solve(observers(rng, critical, 0, 0, link, trials))
     same, shifted = (
-        solve_pair(
-            counts, observers(rng, critical * k, 1.5 * gain, lapse, link, trials), link, None
-        )
+        solve_pair(fit, solve(observers(rng, critical * k, 1.5 * gain, lapse, link, trials)))
         for k in (1, 1.3)
     )
     return {
-        "covers s0": covers(fit.scaling_interval(), np.log(critical)),
+        "covers s0": covers(fit.interval(), np.log(critical)),
         "covers gain": covers(gains, np.log(gain)),
         "covers lapse": covers(lapses, lapse),
-        "guessers numbered": np.isfinite(guessers.scaling_interval()).all(1),
-        "false shift": same.above_chance & (same.p_value(SCALING_SHIFT) < 0.05),
-        "gain +50% found": same.above_chance & (same.p_value(GAIN_SHIFT) < 0.05),
-        "s0 +30% found": shifted.above_chance & (shifted.p_value(SCALING_SHIFT) < 0.05),
+        "guessers numbered": np.isfinite(guessers.interval()).all(1),
+        "false shift": same.reliable & (same.p_value(LOCATION) < 0.05),
+        "gain +50% found": same.reliable & (same.p_value(STEEPNESS) < 0.05),
+        "s0 +30% found": shifted.reliable & (shifted.p_value(LOCATION) < 0.05),
     }
 
 

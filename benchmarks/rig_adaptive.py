@@ -7,7 +7,7 @@ ln(critical scaling), with errors capped at a factor of two so that a few wild f
 import numpy as np
 
 from metamerlab.analysis.likelihood import Counts
-from metamerlab.analysis.likelihood.observer import solve
+from metamerlab.analysis.likelihood.observer import ScalingModel
 from metamerlab.psychometric import proportion_correct, sensitivity
 from metamerlab.rig.design.adaptive import Belief
 
@@ -39,7 +39,7 @@ OBSERVERS, CONSTANT, STOPS = 300, 720, (120, 180, 240, 360, 480, 720)
 
 def error(scalings, right, shown, link, truth):
     counts = Counts(np.tile(scalings, (len(right), 1)), right, shown)
-    fitted = solve(counts, link).best.parameters[:, 0, 0]
+    fitted = ScalingModel(link).solve(counts).best.parameters[:, 0, 0]
     return np.minimum(abs(fitted - np.log(truth)), np.log(2)).mean()
 
 

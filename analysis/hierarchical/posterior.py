@@ -21,28 +21,43 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from jax.scipy import special
 from numpy.typing import NDArray
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from numpyro.distributions.transforms import ZeroSumTransform
 from numpyro.infer import MCMC, NUTS, init_to_uniform
 from scipy.special import ndtri
 
-from metamerlab.analysis.likelihood import Array, observer
-from metamerlab.psychometric import CHANCE, Link, proportion_correct
+from metamerlab.analysis.likelihood import SMALLEST, Array
+from metamerlab.analysis.likelihood.model import CurveModel
+from metamerlab.analysis.likelihood.observer import ScalingModel
+from metamerlab.analysis.likelihood.sigmoid import Shape, Sigmoid
+from metamerlab.psychometric import proportion_correct
 
 SPREAD_PRIOR = 0.1
 """Scale of the half-Cauchy prior on each family's standard deviation."""
 LAPSE_PRIOR = (2.0, 50.0)
 _UNIT = 0.1
 _STEPS_PER_D, _MAX_D = 256, 16
+_STEEPEST_START = 2.3
+"""A pooled fit may be a step, at which a chain would find no slope to follow."""
+_MARGIN = 1e-6
+"""Single precision tells no proportion nearer to 0 or 1 from them."""
+_SHAPES = {
+    "normal": Shape(special.ndtr, special.ndtri),
+    "logistic": Shape(special.expit, special.logit),
+    "weibull": Shape(
+        lambda z: -jnp.expm1(-jnp.exp(jnp.minimum(z, 30))), lambda p: jnp.log(-jnp.log1p(-p))
+    ),
+}
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Counts as (curves, scalings), padded with no trials, and the numbers of each curve's
+    """Counts as (curves, levels), padded with no trials, and the numbers of each curve's
     observer, image and condition."""
 
-    scaling: Array
+    level: Array
     n_correct: Array
     n_trials: Array
     observer: NDArray[np.intp]
@@ -51,8 +66,8 @@ class Cells:
 
 
 @dataclass(frozen=True)
-class Posterior:
-    """Draws as (chains × draws, ...). A last axis of 2 is ln critical scaling and ln gain."""
+class Draws:
+    """Draws as (chains × draws, ...). A last axis of 2 is the location and the steepness."""
 
     population: Array
     """(draws, conditions, 2): the mean over all observers and images that might be drawn."""
@@ -83,26 +98,25 @@ class _Family:
         return int(self.index.max()) + 1
 
 
-class Model:
+class Hierarchy:
     """The numpyro model of `cells`, started near `guess`, a pooled fit's three parameters."""
 
-    def __init__(
-        self, cells: Cells, link: Link, lapse: float | None, prior: Array, guess: Array
-    ) -> None:
-        self.cells, self.link, self.lapse = cells, link, lapse
+    def __init__(self, cells: Cells, curve: CurveModel, prior: Array, guess: Array) -> None:
+        self.cells = cells
+        self.curve = curve
         count = cells.condition.max() + 1
         self.coding = np.hstack([np.ones((count, 1)), np.eye(count)[:, 1:] - 1 / count])
         self.prior, self.guess = np.zeros((2, count, 2))
-        self.prior[0], self.guess[0] = prior, [guess[0], min(guess[1], 2.3)]
+        self.prior[0], self.guess[0] = prior, [guess[0], min(guess[1], _STEEPEST_START)]
         point = np.array([*self.guess[0], 0.02])
-        p = observer.predict(point + 1e-4 * np.eye(4, 3), cells.scaling.ravel(), link)[[0, 1, 3]]
+        p = curve.predict(point + 1e-4 * np.eye(4, 3), cells.level.ravel())[[0, 1, 3]]
         slopes = (p[:2] - p[2]) / 1e-4
         terms = [("observer", 0, cells.observer), ("image", 0, cells.image)]
         terms += [(f"observer shift {k}", k, cells.observer) for k in range(1, count)]
         self.families = []
         for name, term, index in terms:
             trials = cells.n_trials * self.coding[cells.condition, term, None] ** 2
-            weight = trials.ravel() / (p[2] * (1 - p[2]))
+            weight = trials.ravel() / (p[2] * (1 - p[2])).clip(SMALLEST)
             information = (slopes * weight) @ slopes.T / (index.max() + 1) + np.eye(2)
             if index.max() > 0:
                 error = np.sqrt(np.diag(np.linalg.inv(information)))
@@ -110,7 +124,8 @@ class Model:
 
     def __call__(self) -> None:
         cells, design = self.cells, self.coding[self.cells.condition]
-        variance, logs = jnp.ones(self.prior.shape), 0.0
+        variance = jnp.ones(self.prior.shape)
+        values = 0.0
         for family in self.families:
             ratio = numpyro.sample(f"ratio {family.name}", dist.HalfCauchy(np.ones(2)).to_event(1))
             spread = numpyro.deterministic(f"spread {family.name}", SPREAD_PRIOR * ratio)
@@ -120,30 +135,42 @@ class Model:
             )
             effects = ZeroSumTransform()(raw.T).T * spread / width
             numpyro.deterministic(f"effects {family.name}", effects)
-            logs += effects[family.index] * design[:, [family.term]]
+            values += effects[family.index] * design[:, [family.term]]
             variance = variance.at[family.term].add(spread**2 / family.size)
         offset = dist.Normal((self.prior - self.guess) / _UNIT, jnp.sqrt(variance) / _UNIT)
         center = self.guess + _UNIT * numpyro.sample("offset", offset.to_event(2))
-        values = jnp.exp(logs + design @ numpyro.deterministic("center", center))
-        lapse: Any = self.lapse
+        values += design @ numpyro.deterministic("center", center)
+        lapse: Any = self.curve.lapse
         if lapse is None:
             rates = dist.Beta(*LAPSE_PRIOR).expand([cells.observer.max() + 1]).to_event(1)
             lapse = numpyro.sample("lapse", rates)[cells.observer, None]
-        d_prime = values[:, 1:] * jnp.maximum(1 - values[:, :1] ** 2 / cells.scaling**2, 0)
-        wrong = (1 - lapse) * self._errors(d_prime) + lapse * (1 - CHANCE[self.link])
+        wrong = _ERRORS[type(self.curve)](self.curve, values, lapse, cells.level)
         # Relative to the saturated model, the sum stays small enough for single precision.
         k, n = cells.n_correct, cells.n_trials
         seen = (k + 0.5) / (n + 1)
         terms = k * jnp.log((1 - wrong) / seen) + (n - k) * jnp.log(wrong / (1 - seen))
         numpyro.factor("responses", terms.sum())
 
-    def _errors(self, d_prime: Any) -> Any:
-        """The link as a fine table, so that the sampler and every other fit share one formula."""
-        grid = np.arange(_MAX_D * _STEPS_PER_D + 2) / _STEPS_PER_D
-        table = (1 - proportion_correct(grid, self.link)).clip(1e-9)
-        position = jnp.minimum(d_prime, _MAX_D) * _STEPS_PER_D
-        row = position.astype(int)
-        return jnp.asarray(table)[row] + (position - row) * jnp.asarray(np.diff(table))[row]
+
+def _scaling_errors(curve: ScalingModel, values: Any, lapse: Any, scalings: Array) -> Any:
+    """The link is a fine table, so that the sampler and every other fit share one formula."""
+    values = jnp.exp(values)
+    d_prime = values[:, 1:] * jnp.maximum(1 - values[:, :1] ** 2 / scalings**2, 0)
+    grid = np.arange(_MAX_D * _STEPS_PER_D + 2) / _STEPS_PER_D
+    table = (1 - proportion_correct(grid, curve.link)).clip(1e-9)
+    position = jnp.minimum(d_prime, _MAX_D) * _STEPS_PER_D
+    row = position.astype(int)
+    attentive = jnp.asarray(table)[row] + (position - row) * jnp.asarray(np.diff(table))[row]
+    return (1 - lapse) * attentive + lapse * (1 - curve.floor)
+
+
+def _sigmoid_errors(curve: Sigmoid, values: Any, lapse: Any, levels: Array) -> Any:
+    widths = (curve.axis(levels) - values[:, :1]) * jnp.exp(values[:, 1:])
+    return jnp.clip(1 - curve.proportion(widths, lapse, _SHAPES[curve.shape]), _MARGIN, 1 - _MARGIN)
+
+
+_ERRORS: dict[type, Callable[..., Any]] = {ScalingModel: _scaling_errors, Sigmoid: _sigmoid_errors}
+"""For each kind of curve, the share of wrong answers in a form that JAX can trace."""
 
 
 def _start(site: Mapping[str, Any]) -> Any:
@@ -176,14 +203,14 @@ def diagnose(draws: Array) -> tuple[float, float]:
     normal = ndtri((ranks + 0.625) / (len(flat) + 0.25)).reshape(*draws.shape[:2], -1)
     sizes = effective_sample_size(normal)
     # Antithetic chains can drive the estimate of the autocorrelation time below zero.
-    return float(split_gelman_rubin(normal).max()), float(
-        np.where(sizes > 0, sizes, len(flat)).min()
-    )
+    sizes = np.where(sizes > 0, sizes, len(flat))
+    return float(split_gelman_rubin(normal).max()), float(sizes.min())
 
 
-def sample(model: Model, chains: int, draws: int, rng: np.random.Generator) -> Posterior:
+def sample(model: Hierarchy, chains: int, draws: int, rng: np.random.Generator) -> Draws:
     """Draw from the posterior, and undo the change of coordinates."""
-    run, keys = chain(model, draws), map(jax.random.PRNGKey, rng.integers(2**31, size=chains))
+    run = chain(model, draws)
+    keys = map(jax.random.PRNGKey, rng.integers(2**31, size=chains))
     with ThreadPoolExecutor() as pool:
         runs = list(pool.map(lambda key: jax.device_get(run(key)), keys))
     found = {
@@ -200,9 +227,9 @@ def sample(model: Model, chains: int, draws: int, rng: np.random.Generator) -> P
     mean = center + share * (model.prior - center) + np.sqrt(share) * rng.normal(size=center.shape)
     everything = np.hstack([values.reshape(len(center), -1) for values in found.values()])
     r_hat, effective_samples = diagnose(everything.reshape(chains, draws, -1))
-    fixed = np.full((len(center), model.cells.observer.max() + 1), model.lapse or 0.0)
+    fixed = np.full((len(center), model.cells.observer.max() + 1), model.curve.lapse or 0.0)
     names = [family.name for family in model.families if family.term == 0]
-    return Posterior(
+    return Draws(
         population=model.coding @ mean,
         tested=center[:, 0],
         effects={name: found[f"effects {name}"] for name in names},

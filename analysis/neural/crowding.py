@@ -1,7 +1,7 @@
 """Critical spacing against eccentricity."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from scipy.optimize import least_squares
 
 from metamerlab.analysis.curves import CurveFit, fit_curves
 from metamerlab.analysis.neural.common import Array
-from metamerlab.analysis.trials import Labels, read_trials, title
+from metamerlab.analysis.trials import Labels, Roles, read_trials, title
 from metamerlab.errors import InputError
 
 BOUMA = 0.5
@@ -50,7 +50,7 @@ def critical_spacing(
     *,
     by: Sequence[str] = (),
     pool: Sequence[str] = (),
-    roles: Mapping[str, str] | None = None,
+    roles: Roles | None = None,
     chance: float | None = None,
     criterion: float | None = None,
     lapse: float | None = None,

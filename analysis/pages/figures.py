@@ -4,7 +4,6 @@ import io
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple
 
 import matplotlib as mpl
 import numpy as np
@@ -15,22 +14,15 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from numpy.typing import ArrayLike
 
-from metamerlab.analysis.fitting import Fit
-from metamerlab.analysis.likelihood import Interval
+from metamerlab.analysis.fitting import Fitted
+from metamerlab.analysis.likelihood.model import Estimate, Parameter
+from metamerlab.analysis.likelihood.observer import CRITICAL_SCALING
 from metamerlab.analysis.physiology import RANGES
-from metamerlab.psychometric import CHANCE
+from metamerlab.formats.figures import BLUE, COLORS, GRAY, RED
 
-# Okabe and Ito's colors, which stay distinct in every common color deficiency.
-COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444")
-WIDTH_IN, GRAY = 9.0, "#6b7280"
-
-
-class Mark(NamedTuple):
-    """One estimate in a figure of intervals."""
-
-    label: str
-    value: float | None
-    interval: Interval
+WIDTH_IN = 9.0
+RETINAL_SCALING = 0.08
+"""The ranges of retinal cells are drawn only beside estimates that reach below this."""
 
 
 def style() -> AbstractContextManager[None]:
@@ -65,13 +57,18 @@ def save(figure: Figure, kinds: Sequence[str]) -> Iterator[bytes]:
         yield file.getvalue()
 
 
-def log_axis(axes: Axes, low: float, high: float) -> None:
-    """A logarithmic x-axis with plain numbers."""
+def _x_axis(axes: Axes, shown: Sequence[float], logarithmic: bool) -> tuple[float, float]:
+    """An x-axis with plain numbers and room for these values. The result is its ends."""
+    if not logarithmic:
+        margin = 0.1 * (max(shown) - min(shown)) or 1.0
+        return axes.set_xlim(min(shown) - margin, max(shown) + margin)
+    low, high = min(shown) / 1.3, max(shown) * 1.3
     axes.set(xscale="log", xlim=(low, high))
     steps = (1.0,) if high > 300 * low else (1, 2, 5) if high > 8 * low else (1, 1.5, 2, 3, 4, 6, 8)
     axes.xaxis.set_major_locator(LogLocator(subs=steps))
     axes.xaxis.set_minor_locator(NullLocator())
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    return low, high
 
 
 def short(label: str, width: int = 44) -> str:
@@ -90,91 +87,101 @@ def proportions(
     return axes.plot(x, k / n, "o", color=color, markersize=4.5)
 
 
-def curves(panels: Mapping[str, Mapping[str, Fit]]) -> Figure:
-    """Proportion correct against scaling: a panel for each title, a curve for each label."""
+def curves(panels: Mapping[str, Mapping[str, Fitted]], level: str, score: str) -> Figure:
+    """The `score` against the `level`: a panel for each title, a curve for each label."""
     columns = min(len(panels), 2 if len(panels) in (2, 4) else 3)
     rows = -(-len(panels) // columns)
     figure = Figure((WIDTH_IN, rows * (4.2 if columns == 1 else 3.1)))
     names = list(dict.fromkeys(label for fits in panels.values() for label in fits))
     for position, (heading, fits) in enumerate(panels.items()):
         axes = figure.add_subplot(rows, columns, position + 1)
-        reach = [s for fit in fits.values() for s in (*fit.scalings, fit.critical_scaling) if s]
-        low, high = min(reach) / 1.25, max(reach) * 1.15
-        chance, lines = CHANCE[next(iter(fits.values())).link], []
-        axes.axhline(chance, color=GRAY, linestyle=":", linewidth=1)
+        first = next(iter(fits.values()))
+        location, floor = first.model.parameters[0], first.model.floor
+        values = (fit.estimates[location].value for fit in fits.values())
+        reach = [x for fit in fits.values() for x in fit.counts.levels[0]]
+        ends = _x_axis(axes, reach + [x for x in values if x is not None], location.logarithmic)
+        spaced = np.geomspace if location.logarithmic else np.linspace
+        grid, lines = spaced(*ends, 200), []
+        axes.axhline(floor, color=GRAY, linestyle=":", linewidth=1)
         for number, (label, fit) in enumerate(fits.items()):
-            color = COLORS[names.index(label) % len(COLORS)]
-            x = np.array(fit.scalings) * 1.012 ** (number - (len(fits) - 1) / 2)
-            lines += proportions(axes, x, fit.n_correct_by_scaling, fit.n_trials_by_scaling, color)
-            grid = np.geomspace(low, high, 200)
-            axes.plot(grid, fit.curve(grid), "--" if fit.reason else "-", color=color)
-            if fit.critical_scaling:
-                y, (start, stop) = chance - 0.12 - 0.02 * number, fit.critical_scaling_interval
-                axes.plot([start or low, stop or high], [y, y], color=color, linewidth=2, alpha=0.5)
-                axes.plot(fit.critical_scaling, y, "^", color=color)
-        log_axis(axes, low, high)
-        axes.set(xlabel="Scaling", title=short(heading, 110 // columns))
+            color, found = COLORS[names.index(label) % len(COLORS)], fit.estimates[location]
+            x, n_correct, n_trials = (array[0] for array in fit.counts)
+            aside = number - (len(fits) - 1) / 2  # So that the conditions' bars do not coincide.
+            x = x * 1.012**aside if location.logarithmic else x + aside * (grid[1] - grid[0])
+            lines += proportions(axes, x, n_correct, n_trials, color)
+            axes.plot(grid, fit.curve(grid), "--" if found.value is None else "-", color=color)
+            if found.value is not None:
+                y = floor - 0.12 - 0.02 * number
+                axes.plot(np.array(found.interval), [y, y], color=color, linewidth=2, alpha=0.5)
+                axes.plot(found.value, y, "^", color=color)
+        name = str(first.labels.get("level_name", level))
+        axes.set(xlabel=name[:1].upper() + name[1:], title=short(heading, 110 // columns))
         axes.set_ylim(top=1.02)
         if position % columns == 0:
-            axes.set_ylabel("Proportion correct")
+            axes.set_ylabel(score)
         if len(names) > 1:
             axes.legend(lines, list(map(short, fits)), loc="lower right")
     return figure
 
 
-def _intervals(axes: Axes, marks: Sequence[Mark], also: Sequence[float] = ()) -> None:
-    known = [x for mark in marks for x in (mark.value, *mark.interval) if x] + [*also] or [1.0]
-    low, high = min(known) / 1.3, max(known) * 1.3
-    for row, (_, value, (start, stop)) in enumerate(marks):
-        color = COLORS[0] if value else GRAY
-        ends = start or low * 1.03, stop or high / 1.03
-        axes.plot(ends, [row, row], color=color, linewidth=2, linestyle="-" if value else ":")
-        for x, symbol, wanted in ((ends[0], "<", not start), (ends[1], ">", not stop)):
-            if wanted:
+def _intervals(
+    axes: Axes, parameter: Parameter, found: Sequence[Estimate], also: Sequence[float] = ()
+) -> None:
+    known = [x for one in found for x in (one.value, *one.interval) if x is not None]
+    _x_axis(axes, [*known, *also] or [1.0], parameter.logarithmic)
+    # An open interval ends in an arrowhead, just inside the axes.
+    edges = (axes.transAxes + axes.transData.inverted()).transform([(0.01, 0), (0.99, 0)])[:, 0]
+    for row, one in enumerate(found):
+        color, line = (GRAY, ":") if one.value is None else (BLUE, "-")
+        ends = [edge if end is None else end for edge, end in zip(edges, one.interval, strict=True)]
+        axes.plot(ends, [row, row], color=color, linewidth=2, linestyle=line)
+        for x, end, symbol in zip(ends, one.interval, "<>", strict=True):
+            if end is None:
                 axes.plot(x, row, symbol, color=color, markersize=5)
-        if value:
-            axes.plot(value, row, "o", color=color, markersize=6, markeredgecolor="white")
-    log_axis(axes, low, high)
+        if one.value is not None:
+            axes.plot(one.value, row, "o", color=color, markersize=6, markeredgecolor="white")
     axes.set_yticks([])
-    axes.set_ylim(len(marks) - 0.4, -0.6)
+    axes.set_ylim(len(found) - 0.4, -0.6)
     axes.spines["left"].set_visible(False)
 
 
-def _name_rows(figure: Figure, marks: Sequence[Mark]) -> None:
+def _name_rows(figure: Figure, names: Sequence[str]) -> None:
     """As plain texts, which are drawn far sooner than ticks."""
     axes = figure.axes[0]
     place = axes.get_yaxis_transform()
-    for row, mark in enumerate(marks):
-        axes.text(-0.01, row, short(mark.label), transform=place, ha="right", va="center")
+    for row, name in enumerate(names):
+        axes.text(-0.01, row, short(name), transform=place, ha="right", va="center")
 
 
-def physiology(marks: Sequence[Mark], truth: float | None = None) -> Figure:
-    """Critical scalings over the ranges of receptive-field scaling."""
-    figure = Figure((WIDTH_IN, 1.0 + 0.38 * len(marks)))
-    axes = figure.add_subplot()
-    least = min((x for mark in marks for x in mark.interval if x), default=1)
-    shown = {name: ends for name, ends in RANGES.items() if name[0] == "V" or least < 0.08}
+def locations(
+    parameter: Parameter, names: Sequence[str], found: Sequence[Estimate], truth: float | None
+) -> Figure:
+    """Thresholds, or critical scalings over the ranges of receptive-field scaling."""
+    figure = Figure((WIDTH_IN, 1.0 + 0.38 * len(found)))
+    axes = figure.add_subplot(xlabel=f"{parameter.heading}, with its 95% interval")
+    retinal = any(x and x < RETINAL_SCALING for one in found for x in one.interval)
+    ranges = RANGES if parameter == CRITICAL_SCALING else {}
+    shown = {name: ends for name, ends in ranges.items() if name[0] == "V" or retinal}
     for name, (low, high) in shown.items():
         axes.axvspan(low, high, color="#e8ebef", linewidth=0)
         top = axes.get_xaxis_transform()
         axes.text((low * high) ** 0.5, 1.03, name, transform=top, ha="center", va="bottom")
     if truth:
-        axes.axvline(truth, color=COLORS[1], linestyle="--", linewidth=1)
-    _intervals(axes, marks, [x for ends in shown.values() for x in ends])
-    _name_rows(figure, marks)
-    axes.set_xlabel("Critical scaling, with its 95% interval")
+        axes.axvline(truth, color=RED, linestyle="--", linewidth=1)
+    _intervals(axes, parameter, found, [x for ends in shown.values() for x in ends])
+    _name_rows(figure, names)
     return figure
 
 
-def effects(scalings: Sequence[Mark], gains: Sequence[Mark]) -> Figure:
+def effects(names: Sequence[str], rows: Sequence[Mapping[Parameter, Estimate]]) -> Figure:
     """The two parameters of each observer or image, side by side."""
-    figure = Figure((WIDTH_IN, 0.8 + 0.3 * len(scalings)))
-    for position, (name, marks) in enumerate({"Critical scaling": scalings, "Gain": gains}.items()):
-        axes = figure.add_subplot(1, 2, position + 1, xlabel=name)
-        _intervals(axes, marks)
+    figure = Figure((WIDTH_IN, 0.8 + 0.3 * len(rows)))
+    for position, parameter in enumerate(rows[0]):
+        axes = figure.add_subplot(1, 2, position + 1, xlabel=parameter.heading)
+        _intervals(axes, parameter, [row[parameter] for row in rows])
         across = axes.get_yaxis_transform()
-        axes.hlines(range(len(marks)), 0, 1, "#eef0f3", lw=0.8, transform=across, zorder=0)
-    _name_rows(figure, scalings)
+        axes.hlines(range(len(rows)), 0, 1, "#eef0f3", lw=0.8, transform=across, zorder=0)
+    _name_rows(figure, names)
     return figure
 
 
@@ -195,7 +202,7 @@ def quality(rows: pd.DataFrame, windows_deg: Sequence[float]) -> Figure | None:
         # One observer's coffee break must not flatten the response times.
         top = np.quantile(values, 0.99 if name == "response_time_ms" else 1)
         counts, edges = np.histogram(values.clip(max=top), 30, (0, max(top, 1.0)))
-        axes.stairs(counts, edges, fill=True, color=COLORS[0], alpha=0.8)
+        axes.stairs(counts, edges, fill=True, color=BLUE, alpha=0.8)
         for window in windows_deg if name == "max_deviation_deg" else ():
             axes.axvline(window, color=GRAY, linestyle=":")
         axes.set_ylabel("" if position else "Trials")

@@ -1,8 +1,9 @@
-"""The numbers at the top of a report: a critical scaling for each condition."""
+"""The numbers at the top of a report: a critical scaling or a threshold for each condition."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from metamerlab.analysis.likelihood import Interval
+from metamerlab.analysis.likelihood.model import Estimate, Parameter
 from metamerlab.analysis.results import Results, unsummarized
 from metamerlab.analysis.trials import Labels, titles
 
@@ -12,34 +13,31 @@ class Headline:
     """One card."""
 
     name: str
+    parameter: Parameter
+    found: Estimate
     basis: str
-    """Whom it speaks for, in words that follow "Critical scaling"."""
-    value: float | None
-    interval: Interval
+    """Whom it speaks for, in words that follow the parameter's name."""
     reason: str | None
     notes: tuple[str, ...]
 
 
 def headlines(results: Results) -> list[Headline]:
     """From the hierarchical model, or else the summaries, or else each observer's own fit."""
-    found: list[tuple[Labels, str, float | None, Interval, str | None, tuple[str, ...]]] = []
-    for model in results.sampled:
+    found: list[tuple[Labels, Any, str, tuple[str, ...]]] = []
+    for fit in results.sampled:
         basis = " in the hierarchical model"
-        for level in model.conditions:
-            own = level.critical_scaling
-            labels = model.labels | {model.column: level.name}
-            found.append((labels, basis, own.value, own.interval, None, model.notes))
-        if not model.conditions:
-            estimate = model.critical_scaling, model.critical_scaling_interval
-            found.append((model.labels, basis, *estimate, model.reason, model.notes))
+        found += [(fit.labels | {fit.column: c.name}, c, basis, fit.notes) for c in fit.conditions]
+        if not fit.conditions:
+            found.append((fit.labels, fit, basis, fit.notes))
     if not results.sampled:
         for mean in results.summaries:
-            basis = f" across {mean.n_observers} observers"
-            estimate = mean.critical_scaling, mean.critical_scaling_interval
-            found.append((mean.labels, basis, *estimate, mean.reason, mean.notes))
-        for fit in unsummarized(results.fits, results.summaries):
-            basis = " of one observer" if "observer" in fit.labels else ""
-            estimate = fit.critical_scaling, fit.critical_scaling_interval
-            found.append((fit.labels, basis, *estimate, fit.reason, fit.notes))
-    names = titles(labels for labels, *_ in found)
-    return [Headline(name, *card[1:]) for name, card in zip(names, found, strict=True)]
+            found.append((mean.labels, mean, f" across {mean.n_observers} observers", mean.notes))
+        for own in unsummarized(results.fits, results.summaries):
+            basis = " of one observer" if "observer" in own.labels else ""
+            found.append((own.labels, own, basis, own.notes))
+    cards = []
+    for name, (_, result, basis, notes) in zip(titles(x[0] for x in found), found, strict=True):
+        parameter, location = next(iter(result.estimates.items()))
+        reason = getattr(result, "reason", None)
+        cards.append(Headline(name, parameter, location, basis, reason, notes))
+    return cards

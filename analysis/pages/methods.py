@@ -3,11 +3,9 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from metamerlab.analysis.curves import CurveFit
-from metamerlab.analysis.fitting import Fit
-from metamerlab.analysis.likelihood.observer import MAX_LAPSE
+from metamerlab.analysis.likelihood.model import MAX_LAPSE
 from metamerlab.analysis.pages.gallery import Shelf
-from metamerlab.analysis.pages.shown import Shown, shown_sentence
+from metamerlab.analysis.pages.shown import ShownErrors, shown_sentence
 from metamerlab.analysis.results import Results
 from metamerlab.analysis.results.summary import sampling
 from metamerlab.analysis.trials import Trials
@@ -70,10 +68,10 @@ def counted(number: int, noun: str) -> str:
     >>> counted(1, "trial"), counted(2000, "trial")
     ('1 trial', '2,000 trials')
     """
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def methods(results: Results, gallery: Sequence[Shelf], errors: Sequence[Shown]) -> list[str]:
+def methods(results: Results, gallery: Sequence[Shelf], errors: Sequence[ShownErrors]) -> list[str]:
     """A paragraph for each way in which sessions ran, one on the metamers, one on the analysis."""
     trials = results.trials
     differences = procedure_names(log.header for log in trials.logs)
@@ -86,8 +84,10 @@ def methods(results: Results, gallery: Sequence[Shelf], errors: Sequence[Shown])
         rows = trials.rows[trials.rows["session_id"].isin([h.session_id for h in (first, *others)])]
         if rows.empty:
             continue
-        who = counted(rows["observer"].nunique(), "simulated " * first.simulated + "observer")
-        when = counted(rows["session_id"].nunique(), "pilot " * first.pilot + "session")
+        who = counted(
+            rows["observer"].nunique(), "simulated observer" if first.simulated else "observer"
+        )
+        when = counted(rows["session_id"].nunique(), "pilot session" if first.pilot else "session")
         rates = sorted(round(header.refresh_hz, 1) for header in (first, *others))
         images = counted(rows["image"].nunique(), "image" if first.level else "photograph")
         apart = f" ({differences[procedure_id(first)]})" if differences else ""
@@ -156,7 +156,7 @@ def _irregularities(trials: Trials) -> list[str]:
         name = f"Session {log.header.session} of observer {log.header.observer}"
         changed = dict.fromkeys(text for text in later if text != first)
         sentences += [f"{name} was resumed with another set-up. {text}" for text in changed]
-    return [" ".join(sentences)] * bool(sentences)
+    return [" ".join(sentences)] if sentences else []
 
 
 def _display(header: Header, refresh_hz: str) -> str:
@@ -166,7 +166,7 @@ def _display(header: Header, refresh_hz: str) -> str:
         low, high = table.luminance_cd_m2[0], table.luminance_cd_m2[-1]
         source = "a simulated calibration" if table.simulated else "measurements"
         light = f"Luminance was linearized from {source} ({low:.3g} to {high:.4g} cd/m²)"
-    aperture = ", behind a circular aperture," * (header.protocol.task.aperture == "circle")
+    aperture = ", behind a circular aperture," if header.protocol.task.aperture == "circle" else ""
     return (
         f"Stimuli subtended {width:.1f}° × {height:.1f}°{aperture} on a {screen.width_px} × "
         f"{screen.height_px} display at {refresh_hz} Hz, viewed from {screen.distance_cm:g} cm "
@@ -180,8 +180,10 @@ def _model(model: ModelSettings) -> str:
         details += f" of the size at {model.eccentricity_deg:g}° throughout"
     if "scales" in model.kind.options:
         details += f", {model.scales} scales"
-    details += ", high-pass residual unmatched" * (not model.highpass)
-    details += f", without {listed(model.groups_off)}".replace("_", " ") * bool(model.groups_off)
+    if not model.highpass:
+        details += ", high-pass residual unmatched"
+    if model.groups_off:
+        details += f", without {listed(model.groups_off)}".replace("_", " ")
     details += f", started from {model.start}"
     name = model.source or model.model
     return f"the {name} model ({details}) at scalings {listed(sorted(model.scalings))}"
@@ -194,7 +196,8 @@ def _stimuli(header: Header) -> str:
         return f"Metamers were synthesized for {models}, with {seeds} each."
     options = listed(f"{key} = {value}" for key, value in stimuli.options.items())
     source = f"the {stimuli.maker} maker" if stimuli.maker else f"the set {stimuli.set}"
-    source += f" ({options})" * bool(options)
+    if options:
+        source += f" ({options})"
     return f"Stimuli came from {source}, and varied in {header.level}."
 
 
@@ -204,7 +207,9 @@ def _task(header: Header) -> str:
     durations = listed((f"{c.stimulus_ms:g} ms{CUES[c.cue]}" for c in conditions), "or")
     pairs = (COMPARISONS[kind] for c in conditions for kind in c.comparisons or task.comparisons)
     order = SCHEDULES[protocol.blocks.schedule].format(protocol.blocks.staircase_down)
-    order += f", and conditions were {protocol.blocks.conditions}" * (len(conditions) > 1)
+    if len(conditions) > 1:
+        order += f", and conditions were {protocol.blocks.conditions}"
+    feedback = "feedback" if task.feedback else "no feedback"
     gaze = "Gaze was not tracked."
     if fixation.tracked and (header.simulated or header.profile.tracker.kind != "none"):
         device = TRACKERS["simulated" if header.simulated else header.profile.tracker.kind]
@@ -215,17 +220,49 @@ def _task(header: Header) -> str:
     return (
         f"{_stimuli(header)} In {task.form.phrase}, observers "
         f"compared {listed(pairs, 'or')}. Each image was shown for {durations}, with gaps of "
-        f"{listed(gaps_ms(task, protocol.timing))} ms, and {'no ' * (not task.feedback)}feedback "
-        f"was given. {'Levels' if header.level else 'Scalings'} were chosen {order}. {gaze}"
+        f"{listed(gaps_ms(task, protocol.timing))} ms, and {feedback} was given. "
+        f"{'Levels' if header.level else 'Scalings'} were chosen {order}. {gaze}"
     )
 
 
-def _lapses(fits: Sequence[Fit | CurveFit]) -> str:
-    rates = []
-    for fit in fits:
-        fixed = fit.lapse_fixed if isinstance(fit, CurveFit) else not fit.lapse_interval
-        rates.append(f"fixed at {fit.lapse:g}" if fixed else f"estimated between 0 and {MAX_LAPSE}")
-    return f"The lapse rate was {listed(rates, 'or')}."
+def _fitting(results: Results) -> str:
+    """How results of one kind were come by."""
+    models = [fit.model for fit in results.fits]
+    location, steepness = models[0].parameters
+    if shape := results.fitters[0].shape:
+        criteria = listed(f"{100 * model.settings['criterion']:.3g}%" for model in models)
+        meaning = f"the level at {criteria} correct"
+        if results.fitters[0].choices:
+            meaning = f"the distance from the point of subjective equality (PSE) to {criteria}"
+        text = f"The curve was a {shape.replace('weibull', 'Weibull')} function of the level. "
+        text += f"The threshold is {meaning}. "
+    else:
+        text = (
+            "Sensitivity was modeled as d′ = gain · (1 − s₀²/s²) at scalings s above the critical "
+            "scaling s₀, and as 0 below it (Freeman & Simoncelli, 2011), and was turned into "
+            f"proportion correct by {listed(LINKS[model.settings['link']] for model in models)}. "
+        )
+    free = f"estimated between 0 and {MAX_LAPSE}"
+    rates = (free if model.lapse is None else f"fixed at {model.lapse:g}" for model in models)
+    text += (
+        f"The lapse rate was {listed(rates, 'or')}. Parameters were fitted by maximum likelihood, "
+        "with 95% profile-likelihood intervals. "
+    )
+    scales = listed(f"ln {x.words}" if x.logarithmic else x.words for x in (location, steepness))
+    if results.summaries and not results.sampled:
+        text += (
+            f"Across observers, {scales} were averaged, with Student's 95% interval, or that of "
+            "the propagated measurement error where it was wider, and an allowance for bias in the "
+            "single fits. "
+        )
+    if ran := [fit for fit in results.sampled if not fit.reason]:
+        text += (
+            f"A hierarchical model with effects of observer, image and condition on {scales} "
+            "(after Broderick et al., eLife 90554) was sampled with NUTS in "
+            f"{ran[0].chains} chains of {ran[0].draws:,} draws ({'; '.join(map(sampling, ran))})"
+            f"{'' if all(fit.converged for fit in ran) else ', and did not converge'}. "
+        )
+    return text
 
 
 def _analysis(results: Results) -> str:
@@ -235,25 +272,13 @@ def _analysis(results: Results) -> str:
         f"{clause.column} was {OPERATORS[clause.operator]}{listed(clause.values, 'or')}"
         for clause in trials.selected
     ]
-    text = f"Only attempts whose {listed(chosen)} were analyzed. " * bool(chosen) + (
+    text = f"Only attempts whose {listed(chosen)} were analyzed. " if chosen else ""
+    text += (
         f"Of {counted(int(trials.attempts['n_trials'].sum()), 'attempt')}, "
         f"{listed(removed) or 'none'} were excluded. "
     )
-    if curves := results.curves:
-        text += (
-            "A Weibull function of the level was fitted by maximum likelihood, with 95% "
-            f"profile-likelihood intervals. {_lapses(curves)} The threshold is the level at "
-            f"{listed(f'{100 * fit.criterion:.3g}%' for fit in curves)} correct. "
-        )
-    if fits := results.fits:
-        text += (
-            "Sensitivity was modeled as d′ = gain · (1 − s₀²/s²) at scalings s above the critical "
-            "scaling s₀, and as 0 below it (Freeman & Simoncelli, 2011), and was turned into "
-            f"proportion correct by {listed(LINKS[fit.link] for fit in fits)}. {_lapses(fits)} "
-            "Parameters were fitted by maximum likelihood, with 95% profile-likelihood intervals. "
-        )
-    every: list[Fit | CurveFit] = [*results.fits, *results.curves]
-    labels = every[0].labels
+    text += "".join(_fitting(results.of_kind(fitter)) for fitter in results.fitters)
+    labels = results.fits[0].labels
     several = [
         name
         for name in ("observer", "condition", "procedure")
@@ -261,23 +286,10 @@ def _analysis(results: Results) -> str:
     ]
     if apart := [name for name in several if name in labels]:
         text += f"Each {listed(apart)} was fitted separately. "
-    notes = (note for fit in every for note in fit.notes)
+    notes = (note for fit in results.fits for note in fit.notes)
     pools = " ".join(note for note in notes if note.startswith("Pools"))
     if pooled := [f"{name}s" for name in several if f" {name}s" in pools and name not in labels]:
         text += f"Trials were pooled over {listed(pooled)}. "
-    if results.curve_summaries or (results.summaries and not results.sampled):
-        text += (
-            "Estimates were averaged across observers as logarithms, with Student's 95% interval, "
-            "or that of the propagated measurement error where it was wider, and an allowance for "
-            "bias in the single fits. "
-        )
     if results.comparisons:
         text += "Conditions were compared by likelihood-ratio tests, with one lapse rate a pair. "
-    if ran := [fit for fit in results.sampled if not fit.reason]:
-        text += (
-            "A hierarchical model with effects of observer, image and condition on ln s₀ and "
-            "ln gain (after Broderick et al., eLife 90554) was sampled with NUTS in "
-            f"{ran[0].chains} chains of {ran[0].draws:,} draws ({'; '.join(map(sampling, ran))})"
-            f"{'' if all(fit.converged for fit in ran) else ', and did not converge'}. "
-        )
     return f"{text}The analysis used metamerlab {__version__}."

@@ -53,7 +53,8 @@ def gaze_and_timing(trials: Trials) -> Section:
         )
     rows = [
         {
-            "": f"{s['observer']}, session {s['session']}" + " (unfinished)" * (not s["finished"]),
+            "": f"{s['observer']}, session {s['session']}"
+            + ("" if s["finished"] else " (unfinished)"),
             "Date": f"{s['date']}",
             "Attempts": f"{s['attempts']:,}",
             "Aborted": f"{s['aborted_share']:.1%}",

@@ -74,7 +74,8 @@ def flaws(stimulus: Stimulus) -> list[str]:
     """Why a metamer should not be trusted."""
     if (quality := stimulus.quality) is None:
         return []
-    return ["not converged"] * (not quality.converged) + ["near-copy"] * quality.near_copy
+    found = {"not converged": not quality.converged, "near-copy": quality.near_copy}
+    return [name for name, applies in found.items() if applies]
 
 
 def targets(stored: StimulusSet) -> dict[str, Stimulus]:

@@ -10,22 +10,23 @@ from typing import Any
 import numpy as np
 
 from metamerlab.analysis.comparison import comparable
-from metamerlab.analysis.curves import CurveFit
-from metamerlab.analysis.fitting import Fit
+from metamerlab.analysis.exclusions import Criteria
+from metamerlab.analysis.fitting import Fitted
 from metamerlab.analysis.pages import figures, quality, sections
 from metamerlab.analysis.pages.exporting import check_folder, write_files
 from metamerlab.analysis.pages.gallery import shelves
 from metamerlab.analysis.pages.headlines import headlines
 from metamerlab.analysis.pages.items import Listing, Plot, Section
-from metamerlab.analysis.pages.level_sections import level_sections
 from metamerlab.analysis.pages.methods import counted, methods
 from metamerlab.analysis.pages.rendering import data_url, refuse_other_page, render
 from metamerlab.analysis.pages.shown import errors_as_shown, shown_section
 from metamerlab.analysis.results import Results, analyze, summary, with_comparisons
-from metamerlab.analysis.trials import Data, Trials, read_trials
+from metamerlab.analysis.trials import Data, Roles, Trials, read_trials
 from metamerlab.analysis.trials.grouping import Columns, across_observers, as_list, groups
+from metamerlab.analysis.trials.where import Where
 from metamerlab.errors import InputError
 from metamerlab.formats.tables import write_table
+from metamerlab.progress import Progress
 
 MAX_GROUPS = 60
 
@@ -39,22 +40,28 @@ class Report:
     exported: tuple[Path, ...]
 
     @property
-    def fits(self) -> tuple[Fit, ...]:
-        """One for each observer and condition of metamers."""
+    def fits(self) -> tuple[Fitted, ...]:
+        """One for each observer and condition."""
         return self.results.fits
 
-    @property
-    def curves(self) -> tuple[CurveFit, ...]:
-        """The same for other stimuli."""
-        return self.results.curves
+    def __repr__(self) -> str:
+        text = f"Wrote {self.path}"
+        if self.exported:
+            text += f", and {len(self.exported)} files in {self.exported[0].parent}"
+        return (
+            f"{summary.selection(self.results)}\n{text}" if self.results.trials.selected else text
+        )
 
 
 def write_report(
     data: Data,
-    out: Path | str = "report.html",
+    out: Path | str | None = None,
     *,
     stimuli: Path | str | None = None,
+    export: Path | str | None = None,
     task: str | None = None,
+    where: Where | None = None,
+    column: Roles | None = None,
     by: Columns = (),
     pool: Columns = (),
     lapse: float | None = None,
@@ -63,61 +70,67 @@ def write_report(
     reference: object = None,
     hierarchical: bool = False,
     draws: int = 1000,
-    export: Path | str | None = None,
+    level: str | None = None,
+    shape: str | None = None,
+    chance: float | None = None,
+    criterion: float | None = None,
+    seed: int = 0,
     rng: np.random.Generator | None = None,
+    progress: Progress | None = None,
+    **limits: Any,
 ) -> Report:
     """Analyze the data, and write the page.
 
+    The keywords from `task` on are those of `results.analyze`, which makes the estimates.
+    Conditions are compared by default, where there are several.
+
     Parameters
     ----------
-    data, task, by, pool, lapse, link, rng
-        As for `results.analyze`, which makes the estimates.
     out
-        The page, ending in ``.html``. It replaces an earlier report, and no other page.
+        The page, by default ``report.html`` beside the data. It replaces an earlier report, and
+        no other page.
     stimuli
         The stimulus set to show, if not the one that the logs name.
-    compare, reference
-        As for `compare`. Conditions are compared by default, where there are several.
-    hierarchical, draws
-        Add the hierarchical model, and take the effects of observers and images from it.
     export
         A folder for every figure as PDF and SVG, and every table as CSV. They replace those of an
         earlier report.
     """
-    out = Path(out)
+    columns = [*as_list(by), *as_list(pool), *filter(None, [compare])]
+    trials = read_trials(
+        data, task=task, where=where, criteria=Criteria(**limits), level=level, columns=columns,
+        roles=column,
+    )  # fmt: skip
+    beside = trials.files[0].resolve().parent if trials.files else Path()
+    out = Path(out or beside / "report.html")
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out}: a report is a web page. End its name in .html.")
     refuse_other_page("report.html", out, "Give --out another name.")
-    by, pool = as_list(by), as_list(pool)
-    trials = read_trials(data, task=task, columns=[*by, *pool, *filter(None, [compare])])
-    by, pool = ([trials.column(name) for name in names] for names in (by, pool))
-    column = trials.column(compare) if compare else "condition"
+    by, pool = ([trials.column(name) for name in as_list(names)] for names in (by, pool))
+    along = trials.column(compare) if compare else "condition"
     divide = groups if "observer" in by else across_observers
-    if (count := len(divide(trials.of_level("scaling"), by, pool))) > MAX_GROUPS:
+    if (count := len(divide(trials, by, pool))) > MAX_GROUPS:
         raise InputError(
             f"{trials.source}: {count} groups are too many for one page (the limit is "
             f"{MAX_GROUPS}). Divide by fewer columns, or get a table from `fit --csv`."
         )
-    settings: dict[str, Any] = {"by": by, "pool": pool, "lapse": lapse, "link": link}
     results = analyze(
-        trials, compare=compare, reference=reference if compare or hierarchical else None,
-        hierarchical=hierarchical, draws=draws, rng=rng, **settings,
+        trials, by=by, pool=pool, lapse=lapse, link=link, compare=compare,
+        reference=reference if compare or hierarchical else None, hierarchical=hierarchical,
+        draws=draws, level=level, shape=shape, chance=chance, criterion=criterion, seed=seed,
+        rng=rng, progress=progress,
     )  # fmt: skip
-    if results.fits and not results.comparisons and column not in pool:
-        metamers = trials.of_level("scaling")
-        if column in metamers.rows and comparable(metamers, column, by, pool):
-            results = with_comparisons(results, column, reference, **settings)
+    wanted = not results.comparisons and along in trials.rows and along not in pool
+    if wanted and comparable(trials, along, by, pool):
+        results = with_comparisons(results, along, reference)
+    kinds = [results.of_kind(fitter) for fitter in results.fitters]
     given = Path(stimuli) if stimuli else None
     gallery, cautions = shelves(trials, given)
     shown = errors_as_shown(trials, given)
     with figures.style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables spell such labels out.
         parts = [shown_section(shown)]
-        if results.fits:
-            apart = [*by, column] if compare else by
-            parts += sections.sections(sections.Analysis(results, apart, pool, lapse, link, column))
-        if results.curves:
-            parts += level_sections(results.curves, results.curve_summaries)
+        for kind in kinds:
+            parts += sections.sections(kind, along)
         parts.append(quality.gaze_and_timing(trials))
         parts.append(quality.exclusions_and_checks(trials, results.checks))
         parts = [part for part in parts if part.items]
@@ -127,7 +140,7 @@ def write_report(
     if export:
         check_folder(Path(export), files, trials.files)
         write_files(Path(export), files)
-    kinds = {"svg": "image/svg+xml", "csv": "text/csv", "pdf": "application/pdf"}
+    media = {"svg": "image/svg+xml", "csv": "text/csv", "pdf": "application/pdf"}
     render(
         "report.html",
         out,
@@ -136,21 +149,21 @@ def write_report(
         or "Results",
         facts=[*_facts(trials), *map(str, trials.selected)],
         banners=_banners(trials),
-        cards=headlines(results),
+        cards=[card for kind in kinds for card in headlines(kind)],
         sections=parts,
-        files={name: data_url(content, kinds[name[-3:]]) for name, content in files.items()},
+        files={name: data_url(content, media[name[-3:]]) for name, content in files.items()},
         gallery=gallery,
         cautions=cautions,
         methods=methods(results, gallery, shown),
         summary=summary,
-        noun="stimuli" if results.curves else "metamers",
+        noun="stimuli" if "level_name" in trials.rows else "metamers",
     )
     return Report(out, results, tuple(exported))
 
 
 def _files(parts: Sequence[Section], *, with_pdf: bool) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
-    kinds = ("svg", "pdf")[: 1 + with_pdf]
+    kinds = ("svg", "pdf") if with_pdf else ("svg",)
     with tempfile.TemporaryDirectory() as folder:
         for item in (item for part in parts for item in part.items):
             if isinstance(item, Plot):

@@ -1,258 +1,249 @@
-"""The report's sections, and the content of those that give estimates."""
+"""The report's sections of estimates, for any kind of curve."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 import pandas as pd
 
-from metamerlab.analysis.fitting import Fit
+from metamerlab.analysis.comparison import JointFit
+from metamerlab.analysis.fitting import Fitted
+from metamerlab.analysis.hierarchical import Contrast, Member
 from metamerlab.analysis.pages import figures
-from metamerlab.analysis.pages.figures import Mark
 from metamerlab.analysis.pages.headlines import headlines
 from metamerlab.analysis.pages.items import Item, Listing, Plot, Section
-from metamerlab.analysis.results import Results, fit_and_summarize, summary, unsummarized
-from metamerlab.analysis.results.averages import Summary
-from metamerlab.analysis.results.summary import estimate, number, p_value, posterior
-from metamerlab.analysis.trials import Labels, Trials, title, titles
-from metamerlab.analysis.trials.grouping import groups
+from metamerlab.analysis.results import Results, summarize, summary, unsummarized
+from metamerlab.analysis.results.averages import ComparisonSummary, Summary
+from metamerlab.analysis.trials import Labels, title, titles
 
-MAX_MARKS, MAX_PANELS = 120, 24
+MAX_MARKS, MAX_PANELS = 120, 60
 """More rows or panels than these are left to the tables."""
+MAX_UNFOLDED = 24
+"""A longer table is folded away."""
 
 
-@dataclass(frozen=True)
-class Analysis:
-    """The results, and the settings with which a section fits any further division of them."""
+class _Titles(NamedTuple):
+    """Metamers and other stimuli can share a page, so their sections and files differ in name."""
 
-    results: Results
-    by: list[str]
-    pool: list[str]
-    lapse: float | None
-    link: str | None
-    column: str
-    """The one along which conditions are compared."""
+    headings: tuple[str, ...]
+    table: str
+    prefix: str
 
 
-def sections(analysis: Analysis) -> list[Section]:
-    """The sections on critical scalings."""
-    results = analysis.results
+_SCALINGS = _Titles(
+    ("Estimates against physiology", "Psychometric curves", "Conditions", "Observers", "Images"),
+    table="estimates",
+    prefix="",
+)
+_THRESHOLDS = _Titles(
+    ("Thresholds", "Threshold curves", "By condition", "By observer", "By image"),
+    table="thresholds",
+    prefix="threshold-",
+)
+
+
+def sections(results: Results, column: str) -> list[Section]:
+    """For results of one kind, whose conditions lie along `column`."""
+    words = _THRESHOLDS if results.fitters[0].shape else _SCALINGS
+    contents = [
+        _estimates(results, words.table),
+        [_curves(results, column)],
+        _conditions(results),
+        _sampled_effects(results, "observer") or _observers(results),
+        _sampled_effects(results, "image") or _images(results),
+    ]
+    for items in contents:
+        for k, item in enumerate(items):
+            if not isinstance(item, str) and item.name != words.table:
+                items[k] = replace(item, name=words.prefix + item.name)
+    return [Section(*parts) for parts in zip(words.headings, contents, strict=True)]
+
+
+def _rows(
+    heading: str, names: Sequence[str], cells: Sequence[dict[str, str]]
+) -> list[dict[str, str]]:
+    """Named rows with capitalized columns. A dash stands for a cell that only others have."""
+    columns = {key: key[0].upper() + key[1:] for row in cells for key in row}
     return [
-        _estimates(results),
-        Section("Psychometric curves", [_curves("curves", results.fits, analysis.column)]),
-        Section("Conditions", _conditions(results)),
-        Section("Observers", _sampled_effects(results, "observer") or _observers(results)),
-        Section("Images", _sampled_effects(results, "image") or _images(analysis)),
+        {heading: name} | {shown: row.get(key, "–") for key, shown in columns.items()}
+        for name, row in zip(names, cells, strict=True)
     ]
 
 
-def _listing(name: str, named: Sequence[tuple[str, Fit]], folded: bool = False) -> Listing:
-    rows = [
-        {
-            "": label,
-            "Trials": f"{f.n_trials:,}",
-            "Critical scaling": estimate(f.critical_scaling, f.critical_scaling_interval),
-            "Gain": estimate(f.located_gain, f.gain_interval),
-            "Lapse": number(f.lapse),
-            "Deviance": f"{f.deviance:.1f}, {p_value(f.goodness_p)}",
-            "Dispersion": f"{f.dispersion:.2f}, {p_value(f.dispersion_p)}"
-            if f.dispersion is not None
-            else "–",
-        }
-        for label, f in named
+def _listing(name: str, fits: Sequence[Fitted], folded: bool = False) -> Listing:
+    cells = [
+        {"trials": f"{f.n_trials:,}"} | summary.named(f.estimates) | summary.details(f)
+        for f in fits
     ]
-    return Listing(name, rows, summary.frame(f for _, f in named), folded)
+    rows = _rows("", titles(f.labels for f in fits), cells)
+    return Listing(name, rows, summary.frame(fits), folded)
 
 
 def _means(name: str, means: Sequence[Summary], folded: bool = False) -> Listing:
-    rows = [
-        {
-            "Mean across observers": label,
-            "Observers": f"{s.n_observers:,}",
-            "Trials": f"{s.n_trials:,}",
-            "Critical scaling": estimate(s.critical_scaling, s.critical_scaling_interval),
-            "Gain": estimate(s.gain, s.gain_interval),
-        }
-        for label, s in zip(titles(s.labels for s in means), means, strict=True)
+    cells = [
+        {"observers": f"{s.n_observers:,}", "trials": f"{s.n_trials:,}"}
+        | summary.named(s.estimates)
+        for s in means
     ]
+    rows = _rows("Mean across observers", titles(s.labels for s in means), cells)
     return Listing(name, rows, summary.frame(means), folded)
 
 
-def _named(fits: Sequence[Fit]) -> list[tuple[str, Fit]]:
-    return list(zip(titles(f.labels for f in fits), fits, strict=True))
+def _members(name: str, heading: str, labels: Sequence[Labels], found: Sequence[Member]) -> Listing:
+    rows = _rows(heading, titles(labels), [summary.named(member.estimates) for member in found])
+    return Listing(name, rows, _labeled(labels, found), folded=not heading)
 
 
-def _estimates(results: Results) -> Section:
-    marks = [Mark(card.name, card.value, card.interval) for card in headlines(results)]
-    alone = _named(unsummarized(results.fits, results.summaries))
-    everyone = [f.labels for f in results.sampled]
-    caption = "Gray bands are receptive-field scalings. An arrowhead marks an open interval."
-    caption += f" These are the first {MAX_MARKS} estimates." * (len(marks) > MAX_MARKS)
-    if truth := _simulated_scaling(results.trials.of_level("scaling")):
+def _estimates(results: Results, table: str) -> list[Item]:
+    cards = headlines(results)
+    caption = "An arrowhead marks an open interval."
+    if not results.fitters[0].shape:
+        caption = f"Gray bands are receptive-field scalings. {caption}"
+    if len(cards) > MAX_MARKS:
+        caption += f" These are the first {MAX_MARKS} estimates."
+    if truth := _simulated(results, cards[0].parameter.name):
         caption += f" The dashed line is the simulated observer's true value, {truth:g}."
-    items: list[Item] = [Plot("estimates", figures.physiology(marks[:MAX_MARKS], truth), caption)]
+    names, found = zip(*((card.name, card.found) for card in cards[:MAX_MARKS]), strict=True)
+    figure = figures.locations(cards[0].parameter, names, found, truth)
+    items: list[Item] = [Plot("estimates", figure, caption)]
     if results.summaries and not results.sampled:
         items.append(_means("summaries", results.summaries))
-    if len(alone) == len(results.fits):
-        items.append(_listing("estimates", alone))
     if ran := [f for f in results.sampled if not f.reason]:
-        rows = [
+        cells = [
             {
-                "Hierarchical model": title(f.labels, everyone),
-                "Trials": f"{f.n_trials:,}",
-                "Sampling": summary.sampling(f) + ("" if f.converged else ": NOT CONVERGED"),
+                "trials": f"{f.n_trials:,}",
+                "sampling": summary.sampling(f) + ("" if f.converged else ": NOT CONVERGED"),
             }
             for f in ran
         ]
+        everyone = [f.labels for f in results.sampled]
+        rows = _rows("Hierarchical model", [title(f.labels, everyone) for f in ran], cells)
         items.append(Listing("hierarchical", rows, summary.frame(ran)))
-    levels = [(f.labels, level) for f in results.sampled for level in f.conditions]
-    if levels:
-        labels, found = zip(*levels, strict=True)
-        rows = [
-            {
-                "Hierarchical model": f"{prefix}{level.name}",
-                "Critical scaling": posterior(level.critical_scaling),
-                "Gain": posterior(level.gain),
-            }
-            for prefix, level in zip(_prefixes(labels), found, strict=True)
-        ]
-        items.append(Listing("hierarchical-conditions", rows, _labeled(labels, found)))
-    if len(alone) < len(results.fits):
-        named = _named(results.fits)
-        items.append(_listing("estimates", named, folded=len(named) > MAX_PANELS))
-        items += [f"{name}: {f.reason}" for name, f in named if f.reason][:MAX_PANELS]
-    return Section("Estimates against physiology", items)
+    if members := [c for f in results.sampled for c in f.conditions]:
+        labels = [f.labels | {f.column: c.name} for f in results.sampled for c in f.conditions]
+        items.append(_members("hierarchical-conditions", "Hierarchical model", labels, members))
+    fits = results.fits
+    if not (results.summaries or results.sampled):  # Each fit has a card, with its notes.
+        return [*items, _listing(table, fits)]
+    remarks = [
+        f"{name}: {note}"
+        for name, fit in zip(titles(f.labels for f in fits), fits, strict=True)
+        for note in (getattr(fit, "reason", None), *fit.notes)
+        if note and not all(note in card.notes for card in cards)
+    ]
+    return [*items, _listing(table, fits, len(fits) > MAX_UNFOLDED), *remarks[:MAX_PANELS]]
 
 
-def _simulated_scaling(trials: Trials) -> float | None:
-    """The true critical scaling, if every session was simulated with the same one."""
-    truths = [(log.header.simulated_observer or {}).get("critical_scaling") for log in trials.logs]
+def _simulated(results: Results, name: str) -> float | None:
+    """A parameter's true value, if every session was simulated with the same one."""
+    if results.trials.level not in ("scaling", "level") or results.fitters[0].criterion:
+        return None  # The fit means something else by a threshold.
+    truths = [(log.header.simulated_observer or {}).get(name) for log in results.trials.logs]
     same = truths and all(truth == truths[0] for truth in truths)
     return truths[0] if same and isinstance(truths[0], float) else None
 
 
-def _curves(name: str, fits: Sequence[Fit], column: str) -> Plot:
-    panels: dict[str, dict[str, Fit]] = {}
-    rest = [{k: v for k, v in f.labels.items() if k != column} for f in fits]
-    for heading, f in zip(titles(rest), fits, strict=True):
+def _curves(results: Results, column: str) -> Plot:
+    panels: dict[str, dict[str, Fitted]] = {}
+    rest = [{k: v for k, v in f.labels.items() if k != column} for f in results.fits]
+    for heading, f in zip(titles(rest), results.fits, strict=True):
         curve = title({column: f.labels[column]}) if column in f.labels else ""
         panels.setdefault(heading, {})[curve] = f
+    score = "Proportion chosen" if results.fitters[0].choices else "Proportion correct"
+    location = results.fits[0].model.parameters[0]
     caption = (
-        "Proportion correct with 95% intervals, and the fitted curves. A triangle marks each "
-        "critical scaling; a dashed curve has none that the data locate."
-    ) + f" These are the first {MAX_PANELS} panels." * (len(panels) > MAX_PANELS)
-    return Plot(name, figures.curves(dict(list(panels.items())[:MAX_PANELS])), caption)
+        f"{score} with 95% intervals, and the fitted curves. A triangle marks each "
+        f"{location.words}; a dashed curve has none that the data locate."
+    )
+    if len(panels) > MAX_PANELS:
+        caption += f" These are the first {MAX_PANELS} panels."
+    shown = dict(list(panels.items())[:MAX_PANELS])
+    return Plot("curves", figures.curves(shown, results.trials.level, score), caption)
 
 
 def _conditions(results: Results) -> list[Item]:
     found, means, sampled = results.comparisons, results.comparison_summaries, results.sampled
     items: list[Item] = []
-    if means and not sampled:
-        rows = [
-            {
-                "Across observers": f"{prefix}{c.condition} over {c.reference}",
-                "Ratio of critical scalings": estimate(
-                    c.critical_scaling_ratio, c.critical_scaling_interval
-                ),
-                "Ratio of gains": estimate(c.gain_ratio, c.gain_interval),
-                "Conclusion": " ".join([c.conclusion, *c.notes]),
-            }
-            for prefix, c in zip(_prefixes([c.labels for c in means]), means, strict=True)
-        ]
-        items.append(Listing("condition-summaries", rows, summary.frame(means)))
-    rows = [
-        {
-            "": f"{prefix}{c.condition} over {c.reference}",
-            "Ratio of critical scalings": summary.change(c.critical_scaling),
-            "Ratio of gains": summary.change(c.gain),
-            "Conclusion": c.conclusion,
-        }
-        for prefix, c in zip(_prefixes([c.labels for c in found]), found, strict=True)
-    ]
-    if found:
-        items.append(Listing("conditions", rows, summary.frame(found), len(rows) > MAX_PANELS))
     if contrasts := [c for f in sampled for c in f.contrasts]:
         labels = [f.labels for f in sampled for _ in f.contrasts]
-        rows = [
-            {
-                "Hierarchical model": f"{prefix}{c.condition} over {c.reference}",
-                "Ratio of critical scalings": posterior(c.critical_scaling),
-                "Ratio of gains": posterior(c.gain),
-                "Conclusion": c.conclusion,
-            }
-            for prefix, c in zip(_prefixes(labels), contrasts, strict=True)
-        ]
-        items.insert(0, Listing("contrasts", rows, _labeled(labels, contrasts)))
+        rows = _changes("Hierarchical model", labels, contrasts)
+        items.append(Listing("contrasts", rows, _labeled(labels, contrasts)))
+    if means and not sampled:
+        rows = _changes("Across observers", [c.labels for c in means], means)
+        items.append(Listing("condition-summaries", rows, summary.frame(means)))
+    if found:
+        rows = _changes("", [c.labels for c in found], found)
+        items.append(Listing("conditions", rows, summary.frame(found), len(rows) > MAX_UNFOLDED))
     return items
 
 
-def _prefixes(labels: Sequence[Labels]) -> list[str]:
-    """What to put before a row's name, so as to tell its group from the others."""
+def _changes(
+    heading: str, labels: Sequence[Labels], found: Sequence[JointFit | ComparisonSummary | Contrast]
+) -> list[dict[str, str]]:
     several = any(other != labels[0] for other in labels)
-    return [f"{name}: " * several for name in titles(labels)]
+    names, cells = [], []
+    for group, c in zip(titles(labels), found, strict=True):
+        pair = f"{c.condition} over {c.reference}"
+        names.append(f"{group}: {pair}" if several else pair)
+        notes = c.notes if isinstance(c, ComparisonSummary) else ()
+        conclusion = " ".join([c.conclusion, *notes])
+        cells.append(summary.named(c.estimates, change=True) | {"conclusion": conclusion})
+    return _rows(heading, names, cells)
 
 
 def _labeled(labels: Sequence[Labels], results: Sequence[object]) -> pd.DataFrame:
-    return pd.DataFrame(labels).join(summary.frame(results), lsuffix="_group")
+    found = summary.frame(results)
+    return (
+        pd.DataFrame(labels).rename(columns={name: f"{name}_group" for name in found}).join(found)
+    )
 
 
-def _marks(found: Sequence[Fit | Summary]) -> tuple[list[Mark], list[Mark]]:
-    scalings, gains = [], []
-    for name, f in zip(titles(f.labels for f in found), found, strict=True):
-        scalings.append(Mark(name, f.critical_scaling, f.critical_scaling_interval))
-        gains.append(Mark(name, f.located_gain if isinstance(f, Fit) else f.gain, f.gain_interval))
-    return scalings, gains
+def _effects(
+    name: str, labels: Sequence[Labels], found: Sequence[Fitted | Summary | Member], caption: str
+) -> list[Item]:
+    if len(found) > MAX_MARKS:
+        return []
+    return [Plot(name, figures.effects(titles(labels), [f.estimates for f in found]), caption)]
 
 
 def _observers(results: Results) -> list[Item]:
-    if not results.summaries or len(results.fits) > MAX_MARKS:
+    if not results.summaries:
         return []
     caption = "Each observer fitted alone, with 95% intervals."
-    return [Plot("observers", figures.effects(*_marks(results.fits)), caption)]
+    return _effects("observers", [f.labels for f in results.fits], results.fits, caption)
 
 
-def _images(a: Analysis) -> list[Item]:
-    trials = a.results.trials.of_level("scaling")
-    if "image" in (*a.by, *a.pool) or "image" not in trials.rows:
+def _images(results: Results) -> list[Item]:
+    (whole,) = results.fitters
+    if "image" in (*whole.by, *whole.pool) or not any(g.varying("image") for g in whole.groups()):
         return []
-    found = groups(trials, a.by, a.pool)
-    if not any(group.varying("image") for group in found):
-        return []
-    if sum(group.rows["image"].nunique() for group in found) > 4 * MAX_MARKS:
+    if sum(group.rows["image"].nunique() for group in whole.groups()) > 4 * MAX_MARKS:
         return ["There are too many images and observers to fit each alone. Add --hierarchical."]
-    settings: dict[str, Any] = {"pool": a.pool, "lapse": a.lapse, "link": a.link}
-    fits, means = fit_and_summarize(trials, by=[*a.by, "image"], **settings)
+    fitter = replace(whole, by=[*whole.by, "image"])
+    if fitter.shape and not all(group.varying(group.level) for group in fitter.groups()):
+        return ["An image with one level cannot be fitted alone. Add --hierarchical."]
+    fits = fitter.fit()
+    means = list(summarize(fitter, fits))
     alone = unsummarized(fits, means)
-    shown: list[Fit | Summary] = [*means, *alone]
-    items: list[Item] = []
-    if len(shown) <= MAX_MARKS:
-        caption = "Each image fitted alone, with 95% intervals."
-        if means:
-            caption += " These are the means across observers."
-        items.append(Plot("images", figures.effects(*_marks(shown)), caption))
+    shown: list[Fitted | Summary] = [*means, *alone]
+    caption = "Each image fitted alone, with 95% intervals."
+    if means:
+        caption += " These are the means across observers."
+    items = _effects("images", [f.labels for f in shown], shown, caption)
     if means:
         items.append(_means("image-summaries", means, folded=True))
     if alone:
-        items.append(_listing("images", _named(alone), folded=True))
+        items.append(_listing("images", alone, folded=True))
     return items
 
 
 def _sampled_effects(results: Results, column: str) -> list[Item]:
     name = f"{column}s"
-    found = [(f, level) for f in results.sampled for level in getattr(f, name)]
-    if len(found) <= len(results.sampled):
+    members = [member for f in results.sampled for member in getattr(f, name)]
+    if len(members) <= len(results.sampled):
         return []
-    labels, levels = [f.labels | {column: level.name} for f, level in found], [v for _, v in found]
-    scalings, gains = (
-        [Mark(n, *astuple(getattr(v, key))) for n, v in zip(titles(labels), levels, strict=True)]
-        for key in ("critical_scaling", "gain")
-    )
-    rows = [
-        {"": s.label, "Critical scaling": estimate(*s[1:]), "Gain": estimate(*g[1:])}
-        for s, g in zip(scalings, gains, strict=True)
-    ]
-    items: list[Item] = []
-    if len(found) <= MAX_MARKS:
-        caption = f"Each {column} in the hierarchical model, with 95% intervals."
-        items.append(Plot(name, figures.effects(scalings, gains), caption))
-    return [*items, Listing(name, rows, _labeled(labels, levels).drop(columns="name"), folded=True)]
+    labels = [f.labels | {column: m.name} for f in results.sampled for m in getattr(f, name)]
+    caption = f"Each {column} in the hierarchical model, with 95% intervals."
+    listing = _members(name, "", labels, members)
+    listing = replace(listing, data=listing.data.drop(columns="name"))
+    return [*_effects(name, labels, members, caption), listing]

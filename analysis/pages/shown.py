@@ -16,7 +16,7 @@ from metamerlab.formats.stimulus_set import StimulusSet, digest
 
 
 @dataclass(frozen=True)
-class Shown:
+class ShownErrors:
     """One choice of metamers on one calibration of a display."""
 
     sessions: str
@@ -24,7 +24,7 @@ class Shown:
     """None if they were not measured, or if the set is missing or has changed."""
 
 
-def errors_as_shown(trials: Trials, given: Path | None) -> list[Shown]:
+def errors_as_shown(trials: Trials, given: Path | None) -> list[ShownErrors]:
     """The errors for each display in the logs, from the set that was given or that they name."""
     alike: dict[tuple[Path, str, str], list[Header]] = {}
     for log in (log for log in trials.logs if not log.header.level):
@@ -36,7 +36,7 @@ def errors_as_shown(trials: Trials, given: Path | None) -> list[Shown]:
     for (path, _, _), headers in alike.items():
         names = list(dict.fromkeys(f"{h.observer} session {h.session}" for h in headers))
         more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-        found.append(Shown(", ".join(names[:3]) + more, _errors(path, headers[0])))
+        found.append(ShownErrors(", ".join(names[:3]) + more, _errors(path, headers[0])))
     return found
 
 
@@ -53,7 +53,7 @@ def _errors(path: Path, header: Header) -> tuple[ShownSummary, ...] | None:
         return summarize(header.protocol.stimuli, stored, header.profile)
 
 
-def shown_section(found: Sequence[Shown]) -> Section:
+def shown_section(found: Sequence[ShownErrors]) -> Section:
     """A row for each display, model and scaling, and a remark for each display that has none."""
     listed = [(shown.sessions, row) for shown in found for row in shown.errors or ()]
     rows = [
@@ -77,7 +77,7 @@ def shown_section(found: Sequence[Shown]) -> Section:
     return Section("Errors as shown", items)
 
 
-def shown_sentence(found: Sequence[Shown]) -> str:
+def shown_sentence(found: Sequence[ShownErrors]) -> str:
     """The worst error as shown, and the sessions for which it is not known."""
     rows = [row for shown in found for row in shown.errors or ()]
     unknown = [shown.sessions for shown in found if shown.errors is None]

@@ -2,27 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from metamerlab.analysis import comparison
 from metamerlab.analysis.checks import ObserverCheck, check_observers
-from metamerlab.analysis.comparison import Comparison
-from metamerlab.analysis.curves import CurveFit, fit_curves
+from metamerlab.analysis.comparison import JointFit
+from metamerlab.analysis.curves import Fitter, fitters
 from metamerlab.analysis.exclusions import Criteria
-from metamerlab.analysis.fitting import Fit, fit
+from metamerlab.analysis.fitting import Fitted
 from metamerlab.analysis.hierarchical import HierarchicalFit, fit_hierarchical
+from metamerlab.analysis.likelihood.observer import CRITICAL_SCALING
 from metamerlab.analysis.results import averages, summary
-from metamerlab.analysis.results.averages import ComparisonSummary, CurveSummary, Summary
+from metamerlab.analysis.results.averages import ComparisonSummary, Summary
 from metamerlab.analysis.trials import Data, Labels, Roles, Trials, read_trials
-from metamerlab.analysis.trials.grouping import Columns, Group, across_observers, as_list
+from metamerlab.analysis.trials.grouping import Columns, as_list
 from metamerlab.analysis.trials.where import Where
 from metamerlab.errors import InputError
 from metamerlab.progress import Progress
-
-R = TypeVar("R", Fit, CurveFit, Comparison)
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,21 +29,31 @@ class Results:
     """All that `analyze` found. A summary stands for two or more observers."""
 
     trials: Trials
+    fitters: tuple[Fitter, ...]
+    """One for each kind of curve: two where a folder holds metamers and other stimuli."""
     checks: tuple[ObserverCheck, ...]
-    fits: tuple[Fit, ...] = ()
-    summaries: tuple[Summary, ...] = ()
-    curves: tuple[CurveFit, ...] = ()
-    """Against a level, where `fits` are against the scaling."""
-    curve_summaries: tuple[CurveSummary, ...] = ()
-    comparisons: tuple[Comparison, ...] = ()
+    fits: tuple[Fitted, ...]
+    summaries: tuple[Summary, ...]
+    comparisons: tuple[JointFit, ...] = ()
     comparison_summaries: tuple[ComparisonSummary, ...] = ()
     sampled: tuple[HierarchicalFit, ...] = ()
+
+    def of_kind(self, fitter: Fitter) -> "Results":
+        """The results of one of the `fitters`."""
+        scaled = fitter.shape is None
+        own: dict[str, Any] = {
+            name: tuple(
+                x for x in getattr(self, name) if (CRITICAL_SCALING in x.estimates) == scaled
+            )
+            for name in ("fits", "summaries", "comparisons", "comparison_summaries", "sampled")
+        }
+        return replace(self, trials=fitter.trials, fitters=(fitter,), **own)
 
     def tables(self) -> dict[str, Sequence[Any]]:
         """The results under the keys of ``--json``."""
         return {
-            "fits": self.sampled or (*self.fits, *self.curves),
-            "summaries": () if self.sampled else (*self.summaries, *self.curve_summaries),
+            "fits": self.sampled or self.fits,
+            "summaries": () if self.sampled else self.summaries,
             "comparisons": self.comparisons,
             "comparison_summaries": self.comparison_summaries,
             "exclusions": self.trials.exclusions,
@@ -92,148 +101,103 @@ def analyze(
 
     Parameters
     ----------
-    data, task, by, pool, lapse, link, rng
-        As for `fit`.
+    data, task, where, column, limits
+        Which trials, as for `trial_table`.
+    by, pool, lapse, link
+        As for `fitting.fit`.
     compare, reference
         A column whose values are compared, as by `comparison.compare`.
     hierarchical, draws, progress
         Sample the model of `fit_hierarchical` too.
     level, shape, chance, criterion
         As for `fit_curves`. Trials of stimuli other than metamers need no `level`.
+    seed, rng
+        For sampling and the goodness of fit. A generator takes the seed's place.
     """
-    by, pool = as_list(by), as_list(pool)
-    columns = [*by, *pool, *filter(None, [compare])]
+    columns = [*as_list(by), *as_list(pool), *filter(None, [compare])]
     trials = read_trials(
         data, task=task, where=where, criteria=Criteria(**limits), level=level, columns=columns,
         roles=column,
     )  # fmt: skip
-    has_metamers = not level and trials.level == "scaling"
-    if not level and trials.mixed:
-        level = "level"
-    elif not level and not has_metamers:
-        level = trials.level
-    if not has_metamers and (compare or hierarchical or link):
-        raise InputError("A curve against a level takes none of --compare, --hierarchical, --link.")
-    if not level and (shape, chance, criterion) != (None, None, None):
-        raise InputError("--shape, --chance and --criterion need --level COLUMN.")
     if reference is not None and not (compare or hierarchical):
         raise InputError("--reference needs --compare COLUMN.")
+    curve: dict[str, Any] = {"lapse": lapse, "link": link, "level": level}
+    curve |= {"shape": shape, "chance": chance, "criterion": criterion}
+    apart = as_list(by)
+    if compare:
+        compare = comparison.compared_column(trials, compare, by, pool)
+        apart.append(compare)
+    kinds = tuple(fitters(trials, apart, pool, **curve))
     rng = rng or np.random.default_rng(seed)
-    results = Results(trials, check_observers(trials, by))
-    if has_metamers:
-        metamers = trials.of_level("scaling")
-        settings: dict[str, Any] = {"pool": pool, "lapse": lapse, "link": link}
-        apart = [*by, comparison.compared_column(metamers, compare, by, pool)] if compare else by
-        fits, summaries = fit_and_summarize(metamers, by=apart, rng=rng, **settings)
-        results = replace(results, fits=fits, summaries=summaries)
-        if hierarchical:
-            sampled = fit_hierarchical(
-                metamers, by=by, compare=compare, reference=reference, draws=draws, rng=rng,
-                progress=progress, **settings,
-            )  # fmt: skip
-            results = replace(results, sampled=sampled)
-        elif compare:
-            results = with_comparisons(results, compare, reference, by=by, **settings)
-            if not (results.comparisons or results.comparison_summaries):
-                raise InputError(
-                    f"{trials.source}: no observer has two values of '{compare}', and no two "
-                    "values have several observers each. Give --pool observer to compare the "
-                    "trials, whoever gave them."
-                )
-    if level:
-        leveled = replace(trials.of_level(level), level=trials.column(level))
-        curves = fit_curves(
-            leveled, level, by=by, pool=pool, lapse=lapse, shape=shape, chance=chance,
-            criterion=criterion, rng=rng,
+    fits: list[Fitted] = []
+    summaries: list[Summary] = []
+    for fitter in kinds:
+        fits += (own := fitter.fit(rng))
+        summaries += summarize(fitter, own)
+    checks = check_observers(trials, as_list(by))
+    results = Results(trials, kinds, checks, tuple(fits), tuple(summaries))
+    if hierarchical:
+        sampled = fit_hierarchical(
+            trials, by=by, pool=pool, compare=compare, reference=reference, draws=draws, rng=rng,
+            progress=progress, **curve,
         )  # fmt: skip
-        means = []
-        for group, own in _by_observers(across_observers(leveled, by, pool), curves):
-            group.lapse(lapse)  # It refuses protocols that disagree.
-            notes = _notes(group, own, leveled.level)
-            means.append(averages.summarize_curves(_shared(own[0].labels), own, notes))
-        results = replace(results, curves=curves, curve_summaries=tuple(means))
+        return replace(results, sampled=sampled)
+    if compare:
+        results = with_comparisons(results, compare, reference)
+        if not (results.comparisons or results.comparison_summaries):
+            raise InputError(
+                f"{trials.source}: no observer has two values of '{compare}', and no two values "
+                "have several observers each. Give --pool observer to compare the trials, whoever "
+                "gave them."
+            )
     return results
 
 
-def fit_and_summarize(
-    trials: Trials,
-    *,
-    by: Columns,
-    pool: Columns,
-    lapse: float | None,
-    link: str | None,
-    rng: np.random.Generator | None = None,
-) -> tuple[tuple[Fit, ...], tuple[Summary, ...]]:
-    """The fits of metamers' trials, and their summaries."""
-    fits, summaries = fit(trials, by=by, pool=pool, lapse=lapse, link=link, rng=rng), []
-    for group, own in _by_observers(across_observers(trials, by, pool), fits):
-        group.link(link)  # These refuse protocols that disagree.
-        group.lapse(lapse)
-        summaries.append(averages.summarize_fits(group.labels, own, _notes(group, own, "scaling")))
-    return fits, tuple(summaries)
+def summarize(fitter: Fitter, fits: Sequence[Fitted]) -> Iterator[Summary]:
+    """A summary for each group in which several observers were fitted."""
+    alike: dict[frozenset[object], list[Fitted]] = {}
+    for fit in fits:
+        alike.setdefault(_shared(fit.labels), []).append(fit)
+    for group in fitter.groups(each_observer=False):
+        own = alike.get(frozenset(group.labels.items()), [])
+        if len(own) > 1:
+            fitter.model(group, [group])  # It refuses protocols that disagree.
+            common = [note for note in own[0].notes if all(note in fit.notes for fit in own)]
+            notes = list(dict.fromkeys([*group.notes("observer"), *common]))
+            yield averages.summarize_fits(group.labels, own, notes)
 
 
-def with_comparisons(
-    results: Results,
-    column: str,
-    reference: object,
-    *,
-    by: Columns,
-    pool: Columns,
-    lapse: float | None,
-    link: str | None,
-) -> Results:
-    """Add the ratios between the values of a column by which `results.fits` are divided."""
-    trials = results.trials.of_level("scaling")
-    column = trials.column(column)
-    found = comparison.compare(
-        trials, column, reference=reference, by=by, pool=pool, lapse=lapse, link=link
-    )
+def with_comparisons(results: Results, column: str, reference: object) -> Results:
+    """Add the changes between the values of a column by which `results.fits` are divided."""
+    comparison.check_reference(results.trials, column, reference)
+    found: list[JointFit] = []
     means = []
-    for group in across_observers(trials, by, pool, column):
-        base, *others = comparison.conditions(trials, group, column, reference)
-        within = [c for c in found if _shared(c.labels) == group.labels]
-        for other in others:
-            own = [c for c in within if c.condition == other.labels[column]]
-            if len(own) > 1:
-                means.append(averages.summarize_comparisons(group.labels, own))
-            elif not own:
+    for fitter in results.fitters:
+        found += comparison.joint_fits(fitter, column, reference)
+        for group in fitter.groups(column, each_observer=False):
+            base, *others = comparison.conditions(fitter.trials, group, column, reference)
+            within = [c for c in found if _shared(c.labels) == _shared(group.labels)]
+            for other in others:
+                own = [c for c in within if c.condition == other.labels[column]]
                 pair = [
                     mean
                     for part in (base, other)
                     for mean in results.summaries
                     if part.labels.items() <= mean.labels.items()
                 ]
-                if [s.labels[column] for s in pair] == [base.labels[column], other.labels[column]]:
-                    mean = averages.compare_summaries(column, *pair)
-                    means.append(replace(mean, labels=group.labels))
-    return replace(results, comparisons=found, comparison_summaries=tuple(means))
+                names = [base.labels[column], other.labels[column]]
+                if len(own) > 1:
+                    means.append(averages.summarize_comparisons(group.labels, own))
+                elif not own and [mean.labels[column] for mean in pair] == names:
+                    means.append(averages.compare_summaries(group.labels, column, *pair))
+    return replace(results, comparisons=tuple(found), comparison_summaries=tuple(means))
 
 
-def unsummarized(results: Sequence[R], summaries: Sequence[Summary | CurveSummary]) -> list[R]:
+def unsummarized(fits: Sequence[Fitted], summaries: Sequence[Summary]) -> list[Fitted]:
     """The fits that no summary stands for, such as a single observer's."""
-    covered = {frozenset(mean.labels.items()) for mean in summaries}
-    return [r for r in results if frozenset(_shared(r.labels).items()) not in covered]
+    covered = {_shared(mean.labels) for mean in summaries}
+    return [fit for fit in fits if _shared(fit.labels) not in covered]
 
 
-def _shared(labels: Labels) -> Labels:
-    return {name: value for name, value in labels.items() if name != "observer"}
-
-
-def _by_observers(found: Sequence[Group], fits: Sequence[R]) -> Iterator[tuple[Group, list[R]]]:
-    """Each group in which several observers were fitted, with their fits."""
-    alike: dict[frozenset[object], list[R]] = {}
-    for result in fits:
-        alike.setdefault(frozenset(_shared(result.labels).items()), []).append(result)
-    for group in found:
-        # A curve of choices is not labeled with a task that was only assumed.
-        key = frozenset(group.labels.items())
-        own = alike.get(key) or alike.get(key - {("task", "abx")}, [])
-        if len(own) > 1:
-            yield group, own
-
-
-def _notes(group: Group, fits: Sequence[Fit | CurveFit], level: str) -> list[str]:
-    """What a summary runs together, and what is said of every one of its fits."""
-    common = [note for note in fits[0].notes if all(note in result.notes for result in fits)]
-    return list(dict.fromkeys([*group.notes("observer", level), *common]))
+def _shared(labels: Labels) -> frozenset[object]:
+    return frozenset(item for item in labels.items() if item[0] != "observer")

@@ -2,38 +2,53 @@
 
 import math
 import re
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, is_dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from metamerlab.analysis.checks import ObserverCheck
-from metamerlab.analysis.comparison import Change, Comparison
+from metamerlab.analysis.comparison import Change, JointFit
 from metamerlab.analysis.curves import CurveFit
-from metamerlab.analysis.fitting import Fit
-from metamerlab.analysis.hierarchical import Estimate, HierarchicalFit
+from metamerlab.analysis.fitting import Fit, Fitted
+from metamerlab.analysis.hierarchical import HierarchicalFit
 from metamerlab.analysis.likelihood import Interval
+from metamerlab.analysis.likelihood.model import Estimate, Parameter
+from metamerlab.analysis.likelihood.observer import CRITICAL_SCALING
 from metamerlab.analysis.physiology import HingedLine, consistent_areas
-from metamerlab.analysis.results.averages import ComparisonSummary, CurveSummary, Summary
+from metamerlab.analysis.results.averages import ComparisonSummary, Summary
 from metamerlab.analysis.trials import title
 from metamerlab.errors import InputError
 
 if TYPE_CHECKING:
     from metamerlab.analysis.results import Results
 
-Mean = Summary | CurveSummary | ComparisonSummary
-Result = Fit | HierarchicalFit | Comparison | CurveFit | HingedLine | ObserverCheck | Mean
 _RESULT_COLUMNS = re.compile(rb"scaling_low|threshold_low")
 """Every table of results has one of these."""
 
 
+def _plain(value: Any) -> Any:
+    """A result as dictionaries, with its estimates under their own names."""
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
+    if not is_dataclass(value):
+        return value
+    record = {}
+    for name in (field.name for field in fields(value) if field.repr):
+        record |= value.by_name() if name == "estimates" else {name: getattr(value, name)}
+    return {name: _plain(item) for name, item in record.items()}
+
+
 def _labeled(result: Any, flat: bool) -> dict[str, Any]:
-    fields = {k: v for k, v in asdict(result).items() if not k.startswith("_")}
-    labels = fields.pop("labels", {})
-    fields = _flat(fields) if flat else fields
-    return {f"group_{k}" if k in fields else k: v for k, v in labels.items()} | fields
+    record = _plain(result)
+    labels = record.pop("labels", {})
+    record = _flat(record) if flat else record
+    return {f"group_{k}" if k in record else k: v for k, v in labels.items()} | record
 
 
 def records(results: Iterable[Any]) -> list[dict[str, Any]]:
@@ -147,19 +162,23 @@ def estimate(value: float | None, interval: Interval | None) -> str:
     return f"{shown} ({span(interval)})"
 
 
-def posterior(value: Estimate | None) -> str:
-    """`estimate` for a parameter of the hierarchical model."""
-    return estimate(value.value, value.interval) if value else "–"
-
-
 def p_value(p: float | None) -> str:
     """A p-value, as journals print it."""
     return "not tested" if p is None else "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
-def change(found: Change) -> str:
-    """A ratio between conditions, with its interval and its test."""
-    return f"{estimate(found.ratio, found.interval)}, {p_value(found.p)}"
+def worded(found: Estimate) -> str:
+    """An estimate with its interval, and with its test if it has one."""
+    text = estimate(found.value, found.interval)
+    return f"{text}, {p_value(found.p)}" if isinstance(found, Change) else text
+
+
+def named(estimates: Mapping[Parameter, Estimate], change: bool = False) -> dict[str, str]:
+    """Estimates in words, under their names in words."""
+    return {
+        f"{key.words} {key.change}" if change else key.words: worded(found)
+        for key, found in estimates.items()
+    }
 
 
 def areas(interval: Interval) -> str:
@@ -179,107 +198,96 @@ def areas(interval: Interval) -> str:
     return f"above {below[-1]}" if below else f"below {above[0]}"
 
 
-def describe(result: Result) -> str:
+def describe(
+    result: Fitted
+    | Summary
+    | JointFit
+    | ComparisonSummary
+    | HierarchicalFit
+    | HingedLine
+    | ObserverCheck,
+) -> str:
     """A result as a few lines of text. Intervals are 95%."""
-    heading, notes = title(result.labels), getattr(result, "notes", ())
+    heading = title(result.labels)
+    notes = [getattr(result, name, None) for name in ("reason", "conclusion")]
+    notes += getattr(result, "notes", ())
     lines: list[tuple[str, str]]
-    if isinstance(result, Fit):
-        lines = _fit_lines(result)
-    elif isinstance(result, HierarchicalFit):
-        lines = _hierarchical_lines(result)
-    elif isinstance(result, CurveFit):
-        lines = _curve_lines(result)
-    elif isinstance(result, Comparison):
+    if isinstance(result, JointFit | ComparisonSummary):
         heading += f": {result.column} {result.condition} over {result.reference}"
-        lines = [("critical scaling ratio", change(result.critical_scaling))]
-        lines += [("gain ratio", change(result.gain))]
-        lines += [("ΔAIC", ", ".join(f"{name} {aic:.1f}" for name, aic in result.aic.items()))]
-        notes = (result.conclusion, *notes)
-    elif isinstance(result, ComparisonSummary):
-        heading += f": {result.column} {result.condition} over {result.reference}"
-        heading += f", across {result.n_observers} observers"
-        ratio = estimate(result.critical_scaling_ratio, result.critical_scaling_interval)
-        lines = [("critical scaling ratio", ratio)]
-        lines += [("gain ratio", estimate(result.gain_ratio, result.gain_interval))]
-        notes = (result.conclusion, *notes)
-    elif isinstance(result, Summary | CurveSummary):
-        heading += f": mean of {result.n_observers} observers"
-        lines = _summary_lines(result)
+        lines = list(named(result.estimates, change=True).items())
+        if isinstance(result, JointFit):
+            lines.append(("ΔAIC", ", ".join(f"{name} {x:.1f}" for name, x in result.aic.items())))
+        else:
+            heading += f", across {result.n_observers} observers"
     elif isinstance(result, HingedLine):
         lines = [
             ("cells", f"{result.n_cells:,}"),
             ("scaling", estimate(result.scaling, result.scaling_interval)),
             ("hinge", f"{number(result.floor_deg)}° wide up to {number(result.hinge_deg)}°"),
         ]
-    else:
+    elif isinstance(result, ObserverCheck):
         lines = [
             ("response bias", p_value(result.bias_p)),
             ("learning", p_value(result.learning_p)),
         ]
-    notes = [*filter(None, [getattr(result, "reason", None)]), *notes]
+    else:
+        lines = [("trials", f"{result.n_trials:,}")]
+        # Where each condition has a line of its own, an average over them would upstage it.
+        if not getattr(result, "conditions", ()):
+            lines += named(result.estimates).items()
+            if physiology := _physiology(result.estimates):
+                lines.append(("physiology", physiology))
+        if isinstance(result, Summary):
+            heading += f": mean of {result.n_observers} observers"
+        elif isinstance(result, HierarchicalFit):
+            lines += _hierarchical_lines(result)
+        else:
+            lines += details(result).items()
     body = [f"  {name:<23} {text}" for name, text in lines]
-    return "\n".join([heading, *body, *(f"  {note}" for note in notes)])
+    return "\n".join([heading, *body, *(f"  {note}" for note in notes if note)])
 
 
-def _summary_lines(mean: Summary | CurveSummary) -> list[tuple[str, str]]:
-    lines = [("trials", f"{mean.n_trials:,}")]
-    if isinstance(mean, CurveSummary):
-        lines.append(("threshold", estimate(mean.threshold, mean.threshold_interval)))
-        if mean.pse_interval:
-            lines.append(("subjective equality", estimate(mean.pse, mean.pse_interval)))
-        return lines
-    interval = mean.critical_scaling_interval
-    lines.append(("critical scaling", estimate(mean.critical_scaling, interval)))
-    lines.append(("gain", estimate(mean.gain, mean.gain_interval)))
-    if mean.critical_scaling:
-        lines.append(("physiology", areas(interval)))
-    return lines
+def _physiology(estimates: Mapping[Parameter, Estimate]) -> str | None:
+    found = estimates.get(CRITICAL_SCALING)
+    return areas(found.interval) if found and any(found.interval) else None
 
 
-def _fit_lines(fit: Fit) -> list[tuple[str, str]]:
-    lines = [
-        ("trials", f"{fit.n_trials:,}"),
-        ("critical scaling", estimate(fit.critical_scaling, fit.critical_scaling_interval)),
-        ("gain", estimate(fit.located_gain, fit.gain_interval)),
-        ("lapse", estimate(fit.lapse, fit.lapse_interval)),
-        ("deviance", f"{fit.deviance:.2f}, {p_value(fit.goodness_p)} ({fit.link} link)"),
-        ("physiology", areas(fit.critical_scaling_interval)),
-    ]
-    if fit.dispersion is not None:
-        lines.insert(5, ("dispersion", f"{fit.dispersion:.2f}, {p_value(fit.dispersion_p)}"))
+def details(fit: Fitted) -> dict[str, str]:
+    """What a fit says besides its two estimates."""
+    lines = {
+        "lapse": number(fit.lapse),
+        "deviance": f"{fit.deviance:.2f}, {p_value(fit.goodness_p)}",
+    }
+    if isinstance(fit, Fit):
+        lines |= {"lapse": estimate(fit.lapse, fit.lapse_interval), "link": fit.link}
+        if fit.dispersion is not None:
+            lines["dispersion"] = f"{fit.dispersion:.2f}, {p_value(fit.dispersion_p)}"
+    elif isinstance(fit, CurveFit):
+        lines["slope"] = f"{number(fit.slope)} per unit of level"
+        lines["curve"] = f"{fit.shape}, threshold at {fit.criterion:.4g}"
     return lines
 
 
 def _hierarchical_lines(fit: HierarchicalFit) -> list[tuple[str, str]]:
+    def both(estimates: Mapping[Parameter, Estimate], change: bool = False) -> str:
+        return ", ".join(f"{name} {text}" for name, text in named(estimates, change).items())
+
     lines = [
-        ("trials", f"{fit.n_trials:,}"),
-        ("critical scaling", estimate(fit.critical_scaling, fit.critical_scaling_interval)),
+        (str(c.name), "; ".join(filter(None, [both(c.estimates), _physiology(c.estimates)])))
+        for c in fit.conditions
     ]
-    if fit.conditions:  # Each has a line of its own, which an average over them would upstage.
-        lines = lines[:1]
-    elif not fit.reason:
-        lines.append(("gain", estimate(fit.gain, fit.gain_interval)))
-        lines.append(("physiology", areas(fit.critical_scaling_interval)))
-    for level in fit.conditions:
-        text = f"critical scaling {posterior(level.critical_scaling)}, gain {posterior(level.gain)}"
-        if level.critical_scaling.value:
-            text += f"; {areas(level.critical_scaling.interval)}"
-        lines.append((str(level.name), text))
     if fit.reason:
         return lines
     lines.append(("sampling", sampling(fit)))
-    families = {"observer ": fit.observers, "image ": fit.images}
-    for prefix, levels in (families | {"SD of ln, by ": fit.spreads}).items():
-        lines += [
-            (
-                f"{prefix}{level.name}",
-                f"{posterior(level.critical_scaling)}, gain {posterior(level.gain)}",
-            )
-            for level in levels
-        ]
+    spread = "SD of ln, by " if fit.model.parameters[0].logarithmic else "SD, by "
+    families = {"observer ": fit.observers, "image ": fit.images, spread: fit.spreads}
+    for prefix, members in families.items():
+        lines += [(f"{prefix}{member.name}", both(member.estimates)) for member in members]
     for c in fit.contrasts:
-        ratios = f"{posterior(c.critical_scaling)}, gain {posterior(c.gain)}"
-        lines += [(f"{c.condition} over {c.reference}", ratios), ("", c.conclusion)]
+        lines += [
+            (f"{c.condition} over {c.reference}", both(c.estimates, True)),
+            ("", c.conclusion),
+        ]
     return lines
 
 
@@ -289,18 +297,3 @@ def sampling(fit: HierarchicalFit) -> str:
         f"R-hat at most {fit.r_hat:.3f}, at least {fit.effective_samples:,.0f} effective samples, "
         f"{fit.divergences} divergences"
     )
-
-
-def _curve_lines(fit: CurveFit) -> list[tuple[str, str]]:
-    lines = [
-        ("trials", f"{fit.n_trials:,}"),
-        (f"threshold at {fit.criterion:.4g}", estimate(fit.threshold, fit.threshold_interval)),
-        ("slope", f"{number(fit.slope)} per unit of level"),
-        ("lapse", number(fit.lapse)),
-        ("deviance", f"{fit.deviance:.2f}, {p_value(fit.goodness_p)} ({fit.shape})"),
-    ]
-    if fit.beta_interval:
-        lines.insert(2, ("beta", estimate(fit.beta, fit.beta_interval)))
-    if fit.pse_interval:
-        lines.insert(2, ("subjective equality", estimate(fit.pse, fit.pse_interval)))
-    return lines

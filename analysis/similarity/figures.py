@@ -5,9 +5,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from metamerlab.analysis.pages.figures import COLORS, GRAY, style
+from metamerlab.analysis.pages.figures import style
 from metamerlab.analysis.similarity.ranking import Ranking
-from metamerlab.formats.figures import save_figure
+from metamerlab.formats.figures import COLORS, GRAY, save_figure
 
 COLUMNS = 3
 

@@ -81,7 +81,7 @@ def read_trials(
     ----------
     data
         A table has the `level` column and either ``correct`` or ``n_correct`` and ``n_trials``.
-        `Trials` are returned as they are.
+        `Trials` are not read again.
     task
         For tables that do not state it. ABX is assumed otherwise.
     where
@@ -100,16 +100,17 @@ def read_trials(
     if isinstance(data, Trials):
         if task or where or roles or criteria not in (None, Criteria()):
             raise InputError("These trials are read already. Give the options to read_trials.")
-        return data
+        return replace(data.of_level(level), level=data.column(level)) if level else data
     selected = clauses(where)
     roles = _roles(roles or {})
     wanted = None if columns is None else [*columns, *(clause.column for clause in selected)]
     if isinstance(data, pd.DataFrame):
-        paths, logs, source = [], list[Log](), "DataFrame"
+        paths, logs = [], list[Log]()
+        source = "DataFrame"
         rows = join_rows([table_rows(data, level, wanted, roles)], source)
     else:
         paths = [Path(data)] if isinstance(data, Path | str) else list(map(Path, data))
-        source = ", ".join(map(str, paths[:3])) + ", …" * (len(paths) > 3)
+        source = ", ".join(map(str, paths[:3])) + (", …" if len(paths) > 3 else "")
         logs, rows = read_files(paths, level, wanted, roles, source)
     rows = tell_apart(_select(rows, selected, source))
     assumed = task is None and bool(rows["task"].eq("").any())
@@ -238,7 +239,8 @@ def title(labels: Labels, among: Sequence[Labels] = ()) -> str:
     words = []
     for name, value in (shown or labels).items():
         if isinstance(value, bool):
-            words += [name] if value else [f"not {name}"] * bool(shown)
+            if value or shown:
+                words.append(name if value else f"not {name}")
         elif value != "":
             bare = name in (*NEVER_POOLED, "condition") and isinstance(value, str)
             text = f"{value:g}" if isinstance(value, float) else str(value)

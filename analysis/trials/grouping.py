@@ -18,7 +18,7 @@ from metamerlab.formats.tables import column_key
 from metamerlab.psychometric import CHANCE, Link
 from metamerlab.tasks import TASKS
 
-Columns = Sequence[str] | str
+Columns = Sequence[str] | str | None
 APART = ("observer", "condition", "protocol", "procedure", "scaling")
 """Fitted apart unless they are pooled, compared, or the level."""
 MAX_GROUPS = 5000
@@ -34,6 +34,8 @@ class Group:
 
     labels: Labels
     rows: pd.DataFrame
+    level: str = "scaling"
+    """The column that the function is of."""
 
     @property
     def n_trials(self) -> int:
@@ -65,11 +67,9 @@ class Group:
             raise InputError(f"A lapse rate is at least 0 and below 1, not {lapse}.")
         return lapse
 
-    def counts(self, level: str = "scaling") -> Counts:
+    def counts(self) -> Counts:
         """Responses summed at each level, as one data set."""
-        if level not in self.rows or self.rows[level].isna().all():
-            raise InputError("These trials have levels, not scalings. Fit them with `fit_curves`.")
-        levels, index = np.unique(self.rows[level].to_numpy(float), return_inverse=True)
+        levels, index = np.unique(self.rows[self.level].to_numpy(float), return_inverse=True)
         k, n = (np.bincount(index, self.rows[name]) for name in ("n_correct", "n_trials"))
         if len(levels) > MAX_LEVELS:
             bins = np.arange(len(levels)) * MAX_LEVELS // len(levels)
@@ -77,9 +77,9 @@ class Group:
             levels = levels / n
         return Counts(*(np.asarray(values, dtype=float)[None] for values in (levels, k, n)))
 
-    def refuse_below_half(self, level: str, cure: str) -> None:
+    def refuse_below_half(self, cure: str) -> None:
         """Refuse to assume two alternatives where the lowest levels are reliably below half."""
-        counts = self.counts(level)
+        counts = self.counts()
         right, total = (
             np.cumsum(x).round().astype(int) for x in (counts.n_correct, counts.n_trials)
         )
@@ -88,8 +88,8 @@ class Group:
             worst = p.argmin()
             raise InputError(
                 f"No task is stated, and only {right[worst]:,} of {total[worst]:,} answers are "
-                f"right up to {level} {counts.levels[0, worst]:g}: too few for two alternatives. "
-                f"{cure}"
+                f"right up to {self.level} {counts.levels[0, worst]:g}: too few for two "
+                f"alternatives. {cure}"
             )
 
     def varying(self, *columns: str) -> dict[str, int]:
@@ -103,7 +103,7 @@ class Group:
         notes: list[str] = []
         if LOG_NOTE in rows:
             notes += filter(None, rows[LOG_NOTE].unique())
-        pooled = self.varying(*(name for name in APART if name not in modeled))
+        pooled = self.varying(*(name for name in APART if name not in (self.level, *modeled)))
         if pooled:
             notes.append(f"Pools {' and '.join(f'{n} {name}s' for name, n in pooled.items())}.")
         for column in self.varying(*(name for name in rows.columns if name.startswith(UNUSED))):
@@ -127,7 +127,7 @@ class Group:
             )
         for values, rows in parts:
             found = dict(zip(columns, map(_plain, values), strict=True))
-            yield Group(self.labels | found, rows)
+            yield Group(self.labels | found, rows, self.level)
 
     def _protocol_setting(self, name: str) -> Any:
         if f"protocol_{name}" not in self.rows:
@@ -160,8 +160,8 @@ def ranks(rows: pd.DataFrame, columns: Sequence[str]) -> NDArray[np.intp]:
 
 
 def as_list(columns: Columns) -> list[str]:
-    """One name or several, as a list."""
-    return [columns] if isinstance(columns, str) else list(columns)
+    """No name, one or several, as a list."""
+    return [columns] if isinstance(columns, str) else list(columns or ())
 
 
 def groups(
@@ -203,7 +203,7 @@ def groups(
         columns.append("observer")
     always = [name for name in columns if name in NEVER_POOLED]
     columns = [*always, *(name for name in by if name != along), *columns]
-    return list(Group({}, rows).split(list(dict.fromkeys(columns))))
+    return list(Group({}, rows, trials.level).split(list(dict.fromkeys(columns))))
 
 
 def across_observers(

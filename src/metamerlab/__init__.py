@@ -46,7 +46,7 @@ _HOMES = {
     "Geometry": "geometry.Geometry",
     "demo": "workflows.demo.demo",
     "init": "workflows.init.init",
-    "plan": "analysis.planning.plan",
+    "plan": "workflows.plan.plan",
     "check": "workflows.check.check",
     "build": "workflows.build.build",
     "browse": "analysis.pages.browse.write_browser",

@@ -17,4 +17,4 @@ def test_answers_at_one_in_three_need_their_task(level, cure):
         analyze(oddity, level=level, task="oddity"),
         analyze(table.assign(n_correct=[51, 56, 90, 112]), level=level),
     ):
-        assert len(results.curves if level else results.fits) == 1
+        assert len(results.fits) == 1

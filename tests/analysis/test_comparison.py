@@ -7,9 +7,11 @@ import pytest
 from scipy.stats import binom, chi2
 from support.behavior import SCALINGS, counts_table, observers
 
-from metamerlab.analysis.comparison import SCALING_SHIFT, compare, solve_pair
+from metamerlab.analysis.comparison import compare, solve_pair
 from metamerlab.analysis.fitting import fit
 from metamerlab.analysis.hierarchical import fit_hierarchical
+from metamerlab.analysis.likelihood.model import LOCATION
+from metamerlab.analysis.likelihood.observer import ScalingModel
 from metamerlab.errors import InputError
 from metamerlab.psychometric import proportion_correct, sensitivity
 
@@ -20,8 +22,8 @@ def test_a_change_of_gain_passes_for_a_shift_at_the_nominal_rate_and_a_real_one_
 
     def found(ratio, count):
         second = observers(rng, ratio * critical[:count], 4.5, 0.02, "abx", 200)
-        pair = solve_pair(first.take(slice(count)), second, "abx", None)
-        return np.mean(pair.p_value(SCALING_SHIFT) < 0.05)
+        pair = solve_pair(*map(ScalingModel("abx").solve, (first.take(slice(count)), second)))
+        return np.mean(pair.p_value(LOCATION) < 0.05)
 
     assert 0.02 <= found(1, 300) <= 0.08
     assert found(1.3, 100) >= 0.9

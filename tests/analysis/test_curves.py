@@ -68,7 +68,7 @@ def test_choices_that_a_step_fits_give_only_a_bound():
 def test_the_seed_reaches_the_goodness_of_fit():
     counts = table(0.5 + 0.49 * norm.cdf(LEVELS, 12, 4), 100)
     rngs = map(np.random.default_rng, (1, 1, 2))
-    p = [analyze(counts, level="contrast", rng=rng).curves[0].goodness_p for rng in rngs]
+    p = [analyze(counts, level="contrast", rng=rng).fits[0].goodness_p for rng in rngs]
     assert p[0] == p[1] != p[2]
 
 

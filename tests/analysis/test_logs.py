@@ -130,8 +130,8 @@ def test_metamer_and_threshold_logs_in_one_folder_are_fitted_apart(cli, tmp_path
     metamers, pairs = (analyze(log) for log in sorted(folder.glob("*.jsonl")))
     for data in (folder, export_csv([folder], tmp_path / "tables")[-1]):
         both = analyze(data)
-        assert (both.fits, both.curves[0].n_trials) == (metamers.fits, pairs.curves[0].n_trials)
-        assert analyze(read_trials(data, where="protocol=pairs")).curves == pairs.curves
+        assert (both.fits[:-1], both.fits[-1].n_trials) == (metamers.fits, pairs.fits[0].n_trials)
+        assert analyze(read_trials(data, where="protocol=pairs")).fits == pairs.fits
 
 
 def test_a_session_that_is_absent_is_named(tmp_path, protocol, rng):

@@ -30,7 +30,7 @@ def direct_deviance(counts, link, critical, gain, lapse):
 )
 def test_no_point_of_a_dense_grid_fits_better(seed, link, critical, gain, trials):
     counts = observers(np.random.default_rng(seed), [critical], gain, 0.03, link, trials)
-    best = observer.solve(counts, link).best
+    best = observer.ScalingModel(link).solve(counts).best
     grid = np.union1d(np.geomspace(0.01, 1.4, 60), SCALINGS)[:, None, None, None]
     assert best.deviance[0, 0] < direct_deviance(counts, link, grid, GAINS, LAPSES).min() + 0.01
     log_critical, log_gain, lapse = best.parameters[0, 0]
@@ -41,8 +41,8 @@ def test_no_point_of_a_dense_grid_fits_better(seed, link, critical, gain, trials
 @pytest.mark.parametrize(("link", "trials"), [("abx", 150), ("2afc", 400), ("oddity", 200_000)])
 def test_an_interval_ends_where_the_profile_has_risen_by_3_84(link, trials):
     counts = observers(np.random.default_rng(1), [0.33], 3, 0.02, link, trials)
-    solution = observer.solve(counts, link)
-    for end in np.exp(solution.scaling_interval()[0]):
+    solution = observer.ScalingModel(link).solve(counts)
+    for end in np.exp(solution.interval()[0]):
         profile = minimize(
             lambda x, end=end: direct_deviance(counts, link, end, *x),
             [3, 0.02],
@@ -57,19 +57,19 @@ def test_intervals_cover_the_truth_and_guessers_get_no_number(link):
     rng = np.random.default_rng(0)
     critical = rng.uniform(0.25, 0.55, 500)
     counts = observers(rng, critical, rng.uniform(2, 6, 500), rng.uniform(0, 0.05, 500), link, 120)
-    low, high = np.exp(observer.solve(counts, link).scaling_interval()).T
+    low, high = np.exp(observer.ScalingModel(link).solve(counts).interval()).T
     assert 0.93 <= np.mean((low <= critical) & (critical <= high)) <= 0.97
-    guessers = observer.solve(observers(rng, critical, 0, 0, link, 120), link)
-    assert np.isfinite(guessers.scaling_interval()).all(1).mean() <= 0.05
+    guessers = observer.ScalingModel(link).solve(observers(rng, critical, 0, 0, link, 120))
+    assert np.isfinite(guessers.interval()).all(1).mean() <= 0.05
 
 
 def test_finds_a_critical_scaling_below_every_tested_one():
     counts = observers(np.random.default_rng(0), [0.15], 3, 0, "abx", 20_000)
-    found = np.exp(observer.solve(counts, "abx", 0).best.parameters[0, 0, 0])
+    found = np.exp(observer.ScalingModel("abx", 0).solve(counts).best.parameters[0, 0, 0])
     assert found == pytest.approx(0.15, rel=0.02)
 
 
 def test_a_flat_top_gives_its_middle():
     counts = Counts(*np.array([[[0.2, 0.4, 0.8]], [[100, 100, 170]], [[200, 200, 200]]], float))
-    found = np.exp(observer.solve(counts, "abx").best.parameters[0, 0, 0])
+    found = np.exp(observer.ScalingModel("abx").solve(counts).best.parameters[0, 0, 0])
     assert 0.52 < found < 0.6

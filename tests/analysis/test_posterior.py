@@ -11,6 +11,7 @@ from support.behavior import counts_table
 
 from metamerlab.analysis.hierarchical import build_model
 from metamerlab.analysis.hierarchical.posterior import diagnose
+from metamerlab.analysis.likelihood.observer import ScalingModel
 from metamerlab.analysis.trials import read_trials
 from metamerlab.analysis.trials.grouping import groups
 from metamerlab.psychometric import proportion_correct, sensitivity
@@ -33,7 +34,7 @@ def test_the_density_is_the_plain_models_up_to_a_constant():
     rng = np.random.default_rng(0)
     table = pd.concat(counts_table(rng, observer=k, model="energy") for k in range(3))[1:]
     (group,) = groups(read_trials(table), pool="observer")
-    model, differences = build_model(group, [group], "abx", None), []
+    model, differences = build_model(group, [group], ScalingModel("abx")), []
 
     @jax.jit
     def evaluate(point):

@@ -8,10 +8,11 @@ import pytest
 from scipy import stats
 from support.behavior import counts_table, observers
 
-from metamerlab.analysis.fitting import fit, locate
-from metamerlab.analysis.likelihood.observer import solve
+from metamerlab.analysis.fitting import fit
+from metamerlab.analysis.likelihood.model import Estimate
+from metamerlab.analysis.likelihood.observer import ScalingModel
 from metamerlab.analysis.results import analyze
-from metamerlab.analysis.results.averages import Measured, mean_of
+from metamerlab.analysis.results.averages import mean_of
 from metamerlab.errors import InputError
 
 TRUTHS = {"a": 0.27, "b": 0.30, "c": 0.33}
@@ -58,13 +59,16 @@ def test_the_sixteen_estimates_of_2011_need_no_by(shared_data):
 @pytest.mark.parametrize(("count", "spread"), [(3, 0.15), (24, 0.0)])
 def test_the_interval_covers_the_populations_value(rng, count, spread):
     critical = 0.35 * np.exp(rng.normal(0, spread, 720))
-    solution = solve(observers(rng, critical, 4, 0.02, "abx", 100), "abx")
+    solution = ScalingModel("abx").solve(observers(rng, critical, 4, 0.02, "abx", 100))
     values = np.exp(solution.best.parameters[:, 0, 0])
     measured = [
-        Measured("", None if reason else value, interval)
-        for value, (interval, reason) in zip(values, locate(solution), strict=True)
+        Estimate(None if reason else value, interval)
+        for value, (interval, reason) in zip(values, solution.locate(), strict=True)
     ]
-    means = [mean_of(measured[k : k + count]) for k in range(0, len(measured), count)]
+    means = [
+        mean_of({str(j): measured[j] for j in range(k, k + count)})
+        for k in range(0, len(measured), count)
+    ]
     covered = [(m.interval[0] or 0) < 0.35 < (m.interval[1] or np.inf) for m in means]
     assert np.mean(covered) >= 0.92
     assert np.mean([m.value is not None for m in means]) > 0.95
@@ -108,9 +112,9 @@ def test_a_gain_that_is_open_for_one_observer_bounds_the_mean(rng):
 def test_thresholds_are_summarized_too(rng):
     table = study(rng).rename(columns={"scaling": "contrast"})
     found = analyze(table, level="contrast", shape="weibull")
-    assert (len(found.curves), len(found.curve_summaries)) == (6, 2)
-    expected = stats.gmean([curve.threshold for curve in found.curves[:3]])
-    assert found.curve_summaries[0].threshold == pytest.approx(expected)
+    assert (len(found.fits), len(found.summaries)) == (6, 2)
+    expected = stats.gmean([curve.threshold for curve in found.fits[:3]])
+    assert found.summaries[0].threshold == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

@@ -1,81 +1,73 @@
-"""The arguments with which `fit` and `report` choose their trials and their model."""
+"""The options that `fit` and `report` share, which are the keywords of `results.analyze`."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from metamerlab.errors import InputError
+from metamerlab.cli.common import SeedOption
 
 DataArgument = Annotated[
     list[Path], typer.Argument(metavar="DATA...", help="Session logs, folders of logs, or tables.")
 ]
-TaskOption = Annotated[
-    str | None,
-    typer.Option("--task", help="abx, oddity, split-screen or 2afc, for a table. Default: abx."),
-]
-ByOption = Annotated[
-    list[str] | None,
-    typer.Option("--by", metavar="COLUMN", help="Fit each value apart. May be repeated."),
-]
+
+
+def _option(text: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, metavar=metavar)
+
+
 PoolOption = Annotated[
     list[str] | None,
-    typer.Option(
-        "--pool",
-        metavar="COLUMN",
-        help="Fit one curve through every observer, condition or procedure. May be repeated.",
-    ),
-]
-WhereOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--where",
-        metavar="'COLUMN OP VALUE'",
-        help="Use only these rows. OP is =, !=, <, <=, > or >=. May be repeated.",
+    _option(
+        "Fit one curve through every observer, condition or procedure. May be repeated.",
+        "COLUMN",
     ),
 ]
 ColumnOption = Annotated[
     list[str] | None,
-    typer.Option(
-        "--column",
-        metavar="ROLE=NAME",
-        help="A table's own name for a column, as in correct=key_resp.corr. May be repeated.",
+    _option(
+        "A table's own name for a column, as in correct=key_resp.corr. May be repeated.",
+        "ROLE=NAME",
     ),
 ]
-SeedOption = Annotated[int, typer.Option(min=0, help="For sampling and goodness of fit.")]
-LapseOption = Annotated[
-    float | None, typer.Option("--lapse", metavar="RATE", help="Fix the share of guessed trials.")
-]
-LinkOption = Annotated[
-    str | None, typer.Option("--link", help="abx, abx-differencing, 2afc or oddity.")
-]
-CompareOption = Annotated[
-    str | None,
-    typer.Option("--compare", metavar="COLUMN", help="Test which parameters differ along it."),
-]
-ReferenceOption = Annotated[
-    str | None,
-    typer.Option("--reference", metavar="VALUE", help="What to compare the others with."),
-]
-HierarchicalOption = Annotated[
-    bool, typer.Option("--hierarchical", help="Sample observer, image and condition effects.")
-]
-DrawsOption = Annotated[int, typer.Option("--draws", help="Draws in each of four chains.")]
-Limit = float | None
-DeviationOption = Annotated[Limit, typer.Option(help="Exclude trials with gaze further out.")]
-LostOption = Annotated[Limit, typer.Option(help="Exclude trials with more gaze samples lost.")]
-TimingOption = Annotated[Limit, typer.Option(help="Exclude trials with a duration further off.")]
-DroppedOption = Annotated[int | None, typer.Option(help="Exclude trials with more late frames.")]
-EarlyOption = Annotated[Limit, typer.Option(help="Exclude quicker responses.")]
-LateOption = Annotated[Limit, typer.Option(help="Exclude slower responses.")]
 
 
-def roles(column: list[str] | None) -> dict[str, str]:
-    """The table's column that ``--column`` gives each role."""
-    named: dict[str, str] = {}
-    for text in column or []:
-        role, _, name = (part.strip() for part in text.partition("="))
-        if not name or role in named:
-            raise InputError(f"--column {text}: write it as ROLE=NAME, once for each role.")
-        named[role] = name
-    return named
+@dataclass(frozen=True)
+class TrialOptions:
+    """Which trials are fitted, and how."""
+
+    task: Annotated[
+        str | None, _option("abx, oddity, split-screen or 2afc, for a table. Default: abx.")
+    ] = None
+    by: Annotated[list[str] | None, _option("Fit each value apart. May be repeated.", "COLUMN")] = (
+        None
+    )
+    pool: PoolOption = None
+    lapse: Annotated[float | None, _option("Fix the share of guessed trials.", "RATE")] = None
+    link: Annotated[str | None, _option("abx, abx-differencing, 2afc or oddity.")] = None
+    where: Annotated[
+        list[str] | None,
+        _option(
+            "Use only these rows. OP is =, !=, <, <=, > or >=. May be repeated.",
+            "'COLUMN OP VALUE'",
+        ),
+    ] = None
+    column: ColumnOption = None
+    compare: Annotated[str | None, _option("Test what differs along it.", "COLUMN")] = None
+    reference: Annotated[str | None, _option("What to compare the others with.", "VALUE")] = None
+    hierarchical: Annotated[
+        bool, typer.Option("--hierarchical", help="Sample observer, image and condition effects.")
+    ] = False
+    draws: Annotated[int, _option("Draws in each of four chains.")] = 1000
+    seed: SeedOption = 0
+    level: Annotated[str | None, _option("Fit an ordinary curve against it.", "COLUMN")] = None
+    shape: Annotated[str | None, _option("With --level: normal, logistic or weibull.")] = None
+    chance: Annotated[float | None, _option("With --level: the chance level.")] = None
+    criterion: Annotated[float | None, _option("With --level: the proportion at threshold.")] = None
+    max_deviation_deg: Annotated[float | None, _option("Exclude gaze further out.")] = None
+    max_lost_share: Annotated[float | None, _option("Exclude more gaze samples lost.")] = None
+    max_timing_error_ms: Annotated[float | None, _option("Exclude durations further off.")] = None
+    max_dropped_frames: Annotated[int | None, _option("Exclude more late frames.")] = None
+    min_response_ms: Annotated[float | None, _option("Exclude quicker responses.")] = None
+    max_response_ms: Annotated[float | None, _option("Exclude slower responses.")] = None

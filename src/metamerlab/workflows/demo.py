@@ -79,4 +79,4 @@ def demo(out: Path | str, stage: Stage = _silent) -> Demo:
         operator = Operator(progress=lambda status: progress(status.done, status.total))
         simulate(protocol, OBSERVER, folder / "sessions", seed=0, operator=operator)
     report = write_report(folder / "sessions", folder / "report.html")
-    return Demo(report.fits, report.path)
+    return Demo(tuple(fit for fit in report.fits if isinstance(fit, Fit)), report.path)

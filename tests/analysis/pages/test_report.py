@@ -147,7 +147,7 @@ def test_a_second_export_replaces_the_first_and_spares_the_labs_files(tmp_path):
 def test_metamers_and_thresholds_share_a_page_and_leave_no_file_to_the_next_study(tmp_path):
     logs = Path(__file__).parents[2] / "formats" / "released" / "0.2.0" / "sessions"
     both = write_report(logs, tmp_path / "report.html", export=tmp_path / "out")
-    assert (len(both.fits), len(both.curves)) == (1, 2)
+    assert [type(fit).__name__ for fit in both.fits] == ["Fit", "CurveFit", "CurveFit"]
     table = counts_table(np.random.default_rng(0))
     second = write_report(table, tmp_path / "report.html", export=tmp_path / "out")
     assert set((tmp_path / "out").glob("[!.]*")) == set(second.exported) < set(both.exported)
@@ -206,7 +206,7 @@ def test_conditions_of_other_stimuli_get_a_threshold_each(tmp_path):
     parts = [counts_table(rng, s, condition=name) for name, s in (("long", 0.2), ("short", 0.5))]
     table = pd.concat(parts).rename(columns={"scaling": "level"}).assign(level_name="contrast")
     report = write_report(table, tmp_path / "report.html", lapse=0.02)
-    assert report.curves[1].threshold > 2 * report.curves[0].threshold
+    assert report.fits[1].threshold > 2 * report.fits[0].threshold
     page = report.path.read_text(encoding="utf-8")
     assert "No task was stated" in page
     assert "lapse rate was fixed at 0.02" in page

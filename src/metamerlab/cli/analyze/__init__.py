@@ -142,7 +142,7 @@ def crowding(
         data,
         by=by or (),
         pool=pool or (),
-        roles=trial_options.roles(column),
+        roles=column,
         chance=chance,
         criterion=criterion,
         lapse=lapse,
