@@ -110,10 +110,8 @@ def match_colors(
         raise InputError(f"--field-deg must be 2 or 10, not {field_deg}.")
     if not 0 < contrast <= 1 or not (scale is None or 0 < scale < np.inf):
         raise InputError("The contrast must be above 0 and at most 1, and the scale above 0.")
-    display, table = (
-        ColorDisplay.from_profile(profile, field_deg),
-        DisplayTable.from_profile(profile),
-    )
+    display = ColorDisplay.from_profile(profile, field_deg)
+    table = DisplayTable.from_profile(profile)
     if scale is None:
         floor = display.match(np.zeros(len(WAVELENGTH_NM)))
         scale = float(
@@ -129,7 +127,8 @@ def match_colors(
             errors = np.abs(cone_error(light, other, field))
         return float(errors[np.isfinite(errors)].max(initial=0))
 
-    matches, spectra = [], {"nm": WAVELENGTH_NM}
+    matches = []
+    spectra = {"nm": WAVELENGTH_NM}
     for name, given in lights.items():
         light = given * scale
         rgb = display.match(light)
@@ -200,10 +199,12 @@ def write_color_set(
         facts = {"rgb": rgb.tolist(), "field_deg": result.field_deg, "diameter_deg": degrees}
         return Picture(name, lambda: np.where(inside, rgb, BACKGROUND).clip(0, 1), (), facts)
 
-    pairs, gray = [], disc("gray", BACKGROUND)
+    pairs = []
+    gray = disc("gray", BACKGROUND)
     for pair in (pair for pair in result.pairs if pair.in_gamut):
         for step in CONTRAST_STEPS:
-            level, ends = step * pair.contrast, BACKGROUND + step * (pair.rgb - BACKGROUND)
+            level = step * pair.contrast
+            ends = BACKGROUND + step * (pair.rgb - BACKGROUND)
             plus, minus = map(disc, [f"{pair.cone}-{s}-{level:g}" for s in ("plus", "minus")], ends)
             pairs.append(Pair(f"{pair.cone} cones", "disc", level, minus, plus))
     for match in (match for match in result.matches if match.in_gamut):

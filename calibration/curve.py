@@ -29,7 +29,7 @@ MAX_SCATTER = 0.04
 
 
 @dataclass(frozen=True)
-class CurveFit:
+class LuminanceFit:
     """One channel's curve. Errors are fractions of the range from black to white."""
 
     luminance_cd_m2: Floats
@@ -44,7 +44,7 @@ class CurveFit:
     """For each reading. Missing ones are not counted here."""
 
 
-def fit_curve(drive: Floats, luminance_cd_m2: Floats, where: str = "readings") -> CurveFit:
+def fit_curve(drive: Floats, luminance_cd_m2: Floats, where: str = "readings") -> LuminanceFit:
     """Fit readings at drives in 0..1, or raise an `InputError` that starts with `where`.
 
     Examples
@@ -74,7 +74,7 @@ def fit_curve(drive: Floats, luminance_cd_m2: Floats, where: str = "readings") -
     gamma = _gamma(DRIVE, relative)
     misses = np.abs(luminance_cd_m2 - np.interp(drive, DRIVE, curve))[present] / np.ptp(curve)
     power_law_error = float(np.abs(relative - DRIVE**gamma).max())
-    return CurveFit(curve, gamma, power_law_error, float(np.median(misses)), rejected)
+    return LuminanceFit(curve, gamma, power_law_error, float(np.median(misses)), rejected)
 
 
 def _check_coverage(drive: Floats, where: str) -> None:
@@ -125,7 +125,8 @@ def _by_level(drive: Floats, values: Floats, statistic: str) -> tuple[Floats, Fl
 
 def _trend(x: Floats, y: Floats) -> Floats:
     """The rising f that minimizes Σ|y − f| + λ Σ|change of slope| (ℓ1 trend filtering)."""
-    n, scale = len(x), np.quantile(y, 0.9)
+    n = len(x)
+    scale = np.quantile(y, 0.9)
     step = sparse.csr_array(np.diff(np.eye(n), axis=0))
     bend = sparse.csr_array(np.diff(np.diff(np.eye(n), axis=0) / np.diff(x)[:, None], axis=0))
     # With this weight a bend is followed once two levels, or 2% of many, lie beyond it.

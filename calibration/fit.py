@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from metamerlab.calibration.columns import CHANNELS
-from metamerlab.calibration.curve import CurveFit, Floats, fit_curve
+from metamerlab.calibration.curve import Floats, LuminanceFit, fit_curve
 from metamerlab.calibration.luminance import DRIVE, drive_for
 from metamerlab.calibration.readings import Readings
 from metamerlab.errors import InputError
-from metamerlab.formats.figures import save_figure
+from metamerlab.formats.figures import BLUE, COLORS, GRAY, GREEN, RED, save_figure
 from metamerlab.formats.profile import RigProfile, read_profile, update_profile
 
 MAX_DRIFT = 0.02
@@ -26,14 +26,14 @@ class DisplayFit:
     """A display's curves, and what was wrong with its readings."""
 
     readings: Readings
-    curves: Mapping[str, CurveFit]
+    curves: Mapping[str, LuminanceFit]
     """By channel. Gray is always there. Red, green and blue come together or not at all."""
     rejected: pd.DataFrame
     """Rows of `Readings.table` with ``expected_cd_m2``, the farthest from the curve first."""
     warnings: tuple[str, ...]
 
     @property
-    def gray(self) -> CurveFit:
+    def gray(self) -> LuminanceFit:
         """The curve that gray stimuli are shown through."""
         return self.curves["gray"]
 
@@ -79,7 +79,9 @@ def fit_display(readings: Readings) -> DisplayFit:
             f"{readings.path}: there are no {' or '.join(lacking)} readings. Measure gray alone, "
             "or gray and all three of red, green and blue."
         )
-    curves, parts, warnings = {}, [], list(readings.warnings)
+    curves = {}
+    parts = []
+    warnings = list(readings.warnings)
     for channel in needed:
         rows = readings.table[readings.table["channel"] == channel]
         drive, luminance = rows["drive"].to_numpy(), rows["luminance_cd_m2"].to_numpy()
@@ -103,7 +105,8 @@ def fit_display(readings: Readings) -> DisplayFit:
 
 def save_fit(fit: DisplayFit, rig: Path | str, date: datetime.date | None = None) -> RigProfile:
     """Put the fit in a rig profile, under `date`, the readings' own date, or else today's."""
-    old, readings = read_profile(rig), fit.readings
+    old = read_profile(rig)
+    readings = fit.readings
     if readings.simulated and old.luminance and not old.luminance.simulated:
         raise InputError(
             f"{rig}: this holds a real calibration, and the readings in {readings.path} are "
@@ -141,15 +144,15 @@ def plot_fit(fit: DisplayFit, path: Path | str) -> None:
         level, luminance = 255 * rows["drive"].to_numpy(), rows["luminance_cd_m2"].to_numpy()
         fitted, bad = curve.luminance_cd_m2, curve.rejected
         miss = 100 * (luminance - np.interp(level, 255 * DRIVE, fitted)) / np.ptp(fitted)
-        color = "black" if channel == "gray" else f"tab:{channel}"
+        color = {"gray": "black", "red": RED, "green": GREEN, "blue": BLUE}[channel]
         curve_axes.plot(fitted, color=color, lw=1, label=f"{channel}, gamma {curve.gamma:.2f}")
         for axes, y in ((curve_axes, luminance), (miss_axes, miss)):
             axes.plot(level[~bad], y[~bad], ".", color=color, ms=3, alpha=0.5)
             label = "rejected" if channel == "gray" and bad.any() else None
-            axes.plot(level[bad], y[bad], "x", color="tab:orange", ms=4, label=label)
+            axes.plot(level[bad], y[bad], "x", color=COLORS[3], ms=4, label=label)
     gray = fit.gray.luminance_cd_m2
     power_law = DRIVE**fit.gray.gamma - (gray - gray[0]) / np.ptp(gray)
-    miss_axes.plot(100 * power_law, "--", color="gray", lw=1, label="nearest power law")
+    miss_axes.plot(100 * power_law, "--", color=GRAY, lw=1, label="nearest power law")
     if np.abs(miss_axes.get_ylim()).max() > 10:  # Or one gross outlier would hide the rest.
         miss_axes.set_yscale("symlog", linthresh=1)
         miss_axes.yaxis.set_major_formatter("{x:g}")

@@ -15,7 +15,7 @@ from metamerlab.calibration.columns import CHANNELS
 from metamerlab.calibration.curve import MIN_LEVELS, Floats
 from metamerlab.calibration.luminance import DisplayTable
 from metamerlab.calibration.photometers import NoReading, Photometer
-from metamerlab.calibration.screens import Levels, Patches
+from metamerlab.calibration.screens import Patches, RgbLevels
 from metamerlab.errors import InputError
 from metamerlab.formats.files import locked
 from metamerlab.formats.profile import LuminanceTable, RigProfile, read_profile, update_profile
@@ -37,7 +37,7 @@ class Bench:
     warm_up_minutes: float = 20
     settle_s: float = 0.5
 
-    def read(self, levels: Levels, caption: str) -> float:
+    def read(self, levels: RgbLevels, caption: str) -> float:
         """Show a patch and measure it, in cd/m². NaN means too dim for the instrument."""
         self.patches.pressed()
         self.patches.show(f"{caption}. Escape stops.", levels)
@@ -114,44 +114,34 @@ def measure(
     if not MIN_LEVELS <= levels <= 256 or not 1 <= repeats <= 100:
         raise InputError(f"Measure {MIN_LEVELS} to 256 levels, with 1 to 100 repeats.")
     with sole_measurer(out):
-        return _measure(bench, out, rng, levels, repeats, color, progress)
-
-
-def _measure(
-    bench: Bench,
-    out: Path,
-    rng: np.random.Generator,
-    levels: int,
-    repeats: int,
-    color: bool,
-    progress: Progress | None,
-) -> int:
-    rows = _earlier_rows(out, bench.photometer.name)
-    taken = Counter((row[0], row[1]) for row in rows)
-    steps = np.rint(np.linspace(0, 255, levels)).astype(int).tolist()
-    patches = [(channel, level) for channel in CHANNELS[: 4 if color else 1] for level in steps]
-    todo = [
-        patches[k]
-        for repeat in range(repeats)
-        for k in rng.permutation(len(patches))
-        if taken[patches[k]] <= repeat
-    ]
-    if not todo:
-        raise InputError(f"{out}: these readings are complete. Fit them, or give another --out.")
-    total = len(rows) + len(todo)
-    bench.patches.warm_up(bench.warm_up_minutes)
-    for channel, level in todo:
-        red, green, blue = (level if channel in ("gray", gun) else 0 for gun in CHANNELS[1:])
-        try:
-            luminance = bench.read((red, green, blue), f"Patch {len(rows) + 1} of {total}")
-        except InputError as error:
-            kept = f" {out} holds {len(rows)} of {total} readings; the same command resumes."
-            raise InputError(f"{error}{kept if rows else ''}") from None
-        now = datetime.datetime.now().isoformat(timespec="seconds")
-        rows.append((channel, level, round(luminance, 5), bench.photometer.name, now))
-        write_table(out, pd.DataFrame(rows, columns=COLUMNS))
-        if progress:
-            progress(len(rows), total)
+        rows = _earlier_rows(out, bench.photometer.name)
+        taken = Counter((row[0], row[1]) for row in rows)
+        steps = np.rint(np.linspace(0, 255, levels)).astype(int).tolist()
+        patches = [(channel, level) for channel in CHANNELS[: 4 if color else 1] for level in steps]
+        todo = [
+            patches[k]
+            for repeat in range(repeats)
+            for k in rng.permutation(len(patches))
+            if taken[patches[k]] <= repeat
+        ]
+        if not todo:
+            raise InputError(
+                f"{out}: these readings are complete. Fit them, or give another --out."
+            )
+        total = len(rows) + len(todo)
+        bench.patches.warm_up(bench.warm_up_minutes)
+        for channel, level in todo:
+            red, green, blue = (level if channel in ("gray", gun) else 0 for gun in CHANNELS[1:])
+            try:
+                luminance = bench.read((red, green, blue), f"Patch {len(rows) + 1} of {total}")
+            except InputError as error:
+                kept = f" {out} holds {len(rows)} of {total} readings; the same command resumes."
+                raise InputError(f"{error}{kept if rows else ''}") from None
+            now = datetime.datetime.now().isoformat(timespec="seconds")
+            rows.append((channel, level, round(luminance, 5), bench.photometer.name, now))
+            write_table(out, pd.DataFrame(rows, columns=COLUMNS))
+            if progress:
+                progress(len(rows), total)
     return len(todo)
 
 
@@ -184,7 +174,8 @@ def verify(
     white_cd_m2 = calibration_of(profile).luminance_cd_m2[-1]
     if not 5 <= levels <= 256 or not 1 <= repeats <= 100:
         raise InputError("Verify with 5 to 256 levels, and 1 to 100 repeats.")
-    table, intended = DisplayTable.from_profile(profile), np.linspace(0, 1, levels)
+    table = DisplayTable.from_profile(profile)
+    intended = np.linspace(0, 1, levels)
     readings = np.empty((repeats, levels))
     bench.patches.warm_up(bench.warm_up_minutes)
     order = [(repeat, k) for repeat in range(repeats) for k in rng.permutation(levels)]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from metamerlab.calibration.screens import Display, Patches
+from metamerlab.calibration.screens import PatchDisplay, Patches
 from metamerlab.errors import InputError
 
 
@@ -38,7 +38,7 @@ def simulated_luminance(levels: ArrayLike) -> NDArray[np.float64]:
     return np.asarray(0.25 + relative @ np.array([32.0, 107.0, 11.0]))
 
 
-def _simulated(display: Display, rng: np.random.Generator) -> float:
+def _simulated(display: PatchDisplay, rng: np.random.Generator) -> float:
     """Read the pixels that were really drawn, in a small spot at the center."""
     frame = display.shown()
     y, x = frame.shape[0] // 2, frame.shape[1] // 2
@@ -53,7 +53,9 @@ def _typed(patches: Patches) -> float:
     keypad = ("insert", "end", "down", "page_down", "left", "begin", "right", "home", "up")
     marks |= {f"num_{name}": str(k) for k, name in enumerate((*keypad, "page_up"))}
     marks |= {"num_next": "3", "num_prior": "9", "num_delete": "."}
-    caption, text, drawn = patches.caption, "", None
+    caption = patches.caption
+    text = ""
+    drawn = None
     while True:
         if text != drawn:
             patches.show(f"{caption}\nType the reading in cd/m2, then Enter: {text}_")

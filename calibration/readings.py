@@ -105,10 +105,10 @@ def _read_monitor(path: Path) -> Readings:
         screen = {}
         if all(monitor.get(key) for key in ("sizePix", "width", "distance")):
             width_px, height_px = map(int, monitor["sizePix"])
-            width_cm, distance_cm = float(monitor["width"]), float(monitor["distance"])
+            width_cm = float(monitor["width"])
             screen = {"width_px": width_px, "height_px": height_px, "width_cm": width_cm}
             screen |= {"height_cm": round(width_cm * height_px / width_px, 2)}
-            screen |= {"distance_cm": distance_cm}
+            screen |= {"distance_cm": float(monitor["distance"])}
     except InputError:
         raise
     except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError):
@@ -135,7 +135,8 @@ def _monitor_readings(
             "cd/m². Measure it with `metamerlab calibrate measure`."
         )
     levels = np.arange(0.0, 256, 5)
-    x, (low, high, gamma, *rest) = levels / 255, grid[grid[:, 1] > 1].T[..., None]
+    x = levels / 255
+    low, high, gamma, *rest = grid[grid[:, 1] > 1].T[..., None]
     method = monitor.get("linearizeMethod", monitor.get("lineariseMethod", 1))
     if method == 4:
         luminance = rest[0] + (rest[1] + rest[2] * x) ** gamma

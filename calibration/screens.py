@@ -14,7 +14,7 @@ from metamerlab.geometry import extent_deg, offset_px
 
 Frame = NDArray[np.uint8]
 """Drive levels for the whole screen, as (height, width, 3)."""
-Levels = tuple[int, int, int]
+RgbLevels = tuple[int, int, int]
 
 # About half of white on most displays. A surround like the experiment's keeps the load on the
 # display the same, which matters on CRTs and OLEDs.
@@ -23,7 +23,7 @@ PATCH_SHARE = 0.4
 """The patch's side, as a share of the screen's shorter one."""
 
 
-class Display(Protocol):
+class PatchDisplay(Protocol):
     """A screen that shows drive levels untouched, and its keyboard."""
 
     def show(self, frame: Frame) -> None:
@@ -58,17 +58,19 @@ class SimulatedDisplay:
 class Patches:
     """Shows a square patch at the screen's center, with a caption far from it."""
 
-    def __init__(self, display: Display, screen: ScreenSettings) -> None:
-        self.display, self._size = display, (screen.width_px, screen.height_px)
-        self._levels: Levels = (255, 255, 255)
+    def __init__(self, display: PatchDisplay, screen: ScreenSettings) -> None:
+        self.display = display
+        self._size = (screen.width_px, screen.height_px)
+        self._levels: RgbLevels = (255, 255, 255)
         self.caption = ""
         self._font = ImageFont.load_default(max(10, min(self._size) // 45))
 
-    def show(self, caption: str, levels: Levels | None = None) -> None:
+    def show(self, caption: str, levels: RgbLevels | None = None) -> None:
         """Change the caption, and the patch too if `levels` are given."""
         self.caption, self._levels = caption, levels or self._levels
         picture = Image.new("RGB", self._size, (SURROUND,) * 3)
-        x, y, half = self._size[0] // 2, self._size[1] // 2, int(min(self._size) * PATCH_SHARE / 2)
+        x, y = self._size[0] // 2, self._size[1] // 2
+        half = int(min(self._size) * PATCH_SHARE / 2)
         draw = ImageDraw.Draw(picture)
         draw.rectangle((x - half, y - half, x + half, y + half), self._levels)
         draw.text((10, self._size[1] - 10), caption, "black", self._font, anchor="ld")
@@ -101,8 +103,10 @@ def ruler(screen: ScreenSettings) -> Frame:
     """Centimeter scales along both axes, and rings at whole degrees from the center."""
     width, height = screen.width_px, screen.height_px
     picture = Image.new("RGB", (width, height), (SURROUND,) * 3)
-    draw, unit = ImageDraw.Draw(picture), max(10, min(width, height) // 60)
-    font, ppd = ImageFont.load_default(unit), screen.pixels_per_degree
+    draw = ImageDraw.Draw(picture)
+    unit = max(10, min(width, height) // 60)
+    font = ImageFont.load_default(unit)
+    ppd = screen.pixels_per_degree
     x0, y0 = width // 2, height // 2
     reach_deg = extent_deg(width, ppd) / 2
     step = 1 if reach_deg < 8 else 5
@@ -132,7 +136,7 @@ def ruler(screen: ScreenSettings) -> Frame:
     return np.asarray(picture)
 
 
-def show_ruler(display: Display, screen: ScreenSettings) -> None:
+def show_ruler(display: PatchDisplay, screen: ScreenSettings) -> None:
     """Show `ruler` until Space or Escape is pressed."""
     display.show(ruler(screen))
     while not {"space", "escape"}.intersection(display.pressed()):

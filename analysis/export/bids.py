@@ -20,13 +20,13 @@ from metamerlab.analysis.export.rows import (
     in_tenths,
     new_folder,
 )
-from metamerlab.analysis.export.sessions import Warn, checked, chosen_logs
+from metamerlab.analysis.export.sessions import Warn, chosen_logs, read_checked
 from metamerlab.analysis.gaze.read import session_recording
 from metamerlab.analysis.gaze.recording import Recording
 from metamerlab.analysis.trials.logs import first_hashes
 from metamerlab.analysis.trials.where import Where
 from metamerlab.errors import InputError
-from metamerlab.formats.session import Attempt, Header, Session, read_session
+from metamerlab.formats.session import Attempt, Header, Session
 from metamerlab.formats.tables import write_table
 from metamerlab.progress import Progress
 from metamerlab.version import __version__
@@ -88,7 +88,7 @@ def export_bids(
             subject, visit = f"sub-{subjects[header.observer]}", f"ses-{header.session}"
             name = f"{subject}_{visit}_task-{tasks[header.protocol.name]}"
             stem = folder / subject / visit / "beh" / name
-            for run in _runs(checked(read_session(path), warn)):
+            for run in _runs(read_checked(path, warn)):
                 runs[stem] += 1
                 _write_run(f"{stem}_run-{runs[stem]}", run)
             if progress:
@@ -110,7 +110,8 @@ def _labels(names: Iterable[str]) -> dict[str, str]:
         set(names), key=lambda name: (not (name.isascii() and name.isalnum()), name)
     ):
         plain = re.sub("[^A-Za-z0-9]", "", unicodedata.normalize("NFKD", name))[:40] or "x"
-        label, copy = plain, 1
+        label = plain
+        copy = 1
         while label.lower() in taken:
             copy += 1
             label = f"{plain}x{copy}"
@@ -120,8 +121,8 @@ def _labels(names: Iterable[str]) -> dict[str, str]:
 
 
 def _runs(session: Session) -> Iterator[Session]:
-    attempts = tuple(attempt for attempt in session.attempts if attempt.flips_s)
-    gaps = [b.flips_s[0] - a.flips_s[-1] for a, b in pairwise(attempts)]
+    attempts = tuple(attempt for attempt in session.attempts if attempt.start_s is not None)
+    gaps = [b[0] - a[-1] for a, b in pairwise(attempt.flips_s for attempt in attempts)]
     cuts = [k for k, gap in enumerate(gaps, 1) if not 0 <= gap <= RUN_GAP_S]
     for start, stop in pairwise([0, *cuts, len(attempts)] if attempts else []):
         yield replace(session, attempts=attempts[start:stop])
@@ -135,7 +136,7 @@ def _write_run(stem: str, run: Session) -> None:
     onsets = np.array([_stimulus_onsets_s(attempt) for attempt in run.attempts]) - zero_s
     rows = rows.assign(
         onset=rows["start_s"] - zero_s,
-        duration=[attempt.flips_s[-1] - attempt.flips_s[0] for attempt in run.attempts],
+        duration=[attempt.flips_s[-1] for attempt in run.attempts] - rows["start_s"],
         trial_type=rows["condition"],
         response_time=rows["response_time_ms"].astype(float) / 1000,
         practice=rows["practice"].map({True: "true", False: "false"}),

@@ -53,7 +53,7 @@ ATTEMPT_COLUMNS = {
 _OF_GAZE = {"gaze_samples": "samples"} | {
     name: name for name in ("lost_samples", "max_deviation_deg", "mean_deviation_deg")
 }
-_COPIED = ATTEMPT_COLUMNS.keys() & {*Attempt.__struct_fields__, "lost_share", "timing_error_ms"}
+_COPIED = [name for name in ATTEMPT_COLUMNS if hasattr(Attempt, name)]
 
 
 def attempt_columns(session: Session, hashes: Mapping[str, str]) -> dict[str, Sequence[Any]]:
@@ -64,7 +64,6 @@ def attempt_columns(session: Session, hashes: Mapping[str, str]) -> dict[str, Se
     attempts = session.attempts
     found: dict[str, Sequence[Any]] = {n: list(map(attrgetter(n), attempts)) for n in _COPIED}
     found["correct"] = [None if right is None else int(right) for right in found["correct"]]
-    found["start_s"] = [next(iter(a.flips_s), None) for a in attempts]
     found["recipe"] = list(map(recipe_of(session.header, hashes), found["model"]))
     found["level_name"] = [session.header.level] * len(attempts)
     for name, field in _OF_GAZE.items():
@@ -75,11 +74,15 @@ def attempt_columns(session: Session, hashes: Mapping[str, str]) -> dict[str, Se
     return {name: found.get(name, [None] * len(attempts)) for name in ATTEMPT_COLUMNS}
 
 
-def in_tenths(time_ms: NDArray[np.float64], samples: NDArray[np.float32]) -> pl.DataFrame:
-    """Gaze samples to one decimal, which is all that a tracker gives. Lost ones are null."""
-    values = np.column_stack([time_ms, samples]).round(1) + 0.0  # Adding turns -0.0 into 0.0.
+def in_tenths(
+    time_ms: NDArray[np.float64], samples: NDArray[np.float32], **labels: object
+) -> pl.DataFrame:
+    """Gaze after its `labels`, to the one decimal that a tracker gives. Lost samples are null."""
+    values = np.vstack([time_ms, samples.T]).round(1) + 0.0  # Adding turns -0.0 into 0.0.
     values[np.isinf(values)] = np.nan
-    return pl.DataFrame(values, ["time_ms", "x_px", "y_px", "pupil"], orient="row").fill_nan(None)
+    columns: dict[str, Any] = {name: [label] * len(time_ms) for name, label in labels.items()}
+    columns |= zip(("time_ms", "x_px", "y_px", "pupil"), values, strict=True)
+    return pl.DataFrame(columns, nan_to_null=True)
 
 
 @contextmanager

@@ -9,14 +9,14 @@ import pandas as pd
 import polars as pl
 
 from metamerlab.analysis.export.rows import attempt_columns, exported_files, in_tenths, new_folder
-from metamerlab.analysis.export.sessions import Warn, checked, chosen_logs
+from metamerlab.analysis.export.sessions import Warn, chosen_logs, read_checked
 from metamerlab.analysis.gaze.read import read_recording, session_recording
 from metamerlab.analysis.gaze.recording import Recording
 from metamerlab.analysis.trials.logs import first_hashes, session_labels
 from metamerlab.analysis.trials.procedures import analysis_settings
 from metamerlab.analysis.trials.where import Where
 from metamerlab.formats.protocol import AnalysisSettings
-from metamerlab.formats.session import Session, is_finished, read_session
+from metamerlab.formats.session import Session, is_finished
 from metamerlab.formats.tables import write_table
 from metamerlab.formats.tables.cells import FORMULA_START
 from metamerlab.progress import Progress
@@ -48,7 +48,7 @@ def export_csv(
     with new_folder(Path(out)) as folder:
         for done, path in enumerate([*logs, *recordings], 1):
             if path in logs:
-                session = checked(read_session(path), warn)
+                session = read_checked(path, warn)
                 _write_session(folder, session, analysis_of(path, session.header), hashes, gaze)
             else:
                 recording = read_recording(path)
@@ -110,7 +110,8 @@ def _write_session(
 
 def _as_text(keys: Mapping[str, Any], columns: Mapping[str, Sequence[Any]]) -> pl.DataFrame:
     """Rows that are each led by the `keys`, with cells as `write_table` would write them."""
-    rows = pl.DataFrame({**keys, **columns})
+    count = max(map(len, columns.values()))
+    rows = pl.DataFrame({name: [key] * count for name, key in keys.items()} | dict(columns))
     return rows.with_columns(
         pl.col(pl.String).str.replace(FORMULA_START, "'$0").replace("", None),
         pl.col(pl.Boolean).cast(pl.String).str.to_titlecase(),
@@ -135,12 +136,11 @@ def _write_samples(folder: Path, recording: Recording, trials: Sequence[tuple[in
     while path.exists() or _messages_path(path).exists():
         copy += 1
         path = path.with_name(f"{stem}-{copy}.csv")
-    path.touch()
     for k, (block, eyes) in enumerate(recording.blocks):
         label = {"trial": trials[k][0], "attempt": trials[k][1]} if trials else {"block": k + 1}
         for eye in eyes:
             for start in range(block.start, block.stop, ROWS_AT_ONCE):
                 rows = slice(start, min(start + ROWS_AT_ONCE, block.stop))
-                samples = in_tenths(recording.time_ms[rows], recording.eyes[eye][rows])
-                _append(path, pl.DataFrame(label | {"eye": eye} | samples.to_dict()))
+                samples = recording.eyes[eye][rows]
+                _append(path, in_tenths(recording.time_ms[rows], samples, **label, eye=eye))
     return path

@@ -92,7 +92,8 @@ class _Reader:
     def read(self, chunk: bytes) -> None:
         """Take whole lines, each with its line break in front."""
         spans: list[tuple[int, int]] = []
-        position, layout = 0, self.eyes
+        position = 0
+        layout = self.eyes
         for line in _OTHER_LINE.finditer(chunk + b"\n"):
             position = self._continue_message(chunk, position, line.start())
             if self.eyes and line.start() > position:
@@ -126,7 +127,8 @@ class _Reader:
         while self.parts:  # Each part is freed once copied, so memory does not double.
             layout, times, values = self.parts.pop()
             rows = slice(end - len(times), end)
-            time_ms[rows], end = times, rows.start
+            time_ms[rows] = times
+            end = rows.start
             for eye, samples in eyes.items():
                 column = 3 * layout.index(eye) if eye in layout else None
                 samples[rows] = np.nan if column is None else values[:, column : column + 3]
@@ -198,7 +200,8 @@ class _Reader:
                 self.unended += 1
         elif line.startswith(b"SAMPLES"):
             self.sample_ms = math.inf
-            words, rate = line.split(), _RATE.search(line)
+            words = line.split()
+            rate = _RATE.search(line)
             self.eyes = tuple(eye for eye in EYES if eye.upper().encode() in words)
             if b"GAZE" not in words or not rate or not self.eyes:
                 raise InputError(
@@ -215,7 +218,8 @@ class _Reader:
         """Only the leading columns are read: what follows them varies, whatever the header says."""
         if not spans:
             return
-        text, width = b"".join(chunk[start:end] for start, end in spans), 1 + 3 * len(layout)
+        text = b"".join(chunk[start:end] for start, end in spans)
+        width = 1 + 3 * len(layout)
         try:
             values = _numbers(text[1:].replace(b",", b"."), width)  # Some locales use commas.
             if len(values) != text.count(b"\n") or not np.isfinite(values[:, 0]).all():

@@ -79,12 +79,15 @@ def _unpack(path: str, folder: Path) -> None:
         sys.exit(f"error {status.value}")
     batch = np.empty(_BATCH, np.dtype(api.FSAMPLE))
     address, size = batch.ctypes.data, batch.itemsize
-    starts, messages, count, is_open = [], [], 0, False
+    starts, messages = [], []
+    count = 0
+    is_open = False
     with (folder / "samples").open("wb") as file:
 
         def flush(filled: int) -> None:
-            raw, rows = batch[:filled], np.empty(filled, _ROW)
-            rows["time_ms"] = raw["time"] + 0.5 * (raw["flags"] & _HALF_MS_FLAG > 0)
+            raw = batch[:filled]
+            rows = np.empty(filled, _ROW)
+            rows["time_ms"] = raw["time"] + np.where(raw["flags"] & _HALF_MS_FLAG, 0.5, 0)
             rows["eyes"] = np.stack([raw["gx"], raw["gy"], raw["pa"]], axis=-1)
             rows["pixels_per_degree"] = (raw["rx"] + raw["ry"]) / 2
             file.write(rows.tobytes())

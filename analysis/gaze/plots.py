@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 
 from metamerlab.analysis.gaze.quality import WINDOW_MS, GazeQuality
 from metamerlab.analysis.gaze.recording import Recording
-from metamerlab.formats.figures import save_figure
+from metamerlab.formats.figures import BLUE, RED, save_figure
 
-COLORS = {"left": "tab:blue", "right": "tab:orange", None: "black"}
+EYE_COLORS = {"left": BLUE, "right": RED, None: "black"}
 COLUMNS = 2000
 """Traces are drawn as the range of each of this many stretches, however long the recording is."""
 
@@ -26,7 +26,7 @@ def plot_quality(quality: GazeQuality, path: Path | str) -> None:
     _density(axes["s"], recording)
     start_ms = recording.time_ms[0]
     for eye, detail in quality.details.items():
-        style: dict[str, Any] = {"color": COLORS[eye], "alpha": 0.6}
+        style: dict[str, Any] = {"color": EYE_COLORS[eye], "alpha": 0.6}
         axes["p"].hist(detail.window_sd_deg, 50, range=(0, 0.5), **style)
         when, duration = detail.losses_ms.T
         axes["l"].plot((when - start_ms) / 1000, duration, ".", **style)
@@ -38,7 +38,7 @@ def plot_quality(quality: GazeQuality, path: Path | str) -> None:
             axes["d"].scatter(
                 (np.array([check.time_ms for check in checks]) - start_ms) / 1000,
                 [check.error_deg for check in checks],
-                c=[COLORS[check.eye] for check in checks],
+                c=[EYE_COLORS[check.eye] for check in checks],
                 marker=marker,
                 label=kind.replace("_", " "),
             )
@@ -67,7 +67,9 @@ def _traces(across: Axes, down: Axes, recording: Recording) -> None:
                 np.insert(extreme.reduceat(samples[:, column], edges), breaks, np.nan)
                 for extreme in (np.fmin, np.fmax)
             )
-            axes.fill_between(seconds, low, high, color=COLORS[eye], alpha=0.7, lw=0.8, label=eye)
+            axes.fill_between(
+                seconds, low, high, color=EYE_COLORS[eye], alpha=0.7, lw=0.8, label=eye
+            )
         axes.set_ylabel(f"{'xy'[column]} (pixels)")
         if recording.screen_px:  # Gaze flies far off the screen around blinks.
             bottom, top = axes.get_ylim()

@@ -121,9 +121,11 @@ def _median(values: Floats) -> float | None:
 
 def _losses(recording: Recording, eye: str) -> tuple[Floats, int]:
     """Start and duration of each run of lost samples, and how many samples those are."""
-    runs, count = [], 0
+    runs = []
+    count = 0
     for rows in recording.stretches(eye):
-        lost, time_ms = np.isnan(recording.eyes[eye][rows, 0]), recording.time_ms[rows]
+        lost = np.isnan(recording.eyes[eye][rows, 0])
+        time_ms = recording.time_ms[rows]
         first, stop = np.flatnonzero(np.diff(lost, prepend=False, append=False)).reshape(-1, 2).T
         duration = time_ms[stop - 1] - time_ms[first] + 1000 / recording.rate_hz
         runs.append(np.column_stack([time_ms[first], duration]))

@@ -39,7 +39,8 @@ def read_recording(path: Path | str) -> Recording:
 
 def session_recording(session: Session) -> Recording | None:
     """A session's gaze, with one block for each attempt that has samples. None if none has."""
-    header, path = session.header, gaze_path(session.path)
+    header = session.header
+    path = gaze_path(session.path)
     attempts = [(a, slice(*a.gaze_rows)) for a in session.attempts if a.gaze_rows]
     attempts = [(attempt, rows) for attempt, rows in attempts if rows.stop > rows.start]
     if not attempts:

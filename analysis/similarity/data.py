@@ -10,7 +10,7 @@ import pandas as pd
 from metamerlab.analysis.neural.common import Array
 from metamerlab.analysis.similarity.layouts import Reader, Values
 from metamerlab.errors import InputError
-from metamerlab.formats.photographs.folders import Labels
+from metamerlab.formats.photographs.folders import ImageLabels
 
 MIN_STIMULI, MAX_STIMULI = 4, 5000
 MAX_CELLS = 2**28
@@ -88,7 +88,7 @@ def _matrix(rows: pd.DataFrame, stimuli: int, kind: str) -> Array:
 
 
 def read_measured(
-    tables: Sequence[Path | str], labels: Labels, values: Values | None = None, choices: bool = True
+    tables: Sequence[Path | str], labels: ImageLabels, values: Values | None = None, choices: bool = True
 ) -> Measured:
     """Read tables of one kind. One that has no column of subjects is a subject by itself.
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from metamerlab.analysis.neural.common import names, simulated
 from metamerlab.errors import InputError
-from metamerlab.formats.photographs.folders import Labels, label_key
+from metamerlab.formats.photographs.folders import ImageLabels, label_key
 from metamerlab.formats.tables import Table, column_key, read_table
 from metamerlab.formats.tables.cells import share_of_numbers
 
@@ -108,7 +108,7 @@ def _counts(table: Table, *cell: str) -> NDArray[np.float64]:
 class Reader:
     """Reads tables, and numbers the stimuli that they name. Each is one image or a folder's."""
 
-    def __init__(self, labels: Labels, values: Values | None, choices: bool) -> None:
+    def __init__(self, labels: ImageLabels, values: Values | None, choices: bool) -> None:
         self._labels, self._values, self._choices = labels, values, choices
         self.stimuli: dict[tuple[str, ...], int] = {}
         self._spelled: dict[tuple[Path, tuple[str, ...]], str] = {}

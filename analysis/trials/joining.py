@@ -39,13 +39,13 @@ def read_files(
         _refuse_respellings(tables, {path: header.observer for path, header in headers.items()})
     logs, rows = log_rows(headers)
     rows = join_rows([*tables.values(), rows], source)
-    _refuse_reruns(rows, {h.session_id: str(path) for path, h in headers.items()}, source)
+    refuse_reruns(rows, {h.session_id: str(path) for path, h in headers.items()}, source)
     if names := procedure_names(headers.values()):
         rows["procedure"] = rows["procedure"].map(lambda key: names.get(key, key))
     return logs, rows
 
 
-def _refuse_reruns(rows: pd.DataFrame, logs: Mapping[str, str], source: str) -> None:
+def refuse_reruns(rows: pd.DataFrame, logs: Mapping[str, str], source: str) -> None:
     """Refuse two runs of one session, which show the same trials in the same order."""
     keys = ["observer", "protocol", "session", "task", "procedure", "simulated", "pilot", "recipe"]
     if not {"session_id", *keys[:3]} <= set(rows):

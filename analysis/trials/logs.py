@@ -147,13 +147,12 @@ def _columns(session: Session, hashes: Mapping[str, str]) -> dict[str, NDArray[A
 
 
 def _shared(session: Session, analysis: AnalysisSettings) -> dict[str, Any]:
-    header, link, lapse = session.header, analysis.link, analysis.lapse
-    return session_labels(header) | {
+    return session_labels(session.header) | {
         "n_trials": 1.0,
         CHOICES: False,
-        "level_name": header.level or "",
-        "protocol_link": link or "",
-        "protocol_lapse": np.nan if lapse is None else lapse,
+        "level_name": session.header.level or "",
+        "protocol_link": analysis.link or "",
+        "protocol_lapse": np.nan if analysis.lapse is None else analysis.lapse,
     }
 
 

@@ -13,7 +13,7 @@ _SCENE = Scene("calibration", ("frame",))
 
 
 class FrameWindow:
-    """A `metamerlab.calibration.screens.Display` on the real screen."""
+    """A `metamerlab.calibration.screens.PatchDisplay` on the real screen."""
 
     def __init__(self, display: WindowDisplay) -> None:
         self._display = display

@@ -13,10 +13,13 @@ from metamerlab.progress import Progress
 
 Floats = NDArray[np.float64]
 Arrays = Mapping[str, NDArray[Any]]
-Criterion = Literal["infomax", "errormin"]
-GAMMA: dict[Criterion, float] = {"infomax": 1, "errormin": 1 / 3}
+CodingGoal = Literal["infomax", "errormin"]
+GAMMA: dict[CodingGoal, float] = {"infomax": 1, "errormin": 1 / 3}
 """The power of the density to which each criterion makes resolution proportional."""
-MIN_ROWS, MAX_ROWS, MAX_VALUES, MAX_MAGNITUDE = 50, 5_000_000, 20_000_000, 1e60
+MIN_ROWS = 50
+MAX_ROWS = 5_000_000
+MAX_VALUES = 20_000_000
+MAX_MAGNITUDE = 1e60
 ROWS_AT_ONCE = 4096
 
 
@@ -55,12 +58,12 @@ class Code(ABC):
         """The natural logarithm of a density that integrates to 1."""
         return self._each(self._log_density, points)
 
-    def metric(self, points: ArrayLike, criterion: Criterion = "errormin") -> Floats:
+    def metric(self, points: ArrayLike, criterion: CodingGoal = "errormin") -> Floats:
         """M, such that a step s from each point has the length √(sᵀMs). √det M is density^γ."""
         sensitivity = self.sensitivity(points, criterion)
         return np.asarray(sensitivity.swapaxes(1, 2) @ sensitivity)
 
-    def sensitivity(self, points: ArrayLike, criterion: Criterion = "errormin") -> Floats:
+    def sensitivity(self, points: ArrayLike, criterion: CodingGoal = "errormin") -> Floats:
         """The Jacobian of the code that meets the criterion. The metric is its JᵀJ."""
         if criterion not in GAMMA:
             raise InputError(f"There is no criterion '{criterion}'. Use {' or '.join(GAMMA)}.")
@@ -105,7 +108,8 @@ class Code(ABC):
     @classmethod
     def _prepared(cls, samples: ArrayLike, rng: np.random.Generator) -> Floats:
         """Checked, shuffled, and without ties."""
-        rows, (low, high) = checked_rows(samples), cls.dimension_range
+        rows = checked_rows(samples)
+        low, high = cls.dimension_range
         count, width = rows.shape
         if not low <= width <= high:
             raise InputError(
@@ -114,7 +118,8 @@ class Code(ABC):
             )
         if count < (needed := max(MIN_ROWS, 5 * width)):
             raise InputError(f"{count} samples are too few. Give at least {needed}.")
-        for column in np.flatnonzero(np.ptp(rows, axis=0) < 1 / MAX_MAGNITUDE):
+        if (constant := np.ptp(rows, axis=0) < 1 / MAX_MAGNITUDE).any():
+            column = constant.argmax()
             raise InputError(f"Column {column + 1} never varies, so it has no density. Remove it.")
         spread, axes = np.linalg.eigh(np.atleast_2d(np.corrcoef(_without_outliers(rows).T)))
         if spread[0] < 1e-12:
@@ -155,7 +160,8 @@ def checked_rows(values: ArrayLike) -> Floats:
         raise InputError(f"Samples are real numbers, not {array.dtype}.")
     check_size(*array.shape)
     rows = np.asarray(array, float)
-    for row, column in np.argwhere(~(abs(rows) < MAX_MAGNITUDE))[:1]:
+    if not (usable := abs(rows) < MAX_MAGNITUDE).all():
+        row, column = np.argwhere(~usable)[0]
         raise InputError(
             f"Row {row + 1}, column {column + 1} is {rows[row, column]:g}. Correct it, or delete "
             "the row."

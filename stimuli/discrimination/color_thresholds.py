@@ -12,7 +12,7 @@ from metamerlab.calibration.luminance import SRGB, DisplayTable
 from metamerlab.errors import InputError
 from metamerlab.formats.pairs import Design, Pair, Picture, display_digest
 from metamerlab.formats.stimulus_set import Image
-from metamerlab.stimuli.discrimination.base import Criterion, Floats
+from metamerlab.stimuli.discrimination.base import CodingGoal, Floats
 from metamerlab.stimuli.discrimination.colors import D65_XY, Primaries, to_uv
 from metamerlab.stimuli.discrimination.models import DensityModel, load
 from metamerlab.stimuli.makers import Maker, Request
@@ -41,7 +41,7 @@ class ColorThresholds(Maker):
 
     model: str | None = Field(default=None, min_length=1, max_length=500)
     """A file from `learn density`. The embedded default if None."""
-    criterion: Criterion = "errormin"
+    criterion: CodingGoal = "errormin"
     centers_xy: tuple[tuple[Coordinate, Coordinate], ...] = Field(
         default=(D65_XY,), min_length=1, max_length=100
     )
@@ -66,7 +66,9 @@ class ColorThresholds(Maker):
         if not model.examples.color:
             raise InputError(f"{self.model}: not a model of colors. Train on images, or --color.")
         screen = _Screen.of(request, self.luminance)
-        digest, pairs, predicted = display_digest(request.profile), [], {}
+        digest = display_digest(request.profile)
+        pairs = []
+        predicted = {}
         facts: dict[str, Any] = {"model_sha256": model.sha256, "display": digest}
         facts["gray"] = screen.gray.ravel().tolist()
         for xy in self.centers_xy:
@@ -118,10 +120,11 @@ class _Screen:
 
     @classmethod
     def of(cls, request: Request, luminance: float) -> "_Screen":
-        profile, primaries = request.profile, Primaries.of(request.profile)
+        profile = request.profile
+        primaries = Primaries.of(profile)
         table = DisplayTable.from_profile(profile) if profile else DisplayTable(SRGB)
         background = float((luminance - primaries.black[1]) / primaries.matrix[1].sum())
-        gray = table.decode(table.encode(np.full((1, 1, 3), background)))
+        gray = table.shown(np.full((1, 1, 3), background))
         table.dither = True
         (height, width), (row, column) = request.geometry.shape, request.geometry.center
         radius = np.hypot(np.arange(height)[:, None] - row, np.arange(width) - column)
@@ -133,7 +136,8 @@ class _Screen:
         """Refuse a color that the display cannot give."""
         rgb = self.primaries.rgb(uv, self.luminance)
         if not (rgb.min() >= 0 and rgb.max() <= 1):
-            cure += ", or lower stimuli.options.luminance" * bool(rgb.min() >= 0)
+            if rgb.min() >= 0:
+                cure += ", or lower stimuli.options.luminance"
             raise InputError(f"{where} is outside the display's gamut. {cure}.")
 
     def disc(self, center: Floats, change_rgb: Floats | None = None) -> Image:
@@ -142,7 +146,7 @@ class _Screen:
         if change_rgb is not None:
             edge = ((2 * self.radius - 1) / SOFT).clip(-1, 1)
             light += (1 - np.sin(edge * np.pi / 2))[..., None] / 2 * change_rgb
-        shown = self.table.decode(self.table.encode(light))
+        shown = self.table.shown(light)
         shown[self.radius > 1 - RIM] = 0
         return np.where(self.radius[..., None] <= 1, shown, self.gray)
 
@@ -151,9 +155,11 @@ class _Screen:
     ) -> tuple[Image, dict[str, JsonValue]]:
         """The test, and the step that its pixels really give."""
         start, end = self.primaries.rgb([center, center + step], self.luminance)
-        image, core = self.disc(center, end - start), 2 * self.radius <= 1 - SOFT
+        image = self.disc(center, end - start)
+        core = 2 * self.radius <= 1 - SOFT
         xyz = self.primaries.xyz([x[core].mean(axis=0, dtype=float) for x in (plain, image)])
-        shown, contrast = np.diff(to_uv(xyz, "xyz"), axis=0)[0], xyz[1, 1] / xyz[0, 1] - 1
+        shown = np.diff(to_uv(xyz, "xyz"), axis=0)[0]
+        contrast = xyz[1, 1] / xyz[0, 1] - 1
         error = np.linalg.norm(shown - step) / np.linalg.norm(step)
         if error > MAX_ERROR or abs(contrast) > MAX_LUMINANCE_CONTRAST:
             raise InputError(

@@ -71,7 +71,8 @@ class Primaries:
             return cls(SRGB_TO_XYZ, np.zeros(3))
         from metamerlab.calibration.color import ColorDisplay, resample
 
-        display, (nm, functions) = ColorDisplay.from_profile(profile), matching_functions()
+        display = ColorDisplay.from_profile(profile)
+        nm, functions = matching_functions()
         observer = np.array([resample(nm, function) for function in functions.T])
         observer /= observer[1] @ display.spectrum(np.ones(3))
         return cls(observer @ display.primaries.T, observer @ display.black)

@@ -38,7 +38,8 @@ def read_columns(
     try:
         values = np.column_stack([table.numbers(name) for name in names])
     except InputError as error:
-        raise InputError(str(error) + " --column chooses the columns." * (not wanted)) from None
+        cure = "" if wanted else " --column chooses the columns."
+        raise InputError(f"{error}{cure}") from None
     # Positions are not names: matching a test by them would pass over a column too many.
     positions = tuple(map(str, range(len(names) + 1)))
     if wanted or names not in (positions[:-1], positions[1:]):

@@ -8,7 +8,7 @@ from scipy.stats import spearmanr
 
 from metamerlab.calibration.standards import colour_science
 from metamerlab.errors import InputError
-from metamerlab.stimuli.discrimination.base import Criterion, Floats
+from metamerlab.stimuli.discrimination.base import CodingGoal, Floats
 from metamerlab.stimuli.discrimination.colors import to_uv, uv_by_xy
 from metamerlab.stimuli.discrimination.models import DensityModel
 
@@ -45,7 +45,7 @@ class Agreement:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class EllipseComparison:
     """One prediction at MacAdam's 25 centers."""
 
     ellipses: Ellipses
@@ -63,7 +63,7 @@ def macadam() -> Ellipses:
     return Ellipses(table[:, :2], turns * table[:, None, 5:7] / 1000)
 
 
-def compare(model: DensityModel, criterion: Criterion | None) -> Comparison:
+def compare(model: DensityModel, criterion: CodingGoal | None) -> EllipseComparison:
     """A model's ellipses. With no criterion, the baseline: circles of one size in u′v′."""
     if not model.examples.color:
         raise InputError(f"{model.examples.label}: these are not colors. Give --color.")
@@ -79,7 +79,7 @@ def compare(model: DensityModel, criterion: Criterion | None) -> Comparison:
     within = None
     if inside.sum() >= MIN_CENTERS:
         scale, within = agreement(predicted, inside)
-    return Comparison(Ellipses(measured.centers, shapes * scale), inside, everywhere, within)
+    return EllipseComparison(Ellipses(measured.centers, shapes * scale), inside, everywhere, within)
 
 
 def agreement(predicted: Ellipses, used: NDArray[np.bool_]) -> tuple[float, Agreement]:

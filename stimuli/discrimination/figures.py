@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from metamerlab.errors import InputError
-from metamerlab.formats.figures import save_figure
+from metamerlab.formats.figures import BLUE, GREEN, LIGHT_GRAY, RED, save_figure
 from metamerlab.formats.files import replacing
 from metamerlab.stimuli.discrimination.base import GAMMA, Floats
 from metamerlab.stimuli.discrimination.colors import matching_functions, to_uv, to_xy
@@ -23,7 +23,6 @@ from metamerlab.stimuli.discrimination.rbig import RBIG
 from metamerlab.stimuli.discrimination.spca import SPCA
 
 RESULTS = "discrimination.json"
-BLUE, RED, GRAY = "#0072b2", "#d55e00", "#9ca3af"
 CIRCLE = np.array([f(np.linspace(0, 2 * np.pi, 60)) for f in (np.cos, np.sin)])
 STYLE: Any = {
     "font.size": 9,
@@ -67,7 +66,7 @@ def _panels(rows: int, columns: int, title: str, height_in: float = 2.6) -> tupl
     return figure, figure.subplots(rows, columns)
 
 
-def _dots(axes: Axes, points: Floats, color: Any = GRAY, **options: Any) -> None:
+def _dots(axes: Axes, points: Floats, color: Any = LIGHT_GRAY, **options: Any) -> None:
     shown = points[:: 1 + len(points) // 4000]
     shade = color if isinstance(color, str) else color[:: 1 + len(points) // 4000]
     axes.scatter(shown[:, 0], shown[:, 1], 1.5, shade, linewidths=0, **options)
@@ -77,7 +76,7 @@ def _diagram(axes: Axes, uv: Floats) -> None:
     """The chromaticity diagram, with training colors."""
     nm, functions = matching_functions()
     locus = to_xy(to_uv(functions[(nm >= 400) & (nm <= 700)], "xyz"))
-    axes.fill(*locus.T, fill=False, color=GRAY, linewidth=0.7)
+    axes.fill(*locus.T, fill=False, color=LIGHT_GRAY, linewidth=0.7)
     _dots(axes, to_xy(uv))
     axes.set(xlim=(0, 0.75), ylim=(0, 0.85), aspect=1, xlabel="x", ylabel="y")
 
@@ -118,7 +117,8 @@ def _metrics(found: Predictions) -> Figure:
 def _macadam(found: Predictions) -> Figure:
     title = f"MacAdam's ellipses, ten times enlarged, and those learned from {found.colors.label}"
     figure, panels = _panels(2, 4, title, 3.4)
-    measured, (*used, spare) = macadam(), panels.T.ravel()
+    measured = macadam()
+    *used, spare = panels.T.ravel()
     for axes, (name, compared) in zip(used, found.ellipses.items(), strict=True):
         _diagram(axes, found.colors.values)
         rows = measured.centers, measured.shapes, compared.ellipses.shapes, compared.inside
@@ -135,7 +135,7 @@ def _macadam(found: Predictions) -> Figure:
     spare.plot([], color=RED, label="MacAdam")
     spare.plot([], color=BLUE, label="Predicted")
     spare.plot([], ":x", color="black", label="Center outside the data\n(huge ellipses left out)")
-    spare.plot([], ".", color=GRAY, label="Training colors")
+    spare.plot([], ".", color=LIGHT_GRAY, label="Training colors")
     spare.legend(loc="center")
     spare.set_axis_off()
     return figure
@@ -145,7 +145,7 @@ def _masking(found: Predictions) -> Figure:
     title = f"An SPCA sensor from {found.colors.label}: thresholds by the mask's percentile"
     figure, panels = _panels(2, 3, title)
     for axes, result in zip(panels.T.ravel(), found.masking, strict=True):
-        rows = PERCENTILES, result.responses, result.elevations, ("black", BLUE, "#009e73", RED)
+        rows = PERCENTILES, result.responses, result.elevations, ("black", BLUE, GREEN, RED)
         for percentile, responses, elevation, color in zip(*rows, strict=True):
             label = f"{percentile}th: × {elevation:.1f}" if percentile else "No mask"
             axes.plot(result.contrasts, responses, color=color, label=label)
@@ -175,7 +175,7 @@ def _aftereffect(found: Predictions) -> Figure:
     diagram.plot(*to_xy(effect.appearance), "s", color=BLUE, label="How it then looks")
     diagram.legend(fontsize=7)
     for k, (axes, name) in enumerate(zip(panels, ("First", "Second"), strict=True)):
-        axes.plot(effect.lengths[k], effect.before[k], color=GRAY, label="All colors")
+        axes.plot(effect.lengths[k], effect.before[k], color=LIGHT_GRAY, label="All colors")
         axes.plot(effect.lengths[k], effect.after[k], color=RED, label="Adapted")
         axes.axhline(0, color="black", linewidth=0.5)
         axes.axvline(0, color="black", linewidth=0.5)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from metamerlab.errors import InputError
-from metamerlab.stimuli.discrimination.base import GAMMA, ROWS_AT_ONCE, Criterion, Floats
+from metamerlab.stimuli.discrimination.base import GAMMA, ROWS_AT_ONCE, CodingGoal, Floats
 from metamerlab.stimuli.discrimination.colors import SRGB_TO_XYZ
 from metamerlab.stimuli.discrimination.samples import DARK, Reading, images
 from metamerlab.stimuli.discrimination.spca import SPCA
@@ -25,7 +25,7 @@ class Masking:
 
     mask: str
     """similar, distant, or shuffled: the similar one, taken from other patches than the test."""
-    criterion: Criterion
+    criterion: CodingGoal
     contrasts: Floats
     """Of the test."""
     responses: Floats
@@ -39,7 +39,8 @@ def patch_contrasts(sources: Sequence[str], rng: np.random.Generator, reading: R
     cosines = np.cos(np.outer(np.arange(PATCH_PX), np.arange(PATCH_PX) + 0.5) * np.pi / PATCH_PX)
     patterns = np.array([np.outer(cosines[i], cosines[j]).ravel() for i, j in PATTERNS.values()])
     measures = np.linalg.pinv(np.vstack([np.ones(PATCH_PX**2), patterns])).astype("f4")
-    weights, parts = [0, 1, 0] if reading.color == "xyz" else SRGB_TO_XYZ[1], []
+    weights = [0, 1, 0] if reading.color == "xyz" else SRGB_TO_XYZ[1]
+    parts = []
     for (name, _), image, _, quota in images(sources, reading):
         if min(image.shape[:2]) < 2 * PATCH_PX:
             raise InputError(f"{name}: is under {2 * PATCH_PX} pixels across. Leave it out.")
@@ -62,7 +63,8 @@ def predict_masking(contrasts: Floats, rng: np.random.Generator) -> list[Masking
     # A strong mask can raise the threshold past the common contrasts, which alone are drawn.
     common = np.linspace(0, 1, 80) ** 3
     levels = np.append(common, np.geomspace(1, 1000, 200)[1:]) * np.quantile(abs(test), 0.98)
-    drawn, found = slice(len(common)), []
+    drawn = slice(len(common))
+    found = []
     for name, mask in masks.items():
         # By that symmetry the principal curves are the axes themselves.
         code = SPCA.fit(np.column_stack([mask, test]), rng, along_columns=True, bandwidths=())

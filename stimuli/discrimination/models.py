@@ -14,7 +14,7 @@ from metamerlab.progress import Progress
 from metamerlab.stimuli.discrimination.base import (
     GAMMA,
     Code,
-    Criterion,
+    CodingGoal,
     Floats,
     about,
     checked_rows,
@@ -25,10 +25,11 @@ from metamerlab.stimuli.discrimination.samples import Samples, chromaticities, r
 from metamerlab.stimuli.discrimination.spca import SPCA
 from metamerlab.stimuli.discrimination.unfolding import spread
 
-Method = Literal["rbig", "ppa", "spca"]
-METHODS: dict[Method, type[Code]] = {"rbig": RBIG, "ppa": PPA, "spca": SPCA}
+DensityMethod = Literal["rbig", "ppa", "spca"]
+METHODS: dict[DensityMethod, type[Code]] = {"rbig": RBIG, "ppa": PPA, "spca": SPCA}
 KIND, LAYOUT = "density", 1
-EXAMPLES, NEIGHBORS = 2000, 10
+EXAMPLES = 2000
+NEIGHBORS = 10
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class DensityModel:
         reach = np.minimum(np.quantile(spacing, 0.99), 3 * spacing[nearest].mean(axis=1))
         return np.asarray(away[:, -1] <= reach)
 
-    def thresholds(self, points: ArrayLike, criterion: Criterion = "errormin") -> Thresholds:
+    def thresholds(self, points: ArrayLike, criterion: CodingGoal = "errormin") -> Thresholds:
         """The axes of JᵀJ. A model predicts their ratios, and not their absolute size."""
         _, gains, axes = np.linalg.svd(self.code.sensitivity(points, criterion))
         typical = np.exp(GAMMA[criterion] * self._typical / self.code.dimensions)
@@ -107,13 +108,14 @@ class DensityModel:
 
 def train(
     samples: Samples,
-    method: Method | None,
+    method: DensityMethod | None,
     rng: np.random.Generator,
     progress: Progress | None = None,
 ) -> DensityModel:
     """Fit one of `METHODS`: by default RBIG, or for colors SPCA, whose ellipses are steadier."""
     method = method or ("spca" if samples.color else "rbig")
-    with about(samples.label + f" ({', '.join(samples.columns)})" * bool(samples.columns)):
+    columns = f" ({', '.join(samples.columns)})" if samples.columns else ""
+    with about(samples.label + columns):
         _refuse_row_numbers(samples.values)
         code = METHODS[method].fit(samples.values, rng, progress)
     # The same ones for every method, so that all agree on where the data lie.
@@ -141,13 +143,14 @@ def load(path: Path | str | None = None) -> DensityModel:
         train(read_samples((), rng), None, rng).save(destination)
 
     stored = read_learned(path or cached("density-colors-1", train_default), KIND)
-    about_it, arrays = stored.header.model_dump(), stored.arrays
+    about_it = stored.header.model_dump()
     settings, training = about_it["settings"], about_it["training"]
     if settings.get("layout") != LAYOUT or settings.get("method") not in METHODS:
         raise InputError(f"{path}: this model is from a later release. Upgrade metamerlab.")
+    columns = tuple(settings["columns"])
     sources = tuple(map(tuple, training["sources"]))
-    examples = Samples(arrays["examples"], tuple(settings["columns"]), settings["color"], sources)
-    code = METHODS[settings["method"]].from_arrays(arrays)
+    examples = Samples(stored.arrays["examples"], columns, settings["color"], sources)
+    code = METHODS[settings["method"]].from_arrays(stored.arrays)
     return DensityModel(code, examples, training["rows"], stored.header.sha256)
 
 

@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike
 from metamerlab.progress import Progress
 from metamerlab.stimuli.discrimination.base import Floats, principal_axes
 from metamerlab.stimuli.discrimination.sensors import Sensors
-from metamerlab.stimuli.discrimination.unfolding import Stage, Unfolding, spread
+from metamerlab.stimuli.discrimination.unfolding import Unfolding, UnfoldingStage, spread
 
-MAX_DEGREE, FOLDS = 6, 5
+MAX_DEGREE = 6
+FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Polynomial(Stage):
+class Polynomial(UnfoldingStage):
     """Subtracts what the leading coordinate predicts of the others. Volume is kept."""
 
     span: Floats
@@ -72,7 +73,7 @@ class PPA(Unfolding):
     ) -> Self:
         samples = cls._prepared(samples, rng)
         scales = spread(samples)
-        stages: list[Stage] = []
+        stages: list[UnfoldingStage] = []
         for k in range(samples.shape[1] - 1):
             stages.append(Polynomial.fit(samples[:, k:]))
             samples[:, k:] = stages[k].flatten(samples[:, k:])[0]

@@ -13,7 +13,7 @@ from metamerlab.progress import Progress
 from metamerlab.stimuli.discrimination import ellipses, masking, opponent
 from metamerlab.stimuli.discrimination.base import GAMMA, Code, Floats, about
 from metamerlab.stimuli.discrimination.colors import to_xy
-from metamerlab.stimuli.discrimination.models import METHODS, Method, train
+from metamerlab.stimuli.discrimination.models import METHODS, DensityMethod, train
 from metamerlab.stimuli.discrimination.samples import (
     EMBEDDED,
     Reading,
@@ -32,9 +32,9 @@ class Predictions:
 
     parabola: Floats
     """Simulated samples, on which `codes` show how the methods work."""
-    codes: dict[Method, Code]
+    codes: dict[DensityMethod, Code]
     colors: Samples
-    ellipses: dict[str, ellipses.Comparison]
+    ellipses: dict[str, ellipses.EllipseComparison]
     """By method and criterion, and the baseline."""
     opponents: opponent.Opponents
     aftereffect: opponent.Aftereffect
@@ -43,7 +43,8 @@ class Predictions:
 
     def summary(self) -> dict[str, Any]:
         """The figures, as plain data."""
-        effect, plain = self.aftereffect, self.ellipses[BASELINE]
+        effect = self.aftereffect
+        plain = self.ellipses[BASELINE]
         return {
             "trained_on": [name for name, _ in self.colors.sources],
             "samples": len(self.colors.values),
@@ -91,7 +92,9 @@ def quantized(samples: Floats, responses: Floats, cells: int) -> tuple[float, fl
     of the samples set the ranges and what each cell stands for, and the other half are coded.
     """
     (known, held), (chosen, coded) = np.array_split(samples, 2), np.array_split(responses, 2)
-    low, span, results = chosen.min(axis=0), np.ptp(chosen, axis=0), []
+    low = chosen.min(axis=0)
+    span = np.ptp(chosen, axis=0)
+    results = []
     for levels in (np.array([cells // n, n]) for n in range(2, cells // 2 + 1) if cells % n == 0):
         first, second = (
             ((r - low) / span * levels).clip(0, levels - 1) // 1 @ [1, 1j] for r in (chosen, coded)
@@ -115,12 +118,13 @@ def predict(
 
     `adapting` is the biased environment of the aftereffect, read in the same way.
     """
-    reading, entries = reading or Reading(), [str(source) for source in sources] or EMBEDDED
+    reading = reading or Reading()
+    entries = [str(source) for source in sources] or EMBEDDED
     step = progress or (lambda *_: None)
     ellipses.macadam()  # A missing extra should not cost the training.
     colors = _colors(entries, rng, reading)
     biased = _colors(adapting, rng, reading).values if adapting else None
-    compared: dict[str, ellipses.Comparison] = {}
+    compared: dict[str, ellipses.EllipseComparison] = {}
     for done, method in enumerate(METHODS):
         step(done, 6)
         model = train(colors, method, rng)

@@ -19,7 +19,9 @@ from metamerlab.stimuli.discrimination.splines import (
     unpack,
 )
 
-MAX_LAYERS, PATIENCE, SEARCH_ROWS = 100, 8, 8000
+MAX_LAYERS = 100
+PATIENCE = 8
+SEARCH_ROWS = 8000
 HELD_OUT = 0.15
 """The share of the samples that decides how many layers are kept."""
 MIN_GAIN = 0.001
@@ -70,7 +72,8 @@ class RBIG(Code):
         samples = cls._prepared(samples, rng)
         center = np.median(samples, axis=0)
         held, training = np.split(samples - center, [int(HELD_OUT * len(samples))])
-        starts, grown = list(_starts(training, rng)), list[tuple[float, list[Layer]]]()
+        starts = list(_starts(training, rng))
+        grown: list[tuple[float, list[Layer]]] = []
         for first in starts:
             if progress:
                 progress(len(grown), len(starts))
@@ -138,7 +141,8 @@ def _grow(
     """The best held-out log-likelihood, and the layers that reach it."""
     layers: list[Layer] = []
     scores: list[float] = []
-    growth, width = 0.0, training.shape[1]
+    growth = 0.0
+    width = training.shape[1]
     while len(layers) < MAX_LAYERS:
         layers.append(layer)
         training = by_column(layer.splines, training @ layer.matrix)[0]
@@ -182,7 +186,8 @@ def _rotation(points: Floats, rng: np.random.Generator, steps: int = 20) -> Floa
         return float(np.square(error).sum()), rotation, error
 
     random = np.linalg.qr(rng.normal(size=(3, width, width)))[0]
-    best, step = max(map(judged, [principal_axes(points), *random]), key=lambda t: t[0]), 0.3
+    best = max(map(judged, [principal_axes(points), *random]), key=lambda t: t[0])
+    step = 0.3
     for _ in range(steps):
         turn = best[1].T @ points.T @ best[2].T
         turn -= turn.T

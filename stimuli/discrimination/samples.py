@@ -37,8 +37,9 @@ class Samples:
     @property
     def label(self) -> str:
         """For messages and figures."""
-        names, more = [name for name, _ in self.sources], len(self.sources) - 4
-        return ", ".join(names[:4]) + f" and {more} more" * (more > 0) or "The samples"
+        names = ", ".join(name for name, _ in self.sources[:4]) or "The samples"
+        more = len(self.sources) - 4
+        return f"{names} and {more} more" if more > 0 else names
 
     def like(self, other: "Samples") -> "Samples":
         """With the columns of `other`, in their order. It is an error if they cannot be matched."""
@@ -50,8 +51,8 @@ class Samples:
             from metamerlab.formats.tables.cells import column_key, no_column
 
             keys = list(map(column_key, self.columns))
-            for name in (name for name in other.columns if column_key(name) not in keys):
-                raise no_column(Path(self.label), [name], self.columns)
+            if absent := [name for name in other.columns if column_key(name) not in keys]:
+                raise no_column(Path(self.label), absent[:1], self.columns)
             order = [keys.index(column_key(name)) for name in other.columns]
             return replace(self, values=self.values[:, order], columns=other.columns)
         if (width := self.values.shape[1]) != other.values.shape[1]:
@@ -86,12 +87,14 @@ def read_samples(
     An image is a photograph, a folder of them, ``skimage:NAME`` or a linear (height, width, 3)
     array. With no sources, the embedded photographs are read.
     """
-    reading, entries = reading or Reading(), [str(source) for source in sources] or EMBEDDED
+    reading = reading or Reading()
+    entries = [str(source) for source in sources] or EMBEDDED
     if all(map(is_image, entries)):
         return _image_colors(entries, rng, reading, progress)
     if len(entries) > 1:
         raise InputError(f"{', '.join(entries[:4])}: give one table or array, or only images.")
-    path, names = Path(entries[0]), tuple[str, ...]()
+    path = Path(entries[0])
+    names: tuple[str, ...] = ()
     if path.suffix.lower() in (".npz", ".mat", ".h5", ".hdf5"):
         raise InputError(f"{path}: samples are not read from this format. Save .npy or a table.")
     if path.suffix.lower() != ".npy":
@@ -177,6 +180,7 @@ def _image_colors(
             )
         pixels = np.resize(pixels[usable], (quota, 3))
         if encoded:  # Half a level of noise keeps the model from learning the 8-bit lattice.
+            # For a gamma of 2.3, one level is 2.3 / 255 of the linear value to the power 0.56.
             pixels += rng.uniform(-0.5, 0.5, pixels.shape) * 2.3 / 255 * pixels**0.56
         parts.append(to_uv(pixels, space) if encoded else _unrounded_uv(pixels, space, rng))
         sources.append(source)
@@ -210,7 +214,8 @@ def chromaticities(colors: Floats, space: ColorSpace) -> Floats:
     """Rows of colors as u′v′. It is an error if one is impossible."""
     if colors.shape[1] != (width := len(space)):
         raise InputError(f"{space} takes {width} columns, and there are {colors.shape[1]}.")
-    for row in np.flatnonzero(~_possible(colors, space))[:1]:
+    if not (possible := _possible(colors, space)).all():
+        row = possible.argmin()
         given = ", ".join(f"{value:g}" for value in colors[row])
         raise InputError(
             f"Sample {row + 1} ({given}) is not the {space} of any light. Check the color space "

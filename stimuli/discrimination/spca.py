@@ -16,7 +16,7 @@ from metamerlab.progress import Progress
 from metamerlab.stimuli.discrimination.base import Floats, principal_axes
 from metamerlab.stimuli.discrimination.sensors import Sensors
 from metamerlab.stimuli.discrimination.splines import Spline
-from metamerlab.stimuli.discrimination.unfolding import Stage, Unfolding, spread
+from metamerlab.stimuli.discrimination.unfolding import Unfolding, UnfoldingStage, spread
 
 TRACE_ROWS = 10_000
 BANDWIDTHS = (1, 0.6, 0.35, 0.2)
@@ -27,7 +27,7 @@ CONTRACTION = 0.7
 
 
 @dataclass(frozen=True)
-class Curve(Stage):
+class PrincipalCurve(UnfoldingStage):
     """Gives the arc length to a point's foot on a curve, and its offset from there.
 
     Close to the curve the foot is the perpendicular one. Farther off, where perpendiculars would
@@ -114,7 +114,7 @@ class SPCA(Unfolding):
 
     name: ClassVar = "spca"
     dimension_range: ClassVar = (2, 4)
-    stage: ClassVar = Curve
+    stage: ClassVar = PrincipalCurve
 
     @classmethod
     def fit(
@@ -132,7 +132,7 @@ class SPCA(Unfolding):
         """
         samples = cls._prepared(samples, rng)
         scales = spread(samples)
-        stages: list[Stage] = []
+        stages: list[UnfoldingStage] = []
         for k in range(samples.shape[1] - 1):
             rest = samples[:TRACE_ROWS, k:]
             start = np.eye(rest.shape[1]) if along_columns else principal_axes(rest)
@@ -141,10 +141,11 @@ class SPCA(Unfolding):
         return cls(stages, Sensors.fit(samples, rng, independent=False), scales, 1)
 
 
-def _principal_curve(samples: Floats, axes: Floats, bandwidths: Sequence[float]) -> Curve:
+def _principal_curve(samples: Floats, axes: Floats, bandwidths: Sequence[float]) -> PrincipalCurve:
     """The smoothest curve, a line included, that no finer one brings 5% closer to the samples."""
-    scale, center = float(spread(samples @ axes[:, 0])), np.median(samples, axis=0)
-    curves = [Curve(center, axes, np.outer([-scale, scale], np.eye(len(axes))[0]))]
+    scale = float(spread(samples @ axes[:, 0]))
+    center = np.median(samples, axis=0)
+    curves = [PrincipalCurve(center, axes, np.outer([-scale, scale], np.eye(len(axes))[0]))]
     for width in scale * np.array(bandwidths):
         # The median of a bent cloud can lie off it, so start from the samples that are closest.
         nearest = np.linalg.norm(samples - center, axis=1).argsort()[: 1 + len(samples) // 200]
@@ -182,11 +183,12 @@ def _trace(samples: Floats, point: Floats, heading: Floats, width: float) -> lis
         point, heading, support = _settle(samples, point + heading * width / 2, heading, width)
         if support < 5:
             break
-        points += [point] * (step % 2)
+        if step % 2:
+            points.append(point)
     return points
 
 
-def _through(points: Floats, start: int, axes: Floats) -> Curve | None:
+def _through(points: Floats, start: int, axes: Floats) -> PrincipalCurve | None:
     """The curve through as many points about the one at `start` as advance along one axis."""
     while 0 < start < len(points) - 1:
         steps = np.diff(points, axis=0)
@@ -196,13 +198,13 @@ def _through(points: Floats, start: int, axes: Floats) -> Curve | None:
         frame, signs = np.linalg.qr(np.column_stack([steps[pair].sum(axis=0), axes[:, 1:]]))
         frame *= np.where(np.diag(signs) < 0, -1, 1)
         if (steps @ frame[:, 0]).min() >= MIN_COSINE:
-            return Curve(points[start], frame, (points - points[start]) @ frame)
+            return PrincipalCurve(points[start], frame, (points - points[start]) @ frame)
         early = pair.mean() < start - 0.5
         points, start = (points[1:], start - 1) if early else (points[:-1], start)
     return None
 
 
-def _centered(curve: Curve, samples: Floats) -> Curve:
+def _centered(curve: PrincipalCurve, samples: Floats) -> PrincipalCurve:
     """Local means lie inside a bend, so move each node by the offsets of the samples around it."""
     lead, rest = np.hsplit((samples - curve.origin) @ curve.axes, [1])
     along = curve.nodes[:, :1]

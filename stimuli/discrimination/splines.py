@@ -41,7 +41,8 @@ class Spline:
         """The x of each value."""
         inner = y.clip(self.knots[1, 0], self.knots[1, -1])
         x0, y0, width, height, left, right = self._pieces(1, inner)
-        share, past = (inner - y0) / height, y - inner
+        share = (inner - y0) / height
+        past = y - inner
         b = left - share * (left + right - 2)
         t = 2 * share / (b + np.sqrt(np.maximum(b * b + 4 * (1 - b) * share, 0)))
         if self.heavy:
@@ -74,13 +75,15 @@ def gaussianizer(samples: Floats, *, heavy: bool) -> tuple[Spline, float]:
     Knots are added where the samples depart from the fit by more than chance. The gain is over
     leaving the samples as they are, less what the knots would gain from noise.
     """
-    count, ordered = len(samples), np.sort(samples)
+    count = len(samples)
+    ordered = np.sort(samples)
     reach = -ndtri(1 / (count + 1))
     shares = np.concatenate([np.linspace(0, 1, 1500), ndtr(np.linspace(-reach, reach, 200))])
     ranks = np.unique(np.rint(shares * (count + 1) - 1).clip(0, count - 1).astype(int))
     x, first = np.unique(ordered[ranks], return_index=True)
     share = (ranks[first] + 1) / (count + 1)
-    z, weight = ndtri(share), np.gradient(np.concatenate([[0], share, [1]]))[1:-1]
+    z = ndtri(share)
+    weight = np.gradient(np.concatenate([[0], share, [1]]))[1:-1]
     weight /= weight.sum()
     chosen = np.unique(np.searchsorted(z, [-np.inf, -1, 1, np.inf]).clip(0, len(x) - 1))
     for _ in range(12):
@@ -105,7 +108,8 @@ def _log_likelihood(spline: Spline, x: Floats) -> Floats:
 
 def _refined(spline: Spline, x: Floats, weight: Floats, count: int) -> Spline:
     """The knots' heights and slopes moved toward the greatest likelihood, by Fisher scoring."""
-    size, piece = spline.knots.shape[1], np.searchsorted(spline.knots[0, 1:-1], x)
+    size = spline.knots.shape[1]
+    piece = np.searchsorted(spline.knots[0, 1:-1], x)
     rise = np.diff(spline.knots[1])
     room = 0.1 * np.minimum(np.append(rise, np.inf), np.append(np.inf, rise))
 

@@ -13,7 +13,7 @@ from metamerlab.stimuli.discrimination.sensors import Sensors
 
 
 @dataclass(frozen=True)
-class Stage:
+class UnfoldingStage:
     """Straightens one curve, which becomes the first of the coordinates."""
 
     origin: Floats
@@ -33,8 +33,8 @@ class Stage:
 class Unfolding(Code):
     """Each stage works on what the earlier ones left over."""
 
-    stage: ClassVar[type[Stage]]
-    stages: list[Stage]
+    stage: ClassVar[type[UnfoldingStage]]
+    stages: list[UnfoldingStage]
     sensors: Sensors
     scales: Floats
     """A typical spread of each of the stimulus's coordinates."""

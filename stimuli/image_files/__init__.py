@@ -19,7 +19,7 @@ from metamerlab.formats.protocol.stimuli import Encoding
 from metamerlab.geometry import MAX_PIXELS
 from metamerlab.stimuli.image_files.samples import (
     MAX_PHOTOGRAPH_PIXELS,
-    Samples,
+    StoredPixels,
     check_size,
     read_samples,
 )
@@ -124,7 +124,7 @@ def _from_cmyk(values: NDArray[Any]) -> NDArray[Any]:
     return np.asarray((left[..., :3] * left[..., 3:] + white // 2) // white, values.dtype)
 
 
-def _linear(values: NDArray[Any], samples: Samples, encoding: Encoding, path: Path) -> Decoded:
+def _linear(values: NDArray[Any], samples: StoredPixels, encoding: Encoding, path: Path) -> Decoded:
     info, cmyk = samples.info, samples.cmyk
     automatic = encoding.startswith("auto")
     if values.dtype.kind == "f":

@@ -36,7 +36,7 @@ _COLORS = {
 
 
 @dataclass(frozen=True)
-class Samples:
+class StoredPixels:
     """Floats, or integers whose white is their type's largest. Alpha, if any, comes last."""
 
     values: NDArray[Any]
@@ -47,12 +47,12 @@ class Samples:
     cmyk: bool = False
 
 
-def read_samples(path: Path) -> Samples:
+def read_samples(path: Path) -> StoredPixels:
     """Decode the one full-size image in a file."""
     check_readable([path])
     if path.suffix.lower() in VAN_HATEREN:
         values = np.fromfile(path, ">u2").reshape(VAN_HATEREN_SHAPE)
-        return Samples(values.astype(np.uint16), {"linear": True})
+        return StoredPixels(values.astype(np.uint16), {"linear": True})
     with path.open("rb") as raw:
         if raw.read(4) in _TIFF_STARTS:
             return _tiff(path)
@@ -71,7 +71,7 @@ def read_samples(path: Path) -> Samples:
             values = _eight_bits(file)
         else:
             raise InputError(f"{path}: {file.format} files are not read. Export it as TIFF or PNG.")
-        return Samples(values, file.info, orientation, file.mode == "CMYK")
+        return StoredPixels(values, file.info, orientation, file.mode == "CMYK")
 
 
 def check_size(path: Path, pixels: int, limit: int) -> None:
@@ -131,7 +131,7 @@ def _jpeg_2000(file: PIL.Image.Image, path: Path) -> NDArray[Any]:
     return _sixteen_bits(imagecodecs.jpeg2k_decode(data), white=2**depth - 1)
 
 
-def _tiff(path: Path) -> Samples:
+def _tiff(path: Path) -> StoredPixels:
     with tifffile.TiffFile(path) as tiff:
         pages: list[Any] = list(islice(tiff.pages, MAX_TIFF_PAGES))
         # Some programs put the thumbnail first, and the image in a directory below it.
@@ -151,10 +151,10 @@ def _tiff(path: Path) -> Samples:
         if page.sampleformat != tifffile.SAMPLEFORMAT.UINT:
             raise _no_white(path)
         # Pillow turns a TIFF upright as it loads it.
-        return Samples(_eight_bits(file), file.info, cmyk=file.mode == "CMYK")
+        return StoredPixels(_eight_bits(file), file.info, cmyk=file.mode == "CMYK")
 
 
-def _tiff_page(page: Any, path: Path) -> Samples:
+def _tiff_page(page: Any, path: Path) -> StoredPixels:
     colors = _COLORS.get(page.photometric)
     if colors is None or page.dtype is None or page.dtype.kind == "c":
         raise InputError(f"{path}: this TIFF holds neither gray, RGB nor CMYK. Export it as RGB.")
@@ -177,4 +177,4 @@ def _tiff_page(page: Any, path: Path) -> Samples:
         gray = np.atleast_3d(values)[..., 0]
         gray[:] = white - gray
     info = {"icc_profile": page.tags.valueof("InterColorProfile")}
-    return Samples(values, info, int(page.tags.valueof(_ORIENTATION, 1)), cmyk)
+    return StoredPixels(values, info, int(page.tags.valueof(_ORIENTATION, 1)), cmyk)

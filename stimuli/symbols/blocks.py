@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from metamerlab.stimuli.symbols.gabor import Floats
+from metamerlab.stimuli.symbols.gabor import Floats32
 from metamerlab.stimuli.symbols.vocabulary import BLANK, Symbols, nearest, sums_by, unit
 
 SIDE = 3
 PLACES = np.arange(SIDE**2)
-MAX_SYMBOLS, BLOCKS_PER_SYMBOL = 256, 200
+MAX_SYMBOLS = 256
+BLOCKS_PER_SYMBOL = 200
 PRIOR_COUNT = 30.0
 """How many blocks' worth of the overall frequencies each level-2 symbol starts with."""
 
@@ -53,10 +54,11 @@ class Level2:
         return float(1 - self.encode(blocks)[1].sum() / -np.log2(self._frequencies())[blocks].sum())
 
 
-def learn_level2(blocks: Symbols, vocabulary: Floats, rng: np.random.Generator) -> Level2:
+def learn_level2(blocks: Symbols, vocabulary: Floats32, rng: np.random.Generator) -> Level2:
     """Cluster blocks by the angle between their nine jets, and count what each cluster holds."""
     size = int(np.clip(len(blocks) // BLOCKS_PER_SYMBOL, 1, MAX_SYMBOLS))
-    shape, labels = (SIDE**2, len(vocabulary), size), np.zeros(len(blocks), np.int16)
+    shape = (SIDE**2, len(vocabulary), size)
+    labels = np.zeros(len(blocks), np.int16)
     if size > 1:
         some = vocabulary[blocks[rng.choice(len(blocks), 60 * size)]].reshape(60 * size, -1)
         centers = unit(some[:size])

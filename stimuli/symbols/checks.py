@@ -14,9 +14,9 @@ from metamerlab.stimuli.image_files import read_image, to_gray
 from metamerlab.stimuli.images import Image
 from metamerlab.stimuli.symbols import gabor
 from metamerlab.stimuli.symbols.blocks import blocks_of
-from metamerlab.stimuli.symbols.confabulation import Field
+from metamerlab.stimuli.symbols.confabulation import SymbolField
 from metamerlab.stimuli.symbols.fill import fill
-from metamerlab.stimuli.symbols.gabor import Floats
+from metamerlab.stimuli.symbols.gabor import Floats32
 from metamerlab.stimuli.symbols.model import SymbolModel
 from metamerlab.stimuli.symbols.training import HELD_OUT
 from metamerlab.stimuli.symbols.vocabulary import BLANK, ORBIT, gains, quantize, unit
@@ -78,7 +78,7 @@ def read_held_out(entry: str = HELD_OUT, encoding: Encoding = "auto") -> tuple[P
     return photograph, image
 
 
-def rebuilt(jets: gabor.Jets, vocabularies: Sequence[Floats]) -> Floats:
+def rebuilt(jets: gabor.Jets, vocabularies: Sequence[Floats32]) -> Floats32:
     """The image in which each jet has the direction of its symbol."""
     planes = [
         vocabulary[quantize(plane, vocabulary, 0)] * gains(plane)[..., None]
@@ -87,12 +87,12 @@ def rebuilt(jets: gabor.Jets, vocabularies: Sequence[Floats]) -> Floats:
     return gabor.invert(replace(jets, planes=tuple(planes)))
 
 
-def random_vocabularies(model: SymbolModel, rng: np.random.Generator) -> list[Floats]:
+def random_vocabularies(model: SymbolModel, rng: np.random.Generator) -> list[Floats32]:
     """As many symbols as the model kept, in random directions."""
     return [unit(rng.standard_normal(v.shape, np.float32) * (v != 0)) for v in model.vocabularies]
 
 
-def decibels(image: Floats, truth: Floats) -> float:
+def decibels(image: Floats32, truth: Floats32) -> float:
     """Peak signal to noise."""
     return float(-10 * np.log10(np.mean((image - truth) ** 2, dtype=float) + 1e-20))
 
@@ -114,12 +114,17 @@ def line_correlation(model: SymbolModel) -> float:
     return float(np.mean(found))
 
 
-def _check_scale(field: Field, scale: int, jets: Floats, rng: np.random.Generator) -> ScaleChecks:
-    model, vocabulary = field.model, field.model.vocabularies[scale]
+def _check_scale(
+    field: SymbolField, scale: int, jets: Floats32, rng: np.random.Generator
+) -> ScaleChecks:
+    model = field.model
+    vocabulary = field.model.vocabularies[scale]
     links = model.within[scale].counts.nnz + (model.across[scale - 1].counts.nnz if scale else 0)
     checks = ScaleChecks(2 * gabor.STRIDES_PX[scale], int(vocabulary.any(1).sum()), links)
     symbols = quantize(jets, vocabulary)
-    seen, blocks, level2 = symbols != BLANK, blocks_of(symbols), model.level2[scale]
+    seen = symbols != BLANK
+    blocks = blocks_of(symbols)
+    level2 = model.level2[scale]
     if not len(blocks):
         return checks
     cosines = (unit(jets[seen]) * vocabulary[symbols[seen]]).sum(1)
@@ -143,7 +148,8 @@ def _check_scale(field: Field, scale: int, jets: Floats, rng: np.random.Generato
 def check_model(model: SymbolModel, image: Image, rng: np.random.Generator) -> Checks:
     """Measure each level on a gray image in linear light."""
     truth = gabor.lightness(image)
-    jets, field = gabor.analyze(truth), Field(model, truth, np.full_like(truth, -np.inf))
+    jets = gabor.analyze(truth)
+    field = SymbolField(model, truth, np.full_like(truth, -np.inf))
     controls = {
         "learned": model,
         "shuffled": model.with_shuffled_links(rng),

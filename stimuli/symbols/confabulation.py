@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import ndimage, sparse
 
 from metamerlab.stimuli.symbols import gabor
-from metamerlab.stimuli.symbols.gabor import SCALES, STRIDES_PX, Floats
+from metamerlab.stimuli.symbols.gabor import SCALES, STRIDES_PX, Floats32
 from metamerlab.stimuli.symbols.links import MOVE_OF, OCTANT, OCTANT_OF, OFFSETS, RADIUS
 from metamerlab.stimuli.symbols.model import SymbolModel
 from metamerlab.stimuli.symbols.vocabulary import BLANK, MOVES, gains, quantize, renamings
@@ -34,7 +34,7 @@ class Votes(NamedTuple):
     move: NDArray[np.intp]
 
 
-class Field:
+class SymbolField:
     """The five planes of an image's symbols, laid end to end with a blank border around each.
 
     Beside a symbol it keeps what the symbol leaves out: the gain, and the exact `tilt`. That is a
@@ -42,7 +42,7 @@ class Field:
     orientation describes the place.
     """
 
-    def __init__(self, model: SymbolModel, image: Floats, depth_px: Floats) -> None:
+    def __init__(self, model: SymbolModel, image: Floats32, depth_px: Floats32) -> None:
         """`depth_px` is each pixel's distance into the hole, and is negative outside it."""
         self.model = model
         self._undo = np.argsort(renamings(model.size)[: len(MOVES)], 1).astype(np.int32)
@@ -74,7 +74,8 @@ class Field:
     def votes(self, scale: int, sites: Sites) -> Votes:
         """From the same scale and the two beside it."""
         # Index 0 is in the border, and stands for no neighbor.
-        at, before = np.zeros((len(sites), 3, len(OFFSETS)), np.intp), sites[:, None] - OFFSETS
+        at = np.zeros((len(sites), 3, len(OFFSETS)), np.intp)
+        before = sites[:, None] - OFFSETS
         at[:, 0] = self.index(scale, before) * OFFSETS.any(1)
         if scale < SCALES - 1:
             at[:, 1] = self.index(scale + 1, before >> 1) * (~(before[..., 0] | before[..., 1]) & 1)
@@ -86,9 +87,10 @@ class Field:
         row += self._undo[move, self.symbols[neighbor]]
         return Votes(site, neighbor, source == 0, row, move)
 
-    def excitation(self, scale: int, votes: Votes, count: int) -> Floats:
+    def excitation(self, scale: int, votes: Votes, count: int) -> Floats32:
         """(sites, symbols): Σ log p(neighbor | symbol), less a constant."""
-        table, moves = self.model.incoming[scale], len(MOVES)
+        table = self.model.incoming[scale]
+        moves = len(MOVES)
         where = (votes.site * moves + votes.move).astype(np.int32), votes.row
         ones = np.ones(len(votes.row), np.float32)
         evidence = sparse.csr_array((ones, where), (count * moves, table.shape[0]))
@@ -109,11 +111,13 @@ class Field:
         def total(values: NDArray[np.floating]) -> NDArray[np.floating]:
             return np.asarray(np.bincount(votes.site, values, len(sites)), float)
 
-        support, their_gain = strength**2, self.gains[votes.neighbor].astype(float)
+        support = strength**2
+        their_gain = self.gains[votes.neighbor].astype(float)
         own = support * votes.own_scale
         gain = total(own * their_gain) / total(own).clip(1e-30)
         # The winner sets the orientation, and only neighbors that are near to it can refine it.
-        theirs, say = self.tilts[votes.neighbor], support * their_gain
+        theirs = self.tilts[votes.neighbor]
+        say = support * their_gain
         wanted = gabor.energies(self.model.vocabularies[scale][winners]) @ _DOUBLED
         alike = np.cos(np.angle(theirs) - np.angle(wanted)[votes.site]).clip(0) ** 4
         angle = np.arctan2(total(say * alike * theirs.imag), total(say * alike * theirs.real))
@@ -124,7 +128,8 @@ class Field:
 
     def confabulate(self) -> None:
         """Settle the hole's sites at all scales, ring by ring from the rim inward."""
-        rings, most = [], 2**19 // self.model.size
+        rings = []
+        most = 2**19 // self.model.size
         for scale, depth in enumerate(self.depths):
             sites = np.argwhere(depth > -SPOILED_STRIDES)
             # A ring goes in two halves, like a checkerboard, so that the second hears the first.
@@ -134,7 +139,7 @@ class Field:
             for start in range(0, len(sites), most):
                 self.settle(scale, sites[start : start + most])
 
-    def contours(self, points_px: Floats) -> "Contours":
+    def contours(self, points_px: Floats32) -> "Contours":
         """What the confabulated symbols of all scales say of the contours at points, (2, n)."""
         energy, tilt = np.full(points_px.shape[1], 1e-14), np.zeros(points_px.shape[1], complex)
         for scale, stride in enumerate(STRIDES_PX):

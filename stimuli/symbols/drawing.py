@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from metamerlab.stimuli.symbols.confabulation import Field
-from metamerlab.stimuli.symbols.gabor import Floats
+from metamerlab.stimuli.symbols.confabulation import SymbolField
+from metamerlab.stimuli.symbols.gabor import Floats32
 from metamerlab.stimuli.symbols.model import SymbolModel
 from metamerlab.stimuli.symbols.pieces import blurred, lay_pieces
 from metamerlab.stimuli.symbols.surfaces import Mask, Surface, cells_of, slopes, turned
@@ -21,14 +21,14 @@ COHERENCES = 0.1, 0.88
 class Drawing:
     """The stages of a fill, each (rows, columns, channels) in lightness."""
 
-    field: Field
+    field: SymbolField
     """With the hole's symbols confabulated."""
-    sketch: Floats
+    sketch: Floats32
     """The rim carried along the contours that those symbols make."""
-    finished: Floats
+    finished: Floats32
 
 
-def _main_color(image: Floats, near: Mask) -> Floats:
+def _main_color(image: Floats32, near: Mask) -> Floats32:
     """The mix of channels that varies most near the hole, so that edges of hue alone count."""
     if image.shape[2] == 1:
         return np.ones((1, 1), np.float32)
@@ -37,20 +37,20 @@ def _main_color(image: Floats, near: Mask) -> Floats:
     return np.asarray(axis / np.abs(axis).sum(), np.float32)
 
 
-def _roughness(visible: Floats, seen: Mask) -> Floats:
+def _roughness(visible: Floats32, seen: Mask) -> Floats32:
     """The RMS slope in the direction where it is least. A clean contour has none."""
     right, down = visible[:, :, 0], visible[:, :, 1]
     a, b, c = (blurred(product, 2, seen) for product in (right**2, down**2, right * down))
     return np.asarray(np.sqrt(((a + b) / 2 - np.hypot((a - b) / 2, c)).clip(0)))
 
 
-def draw(image: Floats, hole: Mask, model: SymbolModel) -> Drawing:
+def draw(image: Floats32, hole: Mask, model: SymbolModel) -> Drawing:
     """Fill a hole in an image of lightness, (rows, columns, channels)."""
     inward, outward = (np.asarray(ndimage.distance_transform_edt(m)) for m in (hole, ~hole))
     depth_px = (inward - outward).astype(np.float32)
     # The filters reach into the hole, so they are shown a smooth surface there.
     gray = Surface(hole)(image @ _main_color(image, ~hole & (depth_px > -8)))
-    seen = Field(model, gray[..., 0], depth_px)
+    seen = SymbolField(model, gray[..., 0], depth_px)
     field = copy.deepcopy(seen, {id(model): model})
     field.confabulate()
 

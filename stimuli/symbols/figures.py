@@ -18,7 +18,7 @@ from metamerlab.stimuli.symbols import checks, gabor
 from metamerlab.stimuli.symbols.confabulation import SPOILED_STRIDES
 from metamerlab.stimuli.symbols.drawing import Drawing, draw
 from metamerlab.stimuli.symbols.fill import fill
-from metamerlab.stimuli.symbols.gabor import ORIENTATIONS, SCALES, STRIDES_PX, Floats
+from metamerlab.stimuli.symbols.gabor import ORIENTATIONS, SCALES, STRIDES_PX, Floats32
 from metamerlab.stimuli.symbols.holes import Hole, hole_mask
 from metamerlab.stimuli.symbols.links import MOVE_OF, OCTANT_OF, OFFSETS, RADIUS
 from metamerlab.stimuli.symbols.model import SymbolModel
@@ -27,11 +27,12 @@ from metamerlab.stimuli.symbols.vocabulary import ORBIT, quantize, renamings
 
 DRAWN_SCALE = 2
 """Symbols of every scale are drawn at this one's size."""
-REPLACEMENTS, RADIUS_PX = 6, 16
+REPLACEMENTS = 6
+RADIUS_PX = 16
 NAMES = "gabor-level", "symbols", "rebuilt", "links", "filling", "replacements", "level-2"
 
 
-def _sheet(rows: Sequence[Mapping[str, Floats]], inches: float, shape: float = 1) -> Figure:
+def _sheet(rows: Sequence[Mapping[str, Floats32]], inches: float, shape: float = 1) -> Figure:
     """Images in 0..1 by their titles. `shape` is their height over their width."""
     columns = max(map(len, rows))
     figure = Figure((inches * columns, (inches * shape + 0.25) * len(rows)), layout="constrained")
@@ -44,18 +45,20 @@ def _sheet(rows: Sequence[Mapping[str, Floats]], inches: float, shape: float = 1
     return figure
 
 
-def _patches(blocks: Floats) -> Floats:
+def _patches(blocks: Floats32) -> Floats32:
     """An image of (rows, columns, side, side, 16) jets, with room around each block."""
     spaced = np.pad(blocks, [(0, 0), (0, 0), (2, 1), (2, 1), (0, 0)]).swapaxes(1, 2)
-    plane, stride = spaced.reshape(len(blocks) * spaced.shape[1], -1, 16), STRIDES_PX[DRAWN_SCALE]
+    plane = spaced.reshape(len(blocks) * spaced.shape[1], -1, 16)
+    stride = STRIDES_PX[DRAWN_SCALE]
     empty = gabor.analyze(np.zeros(np.multiply(plane.shape[:2], stride) + stride, np.float32))
     empty.planes[DRAWN_SCALE][: plane.shape[0], : plane.shape[1]] = plane
     image = gabor.invert(empty)
     return np.asarray(0.5 + 0.5 * image / (np.abs(image).max() + 1e-20), np.float32)
 
 
-def _gabor_level(truth: Floats) -> Figure:
-    jets, point = gabor.analyze(truth), np.zeros((64, 64), np.float32)
+def _gabor_level(truth: Floats32) -> Figure:
+    jets = gabor.analyze(truth)
+    point = np.zeros((64, 64), np.float32)
     filters = np.empty((64, 64, 16), np.float32)
     stride = STRIDES_PX[DRAWN_SCALE]
     for y, x in np.ndindex(stride, stride):
@@ -81,8 +84,9 @@ def _symbols(model: SymbolModel) -> Figure:
     return _sheet([{title: _patches(jets)}], 9, SCALES / 16)
 
 
-def _rebuilt(model: SymbolModel, truth: Floats, rng: np.random.Generator) -> Figure:
-    jets, top = gabor.analyze(truth), {"Photograph": truth}
+def _rebuilt(model: SymbolModel, truth: Floats32, rng: np.random.Generator) -> Figure:
+    jets = gabor.analyze(truth)
+    top = {"Photograph": truth}
     kinds = {"learned": model.vocabularies, "random": checks.random_vocabularies(model, rng)}
     for name, vocabularies in kinds.items():
         image = checks.rebuilt(jets, vocabularies)
@@ -97,7 +101,9 @@ def _rebuilt(model: SymbolModel, truth: Floats, rng: np.random.Generator) -> Fig
 
 
 def _links(model: SymbolModel) -> Figure:
-    size, table, vocabulary = model.size, model.within[1].strengths(), model.vocabularies[1]
+    size = model.size
+    table = model.within[1].strengths()
+    vocabulary = model.vocabularies[1]
     renamed = renamings(size)
     firsts = np.argsort(-table.sum(1).reshape(-1, size).sum(0)[::ORBIT])[:6] * ORBIT
     blocks = np.zeros((1, len(firsts), 2 * RADIUS + 1, 2 * RADIUS + 1, 16), np.float32)
@@ -117,9 +123,10 @@ def _level2(model: SymbolModel) -> Figure:
     return _sheet([{title: _patches(means[common].reshape(4, 12, 3, 3, 16))}], 9, 1 / 3)
 
 
-def _as_jets(drawing: Drawing, truth: Floats, hole: Mask) -> Floats:
+def _as_jets(drawing: Drawing, truth: Floats32, hole: Mask) -> Floats32:
     """The confabulated symbols, at their gains, put straight through the inverse."""
-    field, jets = drawing.field, gabor.analyze(drawing.sketch[..., 0])
+    field = drawing.field
+    jets = gabor.analyze(drawing.sketch[..., 0])
     for scale, (plane, depth) in enumerate(zip(jets.planes, field.depths, strict=True)):
         made = np.nonzero(depth > -SPOILED_STRIDES)
         symbols, gain = (
@@ -129,14 +136,16 @@ def _as_jets(drawing: Drawing, truth: Floats, hole: Mask) -> Floats:
     return np.where(hole, gabor.invert(jets), truth)
 
 
-def _filling(model: SymbolModel, truth: Floats, rng: np.random.Generator) -> Figure:
+def _filling(model: SymbolModel, truth: Floats32, rng: np.random.Generator) -> Figure:
     line, hole = checks.line_across_hole(60, 0.7)
-    side, shuffled = len(hole), model.with_shuffled_links(rng)
+    side = len(hole)
+    shuffled = model.with_shuffled_links(rng)
     # The photograph's strongest straight contour, and its busiest place.
     down, right = np.gradient(ndimage.gaussian_filter(truth, 1))
     oriented = np.abs(ndimage.gaussian_filter((right + 1j * down) ** 2, 10))
     grain = ndimage.minimum_filter(ndimage.gaussian_filter(right**2 + down**2, 3), side // 2)
-    examples, rows = [gabor.lightness(line)], []
+    examples = [gabor.lightness(line)]
+    rows = []
     for score in (oriented, grain):
         inner = score[side // 2 : -side // 2, side // 2 : -side // 2]
         y, x = np.unravel_index(inner.argmax(), inner.shape)
@@ -158,7 +167,8 @@ def _filling(model: SymbolModel, truth: Floats, rng: np.random.Generator) -> Fig
 
 def _replacements(model: SymbolModel, image: Image, rng: np.random.Generator) -> Figure:
     # One in each cell of a grid, at a place left to chance.
-    cell, margin = np.array(image.shape) / (2, REPLACEMENTS // 2), 2 * RADIUS_PX
+    cell = np.array(image.shape) / (2, REPLACEMENTS // 2)
+    margin = 2 * RADIUS_PX
     corners = np.array(list(np.ndindex(2, REPLACEMENTS // 2))) * cell
     holes = [
         Hole(x, y, RADIUS_PX) for y, x in rng.uniform(corners + margin, corners + cell - margin)
@@ -179,7 +189,8 @@ def _is_plot(path: Path) -> bool:
 
 def figure_paths(folder: Path | str, inputs: Sequence[Path] = ()) -> list[Path]:
     """Where the figures go. They may replace plots, but no other image and none of the `inputs`."""
-    paths, read = [Path(folder) / f"{name}.png" for name in NAMES], {p.resolve() for p in inputs}
+    paths = [Path(folder) / f"{name}.png" for name in NAMES]
+    read = {p.resolve() for p in inputs}
     if Path(folder).resolve() in read:
         raise InputError(
             f"{folder}: figures here would be trained on next time. Give --figures another folder."
@@ -194,7 +205,8 @@ def draw_figures(
     model: SymbolModel, image: Image, folder: Path | str, rng: np.random.Generator
 ) -> list[Path]:
     """Write seven PNG files from a gray image of at least 256 pixels a side, and list them."""
-    paths, truth = figure_paths(folder), gabor.lightness(image)
+    paths = figure_paths(folder)
+    truth = gabor.lightness(image)
     figures = (
         _gabor_level(truth),
         _symbols(model),

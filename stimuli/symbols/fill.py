@@ -14,8 +14,8 @@ from metamerlab.stimuli.symbols.model import SymbolModel
 from metamerlab.stimuli.symbols.surfaces import Mask, Surface
 from metamerlab.stimuli.symbols.training import load_model
 
-Method = Literal["confabulation", "texture", "smooth"]
-METHODS: tuple[Method, ...] = get_args(Method)
+FillMethod = Literal["confabulation", "texture", "smooth"]
+METHODS: tuple[FillMethod, ...] = get_args(FillMethod)
 MAX_HOLE_PIXELS, MAX_HOLES = 2**20, 1000
 SURROUND_PX = 128
 """How far from a hole the image is read."""
@@ -45,7 +45,7 @@ def separate_holes(hidden: Mask) -> list[NDArray[np.intp]]:
 def fill(
     image: ArrayLike,
     hidden: ArrayLike,
-    method: Method = "confabulation",
+    method: FillMethod = "confabulation",
     *,
     model: SymbolModel | None = None,
     seed: int = 0,
@@ -73,13 +73,14 @@ def fill(
         raise InputError(f"There is no method '{method}'. Use {', '.join(METHODS)}.")
     if hidden.ndim != 2 or hidden.shape != given.shape[:2]:
         raise InputError(f"The mask has shape {hidden.shape}, and the image {given.shape}.")
-    holes, known = separate_holes(hidden), given.copy()
+    holes = separate_holes(hidden)
+    known = given.copy()
     known[hidden] = 0
     single = checked_image(known, name)
     result = known if known.dtype.kind == "f" and known.itemsize > 4 else single
     model = (model or load_model()) if method == "confabulation" else None
     # A hole's neighbors must hold something while it is filled, so all are first made smooth.
-    stages: list[Method] = ["smooth", method] if len(holes) > 1 else [method]
+    stages: list[FillMethod] = ["smooth", method] if len(holes) > 1 else [method]
     for stage in dict.fromkeys(stages):
         for pixels in holes:
             reach = 1 if stage == "smooth" else SURROUND_PX
@@ -97,7 +98,7 @@ def fill(
 def _fill_window(
     image: Image,
     hole: Mask,
-    method: Method,
+    method: FillMethod,
     model: SymbolModel | None,
     seed: int,
     device: str | None,

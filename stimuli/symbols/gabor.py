@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-Floats = NDArray[np.float32]
+Floats32 = NDArray[np.float32]
 SCALES, ORIENTATIONS = 5, 8
 STRIDES_PX = tuple(2 << scale for scale in range(SCALES))
 """Between the sites of each scale, finest first. Each is half of the scale's wavelength."""
@@ -25,33 +25,33 @@ GAMMA = 2.2
 class Jets:
     """All that an image holds."""
 
-    planes: tuple[Floats, ...]
+    planes: tuple[Floats32, ...]
     """For each scale, (rows, columns, 16): the even and odd response of each orientation.
 
     Site (i, j) lies on pixel (i, j) times the scale's stride.
     """
-    residual: Floats
+    residual: Floats32
     """The low-pass and the high-pass image, stacked."""
     shape: tuple[int, int]
 
 
 class _Band(NamedTuple):
     where: tuple[NDArray[np.intp], NDArray[np.intp]]
-    gain: Floats
+    gain: Floats32
 
 
 class _Bank(NamedTuple):
     bands: list[list[_Band]]
-    residual: Floats
-    power: Floats
+    residual: Floats32
+    power: Floats32
 
 
-def lightness(image: Floats) -> Floats:
+def lightness(image: Floats32) -> Floats32:
     """The values that jets are taken of. In linear light, highlights would outweigh all else."""
     return np.asarray(image ** np.float32(1 / GAMMA), np.float32)
 
 
-def luminance(values: Floats) -> Floats:
+def luminance(values: Floats32) -> Floats32:
     """The inverse of `lightness`, within 0..1."""
     return np.asarray(values.clip(0, 1) ** np.float32(GAMMA), np.float32)
 
@@ -59,7 +59,10 @@ def luminance(values: Floats) -> Floats:
 def _bands(shape: tuple[int, int], stride: int) -> Iterator[_Band]:
     peak = 0.5 / stride
     for angle in ANGLES:
-        sin, cos, indices, offsets = math.sin(angle), math.cos(angle), [], []
+        sin = math.sin(angle)
+        cos = math.cos(angle)
+        indices = []
+        offsets = []
         for size, center in zip(shape, (peak * sin, peak * cos), strict=True):
             # Of the frequencies that the sites confuse, take the one nearest to the peak.
             count = size // stride
@@ -88,14 +91,14 @@ def _bank(shape: tuple[int, int]) -> _Bank:
     return _Bank(bands, np.stack([low, high]), power + low**2 + high**2)
 
 
-def _spectrum(image: Floats) -> tuple[NDArray[np.complex64], _Bank]:
+def _spectrum(image: Floats32) -> tuple[NDArray[np.complex64], _Bank]:
     """Of the image, mirrored at its bottom and right up to a whole number of the coarsest sites."""
     padded = np.pad(image, [(0, -side % STRIDES_PX[-1]) for side in image.shape], "symmetric")
     spectrum = fft.fft2(padded.astype(np.float32), norm="forward")
     return np.asarray(spectrum, np.complex64), _bank(padded.shape)
 
 
-def jet_planes(image: Floats) -> tuple[Floats, ...]:
+def jet_planes(image: Floats32) -> tuple[Floats32, ...]:
     """The `planes` of `analyze` alone."""
     spectrum, bank = _spectrum(image)
     planes = []
@@ -105,7 +108,7 @@ def jet_planes(image: Floats) -> tuple[Floats, ...]:
     return tuple(planes)
 
 
-def mirrored_planes(image: Floats) -> Iterator[Floats]:
+def mirrored_planes(image: Floats32) -> Iterator[Floats32]:
     """The jets on an image that is mirrored at its edges, since wrapping would draw them in."""
     border = STRIDES_PX[-1]
     planes = jet_planes(np.pad(image, border, "symmetric"))
@@ -114,14 +117,14 @@ def mirrored_planes(image: Floats) -> Iterator[Floats]:
         yield plane[border // stride :, border // stride :][:rows, :columns]
 
 
-def analyze(image: Floats) -> Jets:
+def analyze(image: Floats32) -> Jets:
     """The jets of a gray image of any size, which is taken to wrap around."""
     spectrum, bank = _spectrum(image)
     residual = fft.ifft2(spectrum * bank.residual, norm="forward").real
     return Jets(jet_planes(image), np.asarray(residual, np.float32), image.shape)
 
 
-def invert(jets: Jets) -> Floats:
+def invert(jets: Jets) -> Floats32:
     """The image whose jets are nearest to these, by the dual frame."""
     bank = _bank(jets.residual.shape[1:])
     spectrum = (fft.fft2(jets.residual, norm="forward") * bank.residual).sum(0)
@@ -134,6 +137,6 @@ def invert(jets: Jets) -> Floats:
     return np.asarray(image[: jets.shape[0], : jets.shape[1]], np.float32)
 
 
-def energies(jets: Floats) -> Floats:
+def energies(jets: Floats32) -> Floats32:
     """Of each orientation: the last axis goes from 16 to 8."""
     return jets[..., ::2] ** 2 + jets[..., 1::2] ** 2

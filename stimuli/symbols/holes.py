@@ -16,7 +16,7 @@ from metamerlab.formats.protocol.stimuli import Encoding
 from metamerlab.geometry import MAX_PIXELS, Geometry, Projection, offset_px, separation_deg
 from metamerlab.progress import Progress
 from metamerlab.stimuli.image_files import check_output, read_image, rounding_of, write_image
-from metamerlab.stimuli.symbols.fill import MAX_HOLES, Method, fill, separate_holes
+from metamerlab.stimuli.symbols.fill import MAX_HOLES, FillMethod, fill, separate_holes
 from metamerlab.stimuli.symbols.surfaces import Mask
 from metamerlab.stimuli.symbols.training import load_model
 
@@ -44,15 +44,18 @@ def hole_mask(
 
     Under the exact projection a hole is round to the eye, and so longer on the screen off center.
     """
-    hidden, ppd = np.zeros(shape, bool), pixels_per_degree
+    hidden = np.zeros(shape, bool)
+    ppd = pixels_per_degree
+    exact = projection == "exact"
     if len(holes) > MAX_HOLES:
         raise InputError(f"{len(holes):,} holes are over the limit of {MAX_HOLES:,}. Use fewer.")
     for hole in holes:
         if not (all(abs(number) < 1e9 for number in hole) and hole.radius > 0):
             raise InputError(f"The hole {hole} needs a finite place, and a radius above 0.")
-        (x, y, reach), center, exact = hole, (0.0, 0.0), False
+        x, y, reach = hole
+        center = (0.0, 0.0)
         if ppd is not None:
-            center, exact = Geometry(*shape, ppd).center, projection == "exact"
+            center = Geometry(*shape, ppd).center
             if (far := math.hypot(x, y) + reach) >= MAX_DEG:
                 raise InputError(f"The hole {hole} reaches past {MAX_DEG}°. Is it in pixels?")
             x, y = (offset_px(a, ppd) if exact else a * ppd for a in (x, -y))
@@ -81,7 +84,7 @@ class Filled:
     """What `fill_file` wrote."""
 
     path: Path
-    method: Method
+    method: FillMethod
     hidden_pixels: int
     model_sha256: str | None
     rounded: bool
@@ -103,7 +106,7 @@ def fill_file(
     source: Path | str,
     out: Path | str,
     holes: Sequence[Hole],
-    method: Method = "confabulation",
+    method: FillMethod = "confabulation",
     *,
     pixels_per_degree: float | None = None,
     projection: Projection = "linear",

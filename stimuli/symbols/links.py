@@ -49,7 +49,8 @@ class Links:
 
     def backward(self) -> sparse.csr_array:
         """`strengths` with row ``offset * size + second`` and column ``first``."""
-        table, size = self.strengths(), self.totals.shape[2]
+        table = self.strengths()
+        size = self.totals.shape[2]
         blocks = [table[start : start + size].T.tocsr() for start in range(0, table.shape[0], size)]
         return sparse.csr_array(sparse.vstack(blocks, format="csr"))
 
@@ -88,7 +89,9 @@ class Tally:
             self._merge()
 
     def _merge(self) -> None:
-        size, step, forms = self._size, self._step, []
+        size = self._size
+        step = self._step
+        forms = []
         for planes in self._waiting:
             for move in range(len(MOVES)):
                 first, second = (moved(plane, move, size).astype(np.int32) for plane in planes)
@@ -107,7 +110,8 @@ class Tally:
     def links(self, kept_first: NDArray[np.bool_], kept_second: NDArray[np.bool_]) -> Links:
         """The links among the symbols that are kept."""
         self._merge()
-        negative, tables = renamings(self._size)[REVERSAL], []
+        negative = renamings(self._size)[REVERSAL]
+        tables = []
         totals = np.zeros((2, len(OCTANT), self._size), np.int64)
         for index, counted in enumerate(self._tables):
             table = counted + counted[negative][:, negative]

@@ -14,7 +14,7 @@ from scipy import sparse
 from metamerlab.errors import InputError
 from metamerlab.formats.learned import read_learned, write_learned
 from metamerlab.stimuli.symbols.blocks import SIDE, Level2
-from metamerlab.stimuli.symbols.gabor import SCALES, Floats
+from metamerlab.stimuli.symbols.gabor import SCALES, Floats32
 from metamerlab.stimuli.symbols.links import OCTANT, Links
 from metamerlab.stimuli.symbols.vocabulary import ORBIT, expand
 
@@ -26,7 +26,7 @@ KIND, LAYOUT = "symbols", 1
 class SymbolModel:
     """The symbols of each scale, finest first, and the links among them."""
 
-    prototypes: Floats
+    prototypes: Floats32
     """(scales, symbols / 16, 16). Those that were seen too seldom are zero."""
     seen: NDArray[np.int64]
     """(scales, symbols): how often each occurred in training, in any of its sixteen forms."""
@@ -44,7 +44,7 @@ class SymbolModel:
         return int(self.seen.shape[1])
 
     @cached_property
-    def vocabularies(self) -> tuple[Floats, ...]:
+    def vocabularies(self) -> tuple[Floats32, ...]:
         """For each scale, (symbols, 16): the jet that each symbol stands for, at unit gain."""
         return tuple(map(expand, self.prototypes))
 
@@ -109,9 +109,11 @@ def read_model(path: Path | str) -> SymbolModel:
 
 def _unpacked(arrays: Mapping[str, NDArray[Any]]) -> SymbolModel:
     prototypes = arrays["prototypes"].astype(np.float32).reshape(SCALES, -1, 16)
-    size, tables = prototypes.shape[1] * ORBIT, 2 * SCALES - 1
+    size = prototypes.shape[1] * ORBIT
+    tables = 2 * SCALES - 1
     totals = arrays["link_totals"].astype(np.int64).reshape(tables, 2, len(OCTANT), size)
-    links, end = [], 0
+    links = []
+    end = 0
     for index, lengths in enumerate(arrays["link_row_lengths"].reshape(tables, -1)):
         starts = np.append(0, lengths.cumsum()).astype(np.int32)
         part = slice(end, end := end + int(starts[-1]))

@@ -10,8 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from metamerlab.stimuli.symbols.confabulation import Field
-from metamerlab.stimuli.symbols.gabor import STRIDES_PX, Floats
+from metamerlab.stimuli.symbols.confabulation import SymbolField
+from metamerlab.stimuli.symbols.gabor import STRIDES_PX, Floats32
 from metamerlab.stimuli.symbols.surfaces import Mask, Surface, slopes
 from metamerlab.stimuli.symbols.vocabulary import BLANK
 
@@ -27,7 +27,7 @@ _NUDGES = np.argwhere(np.ones((GRID_PX + 1,) * 2)) - GRID_PX // 2
 """The winner may then move by part of a site, so that thin lines meet."""
 
 
-def blurred(image: Floats, sd_px: float, seen: Mask | None = None) -> Floats:
+def blurred(image: Floats32, sd_px: float, seen: Mask | None = None) -> Floats32:
     """A Gaussian blur of (rows, columns, channels), over only the pixels that are `seen`."""
     if seen is None:
         return ndimage.gaussian_filter(image, (sd_px, sd_px, 0), truncate=3)
@@ -35,9 +35,10 @@ def blurred(image: Floats, sd_px: float, seen: Mask | None = None) -> Floats:
     return np.asarray(blurred(image * weights, sd_px) / blurred(weights, sd_px).clip(1e-6))
 
 
-def _guide(sketch: Floats, gray: Floats, hole: Mask, surface: Surface) -> Floats:
+def _guide(sketch: Floats32, gray: Floats32, hole: Mask, surface: Surface) -> Floats32:
     """What a piece should match: the sketch, and the rim's contrast carried along its contours."""
-    maps, finer = [blurred(sketch, 0.5) / np.float32(np.sqrt(sketch.shape[2]))], gray
+    maps = [blurred(sketch, 0.5) / np.float32(np.sqrt(sketch.shape[2]))]
+    finer = gray
     for sd_px in (1, 2.5, 6):
         coarser = blurred(gray, sd_px, ~hole)
         contrast = np.sqrt(blurred((finer - coarser) ** 2, 1.5 * sd_px, ~hole))
@@ -52,12 +53,12 @@ def _guide(sketch: Floats, gray: Floats, hole: Mask, surface: Surface) -> Floats
 class _Matcher:
     """Weighted squared distances from blocks of a guide to one other."""
 
-    def __init__(self, blocks: Floats, colors: int) -> None:
+    def __init__(self, blocks: Floats32, colors: int) -> None:
         flat = blocks.reshape(len(blocks), blocks.shape[1], -1)
         self._blocks, self._colors = flat, colors
         self._squares = np.square(flat).sum(1)
 
-    def __call__(self, target: Floats, weights: Floats) -> Floats:
+    def __call__(self, target: Floats32, weights: Floats32) -> Floats32:
         weights, target = weights.ravel() / weights.sum(), target.reshape(len(target), -1)
         products = self._blocks.reshape(len(self._blocks), -1) @ (target * weights).ravel()
         distances = self._squares @ weights - 2 * products + (target**2 @ weights).sum()
@@ -67,9 +68,10 @@ class _Matcher:
         return np.asarray(distances.clip(0) + 1e-8)
 
 
-def _sources(depth_px: Floats) -> tuple[int, NDArray[np.intp]]:
+def _sources(depth_px: Floats32) -> tuple[int, NDArray[np.intp]]:
     """The pieces' side, and the corners of those that lie wholly outside the hole."""
-    radius, step = depth_px.max(), 2 * GRID_PX
+    radius = depth_px.max()
+    step = 2 * GRID_PX
     for side in range(int(np.clip(round(0.9 * radius / step) * step, step, MAX_SIDE_PX)), 0, -step):
         deepest = ndimage.maximum_filter(depth_px, side, origin=-side // 2, mode="constant", cval=1)
         deepest = deepest[::GRID_PX, ::GRID_PX]
@@ -80,19 +82,23 @@ def _sources(depth_px: Floats) -> tuple[int, NDArray[np.intp]]:
 
 
 def lay_pieces(
-    field: Field, sketch: Floats, gray: Floats, depth_px: Floats, surface: Surface
-) -> Floats:
+    field: SymbolField, sketch: Floats32, gray: Floats32, depth_px: Floats32, surface: Surface
+) -> Floats32:
     """The `slopes` of overlapping pieces that cover the hole, laid from the rim inward.
 
     `field` holds the visible symbols, and gains those of each piece as it is laid.
     """
-    hole, visible, (side, corners) = depth_px > 0, slopes(sketch), _sources(depth_px)
+    hole = depth_px > 0
+    visible = slopes(sketch)
+    side, corners = _sources(depth_px)
     if not len(corners):
         return visible
-    half, step, colors = side // 2, side // 8, sketch.shape[2]
+    half = side // 2
+    step = side // 8
+    colors = sketch.shape[2]
     guide = _guide(sketch, gray, hole, surface)
 
-    def blocks(image: NDArray[np.generic]) -> Floats:
+    def blocks(image: NDArray[np.generic]) -> Floats32:
         """Indexed by a corner plus `side`, since a piece may hang over the image's edge."""
         padded = np.pad(image, [(side, side)] * 2 + [(0, 0)] * (image.ndim - 2))
         return np.asarray(sliding_window_view(padded, (side, side), (0, 1)))
@@ -105,7 +111,8 @@ def lay_pieces(
     depths = np.pad(depth_px, (0, half), "edge")[::half, ::half]
     places = np.argwhere(depths > -side)[np.argsort(depths[depths > -side], kind="stable")]
     laid = np.zeros((hole.shape[0] + 2 * side, hole.shape[1] + 2 * side, 3, colors), np.float32)
-    cover, uses = np.zeros(laid.shape[:2], np.float32), np.ones(len(corners), np.float32)
+    cover = np.zeros(laid.shape[:2], np.float32)
+    uses = np.ones(len(corners), np.float32)
     for place in (places - 1) * half:
         y, x = place + side
         if (weights := taper * hidden[y, x]).max() < 0.4:
@@ -122,18 +129,20 @@ def lay_pieces(
         costs = _Matcher(fine[tuple(nudged.T + side)], colors)(fine[y, x], taper)
         top, left = nudged[costs.argmin()]
         # A piece that has been used is handicapped, or the hole would fill with copies of it.
-        uses += 0.5 * (np.abs(corners - winner).max(1) < 0.6 * half)
-        share, piece = taper**16, visible[top : top + side, left : left + side]
+        uses[np.abs(corners - winner).max(1) < 0.6 * half] += 0.5
+        share = taper**16
+        piece = visible[top : top + side, left : left + side]
         laid[y : y + side, x : x + side] += share[..., None, None] * piece
         cover[y : y + side, x : x + side] += share
     return np.asarray(laid / cover.clip(1e-30)[..., None, None])[side:-side, side:-side]
 
 
 def _choose(
-    field: Field, place: NDArray[np.intp], corners: NDArray[np.intp], taper: Floats
+    field: SymbolField, place: NDArray[np.intp], corners: NDArray[np.intp], taper: Floats32
 ) -> NDArray[np.intp]:
     """The corner of the piece whose symbols are most excited at `place`. They join the field."""
-    scores, copies = np.zeros(len(corners)), []
+    scores = np.zeros(len(corners))
+    copies = []
     for scale, stride in enumerate(STRIDES_PX[:SCALES]):
         block = np.argwhere(taper[::stride, ::stride] > 0.4)
         sites = block + place // stride

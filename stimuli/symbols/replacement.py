@@ -13,7 +13,7 @@ from metamerlab.geometry import Geometry, offset_deg
 from metamerlab.stimuli.classic.placing import point_at
 from metamerlab.stimuli.images import Image
 from metamerlab.stimuli.makers import Maker, Request
-from metamerlab.stimuli.symbols.fill import METHODS, Method, fill, separate_holes
+from metamerlab.stimuli.symbols.fill import METHODS, FillMethod, fill, separate_holes
 from metamerlab.stimuli.symbols.holes import Hole, hole_mask
 from metamerlab.stimuli.symbols.training import load_model
 
@@ -24,7 +24,7 @@ class Replacement(Maker):
     default_levels: ClassVar = (0.15, 0.25, 0.4, 0.65, 1.0)
     takes_photographs: ClassVar = True
 
-    methods: tuple[Method, ...] = Field(default=METHODS, min_length=1)
+    methods: tuple[FillMethod, ...] = Field(default=METHODS, min_length=1)
     replacements: int = Field(default=3, ge=1, le=100)
     """How many discs, evenly spaced on a circle around the fixation point."""
     eccentricity_deg: float = Field(default=2.5, ge=0, lt=60)
@@ -38,7 +38,8 @@ class Replacement(Maker):
         self, geometry: Geometry, first_deg: float, radius_deg: float
     ) -> list[tuple[float, float]]:
         """Degrees right of and above the image's center, where discs of this radius must fit."""
-        count, ppd = self.replacements, geometry.pixels_per_degree
+        count = self.replacements
+        ppd = geometry.pixels_per_degree
         points = [
             point_at(geometry, self.eccentricity_deg, first_deg + 360 * index / count)
             for index in range(count)
@@ -69,7 +70,8 @@ class Replacement(Maker):
         return [(degrees(x - column), degrees(row - y)) for y, x in points]
 
     def design(self, request: Request) -> Design:
-        geometry, model = request.geometry, None
+        geometry = request.geometry
+        model = None
         mask = partial(
             hole_mask,
             geometry.shape,
@@ -84,7 +86,7 @@ class Replacement(Maker):
         if "confabulation" in self.methods:
             model = load_model(request.folder / self.model if self.model else None)
 
-        def draw(holes: list[Hole], method: Method, seed: int, image: Image) -> Image:
+        def draw(holes: list[Hole], method: FillMethod, seed: int, image: Image) -> Image:
             return fill(image, mask(holes), method, model=model, seed=seed, device=request.device)
 
         pairs = []

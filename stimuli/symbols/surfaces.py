@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from metamerlab.stimuli.symbols.gabor import Floats
+from metamerlab.stimuli.symbols.gabor import Floats32
 
 Mask = NDArray[np.bool_]
 _STENCILS = np.array([[-0.5, 0.5, -0.5, 0.5], [-0.5, -0.5, 0.5, 0.5], [1, -1, -1, 1]])
 
 
-def slopes(image: Floats) -> Floats:
+def slopes(image: Floats32) -> Floats32:
     """(rows, columns, 3, channels) for the cell to the lower right of each pixel."""
     padded = np.pad(image, ((0, 1), (0, 1), (0, 0)), "edge")
     corners = np.stack([padded[:-1, :-1], padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]], 2)
@@ -48,7 +48,8 @@ class Surface:
     def __init__(
         self, hole: Mask, normal: ArrayLike = 0, leak: ArrayLike = 1, weight: ArrayLike = 1
     ) -> None:
-        self._hole, (rows, columns) = hole, cells_of(hole)
+        self._hole = hole
+        rows, columns = cells_of(hole)
         normal, leak, weight, _ = np.broadcast_arrays(normal, leak, weight, rows)
         # Slopes alone cannot see a checkerboard, so the twist always costs a little.
         # A quarter gives the five-point Laplacian.
@@ -70,12 +71,13 @@ class Surface:
             options={"SymmetricMode": True},
         )
 
-    def __call__(self, image: Floats, wanted: ArrayLike = 0) -> Floats:
+    def __call__(self, image: Floats32, wanted: ArrayLike = 0) -> Floats32:
         """Fill an image of shape (rows, columns, channels), whose hidden pixels are not read.
 
         `wanted` is (cells, 3, channels): the `turned` slopes to come nearest to.
         """
         targets = (self._roots * wanted).reshape(self._free.shape[0], -1)
-        filled, misfit = image.copy(), targets - self._fixed @ image[~self._hole]
+        filled = image.copy()
+        misfit = targets - self._fixed @ image[~self._hole]
         filled[self._hole] = self._solver.solve(self._free.T @ misfit)
         return filled

@@ -22,7 +22,7 @@ from metamerlab.stimuli.image_files import read_image, to_gray
 from metamerlab.stimuli.images import Image
 from metamerlab.stimuli.symbols import vocabulary as level1
 from metamerlab.stimuli.symbols.blocks import SIDE, blocks_of, learn_level2
-from metamerlab.stimuli.symbols.gabor import SCALES, STRIDES_PX, Floats, jet_planes, lightness
+from metamerlab.stimuli.symbols.gabor import SCALES, STRIDES_PX, Floats32, jet_planes, lightness
 from metamerlab.stimuli.symbols.links import OCTANT, Tally
 from metamerlab.stimuli.symbols.model import SymbolModel, read_model
 from metamerlab.stimuli.symbols.vocabulary import BLANK, MIN_GAIN, MOVES, ORBIT
@@ -33,14 +33,19 @@ DEFAULT_NAME = "symbols-1"
 MIN_SEEN = 200
 MAX_SYMBOLS, MAX_TURNS = 8192, 16
 TILE_PX, MARGIN_PX = 1024, 64
-SAMPLED_PHOTOGRAPHS, JETS_PER_SYMBOL, SAMPLED_BLOCKS = 64, 40, 200_000
+SAMPLED_PHOTOGRAPHS = 64
+JETS_PER_SYMBOL = 40
+SAMPLED_BLOCKS = 200_000
 
 
 class _Sample:
     """An even random sample of bounded size, from rows that come in batches."""
 
     def __init__(self, size: int, empty: NDArray[Any], rng: np.random.Generator) -> None:
-        self.rows, self._draws, self._size, self._rng = empty, np.empty(0), size, rng
+        self.rows = empty
+        self._draws = np.empty(0)
+        self._size = size
+        self._rng = rng
 
     def add(self, rows: NDArray[Any]) -> None:
         draws = np.append(self._draws, self._rng.random(len(rows)))
@@ -48,10 +53,11 @@ class _Sample:
         self.rows, self._draws = np.concatenate([self.rows, rows])[kept], draws[kept]
 
 
-def _tiles(image: Image, turn_deg: float) -> Iterator[list[Floats]]:
+def _tiles(image: Image, turn_deg: float) -> Iterator[list[Floats32]]:
     """The jets of a turned image, a tile at a time. They are zero off the image and at its edge."""
     sin, cos = np.sin(np.radians(turn_deg)), np.cos(np.radians(turn_deg))
-    turn, shape = np.array([[cos, -sin], [sin, cos]]), np.array(image.shape)
+    turn = np.array([[cos, -sin], [sin, cos]])
+    shape = np.array(image.shape)
     spline = ndimage.spline_filter(lightness(to_gray(image)), output=np.float32, mode="mirror")
     canvas = np.abs(turn) @ shape[:2]
     counts = np.ceil(canvas / TILE_PX).astype(int)
@@ -62,7 +68,8 @@ def _tiles(image: Image, turn_deg: float) -> Iterator[list[Floats]]:
         inset = np.minimum(sites + corner, shape[:2] - 1 - sites - corner).min(2)
         if inset.max() < STRIDES_PX[0]:
             continue
-        start, padded = corner - turn.sum(1) * MARGIN_PX, tuple(core + 2 * MARGIN_PX)
+        start = corner - turn.sum(1) * MARGIN_PX
+        padded = tuple(core + 2 * MARGIN_PX)
         tile = ndimage.affine_transform(spline, turn, start, padded, mode="mirror", prefilter=False)
         planes = []
         for scale, (plane, stride) in enumerate(zip(jet_planes(tile), STRIDES_PX, strict=True)):
@@ -106,7 +113,8 @@ def train(
         raise InputError(f"--symbols is a multiple of {ORBIT} up to {MAX_SYMBOLS}, not {symbols}.")
     if not 1 <= turns <= MAX_TURNS:
         raise InputError(f"--turns is from 1 to {MAX_TURNS}, not {turns}.")
-    angles, steps = np.linspace(0, 45, turns), itertools.count()
+    angles = np.linspace(0, 45, turns)
+    steps = itertools.count()
 
     def stream() -> Iterator[tuple[int, Image]]:
         for index, read in enumerate(images):
@@ -117,7 +125,8 @@ def train(
     # The first pass reads every image, so that a bad file stops it before the long second one.
     most = min(JETS_PER_SYMBOL * symbols, 2**16)
     jets = [_Sample(most, np.empty((0, 16), "f"), rng) for _ in range(SCALES)]
-    sampled, pixels = rng.permutation(len(images))[:SAMPLED_PHOTOGRAPHS].tolist(), 0
+    sampled = rng.permutation(len(images))[:SAMPLED_PHOTOGRAPHS].tolist()
+    pixels = 0
     for index, image in stream():
         pixels += image.shape[0] * image.shape[1]
         for planes in _tiles(image, angles[index % turns]) if index in sampled else ():
@@ -147,7 +156,7 @@ def train(
 class _Counter:
     """All that the second pass keeps."""
 
-    def __init__(self, prototypes: Floats, rng: np.random.Generator) -> None:
+    def __init__(self, prototypes: Floats32, rng: np.random.Generator) -> None:
         self._prototypes, self._rng = prototypes, rng
         self._vocabularies = [level1.expand(scale) for scale in prototypes]
         self._size = size = len(self._vocabularies[0])
@@ -157,7 +166,7 @@ class _Counter:
         self._across = [Tally(size, 2) for _ in range(SCALES - 1)]
         self._blocks = [_Sample(2**15, np.empty((0, SIDE**2), "i2"), rng) for _ in range(SCALES)]
 
-    def add(self, jets: list[Floats]) -> None:
+    def add(self, jets: list[Floats32]) -> None:
         planes = list(map(level1.quantize, jets, self._vocabularies))
         for scale, plane in enumerate(planes):
             self._seen[scale] += np.bincount(plane[plane != BLANK], minlength=self._size)
@@ -168,7 +177,8 @@ class _Counter:
 
     def model(self) -> SymbolModel:
         seen = self._seen.reshape(SCALES, -1, ORBIT).sum(2).repeat(ORBIT, 1)
-        kept, level2 = seen >= MIN_SEEN, []
+        kept = seen >= MIN_SEEN
+        level2 = []
         for sample, vocabulary in zip(self._blocks, self._vocabularies, strict=True):
             forms = []
             for move in range(ORBIT):
@@ -200,7 +210,8 @@ def train_on_photographs(
     def reader(path: Path) -> Callable[[], Image]:
         return lambda: to_gray(read_image(path, encoding).image)
 
-    images, rng = [reader(p.path) for p in found.values()], np.random.default_rng(seed)
+    images = [reader(p.path) for p in found.values()]
+    rng = np.random.default_rng(seed)
     model = train(images, rng, symbols=symbols, turns=turns, progress=progress)
     listed: JsonValue = [{"name": p.name, "sha256": p.sha256} for p in found.values()]
     facts: dict[str, JsonValue] = {"seed": seed, "encoding": encoding, "photographs": listed}

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from metamerlab.stimuli.symbols.gabor import ANGLES, Floats
+from metamerlab.stimuli.symbols.gabor import ANGLES, Floats32
 
 Symbols = NDArray[np.int16]
 BLANK = -1
@@ -24,7 +24,7 @@ MOVES = np.array(
 """The eight symmetries of a square, as matrices on (row, column)."""
 
 
-def _on_jets(move: NDArray[np.intp]) -> Floats:
+def _on_jets(move: NDArray[np.intp]) -> Floats32:
     """The matrix that takes the jet of an image to that of the moved image."""
     waves = np.stack([np.sin(ANGLES), np.cos(ANGLES)])
     match = (waves.T @ move @ waves).round(6)
@@ -55,31 +55,32 @@ def moved(plane: Symbols, move: int, size: int) -> Symbols:
     return np.append(renamings(size)[move], np.int16(BLANK))[turned]
 
 
-def expand(prototypes: Floats) -> Floats:
+def expand(prototypes: Floats32) -> Floats32:
     """The vocabulary, (symbols, 16), in which each prototype is followed by its other forms."""
     return np.asarray(np.einsum("gij,pj->pgi", _ACTIONS, prototypes).reshape(-1, 16), np.float32)
 
 
-def gains(jets: Floats) -> Floats:
+def gains(jets: Floats32) -> Floats32:
     """The length of each jet."""
     return np.asarray(np.sqrt(np.einsum("...i,...i", jets, jets)), np.float32)
 
 
-def unit(vectors: Floats) -> Floats:
+def unit(vectors: Floats32) -> Floats32:
     """Each at length 1, or 0 if it has none."""
     return np.asarray(vectors / gains(vectors)[..., None].clip(1e-20))
 
 
-def nearest(vectors: Floats, among: Floats) -> Symbols:
+def nearest(vectors: Floats32, among: Floats32) -> Symbols:
     """For each row, the row of `among` at the smallest angle."""
-    found, step = np.empty(len(vectors), np.int16), 2**18 // len(among)
+    found = np.empty(len(vectors), np.int16)
+    step = 2**18 // len(among)
     across = np.ascontiguousarray(among.T)
     for start in range(0, len(vectors), step):
         found[start : start + step] = (vectors[start : start + step] @ across).argmax(1)
     return found
 
 
-def quantize(jets: Floats, vocabulary: Floats, min_gain: float = MIN_GAIN) -> Symbols:
+def quantize(jets: Floats32, vocabulary: Floats32, min_gain: float = MIN_GAIN) -> Symbols:
     """The symbol of each jet, or `BLANK` where its gain is no more than `min_gain`."""
     symbols = np.full(jets.shape[:-1], BLANK, np.int16)
     if vocabulary.any():
@@ -88,13 +89,13 @@ def quantize(jets: Floats, vocabulary: Floats, min_gain: float = MIN_GAIN) -> Sy
     return symbols
 
 
-def sums_by(labels: Symbols, vectors: Floats, size: int) -> Floats:
+def sums_by(labels: Symbols, vectors: Floats32, size: int) -> Floats32:
     """The sum of the vectors that have each label."""
     members = np.ones(len(labels), np.float32), labels, np.arange(len(labels) + 1)
     return np.asarray(sparse.csc_array(members, (size, len(labels))) @ vectors)
 
 
-def learn_prototypes(jets: Floats, size: int, rng: np.random.Generator) -> Floats:
+def learn_prototypes(jets: Floats32, size: int, rng: np.random.Generator) -> Floats32:
     """Spherical k-means under the symmetries, in which a jet counts by its gain."""
     prototypes = unit(jets[rng.choice(len(jets), size // ORBIT)])
     for _ in range(25):

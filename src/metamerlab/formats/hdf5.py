@@ -24,7 +24,9 @@ class _Forgiving(io.FileIO):
         self._unwritten: list[tuple[int, bytes]] = []
 
     def write(self, data: Any) -> int:
-        start, view, written = self.tell(), memoryview(data).cast("B"), 0
+        start = self.tell()
+        view = memoryview(data).cast("B")
+        written = 0
         try:
             while not self._error and written < len(view):
                 written += super().write(view[written:])

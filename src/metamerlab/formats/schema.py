@@ -73,15 +73,17 @@ def validate(record: type[R], data: object, where: object) -> R:
 
 
 def _cause(fault: ErrorDetails) -> str:
-    kind, context, given = fault["type"], fault.get("ctx", {}), fault["input"]
+    kind = fault["type"]
+    context = fault.get("ctx", {})
     if kind == "value_error":
         return str(context["error"])
     if kind == "missing":
         return "this key is missing. Add it"
     if kind == "too_long":
-        return f"{len(given):,} items are over the limit of {context['max_length']:,}. Remove some"
+        limit = context["max_length"]
+        return f"{len(fault['input']):,} items are over the limit of {limit:,}. Remove some"
     demand = "must " + _DEMANDS[kind].format(**context) if kind in _DEMANDS else fault["msg"]
-    return f"{demand}, not {given!r:.80}"
+    return f"{demand}, not {fault['input']!r:.80}"
 
 
 def check_format(data: Mapping[str, Any], name: str, version: int, path: Path) -> None:

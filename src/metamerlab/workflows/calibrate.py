@@ -13,7 +13,7 @@ from metamerlab.calibration.fit import DisplayFit, fit_display, plot_fit, save_f
 from metamerlab.calibration.measure import Bench, calibration_of, sole_measurer
 from metamerlab.calibration.photometers import open_photometer, photometer_name
 from metamerlab.calibration.readings import read_readings
-from metamerlab.calibration.screens import Display, Patches, SimulatedDisplay
+from metamerlab.calibration.screens import PatchDisplay, Patches, SimulatedDisplay
 from metamerlab.errors import InputError
 from metamerlab.formats.profile import RigProfile, read_profile
 from metamerlab.progress import Progress
@@ -91,7 +91,7 @@ def open_bench(
     if settle is None:
         settle = Bench.settle_s if real else 0
     with ExitStack() as stack:
-        display: Display = SimulatedDisplay()
+        display: PatchDisplay = SimulatedDisplay()
         if real or window:
             display = stack.enter_context(open_frame_window(profile.screen))
         patches = Patches(display, profile.screen)

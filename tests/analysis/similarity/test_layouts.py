@@ -5,7 +5,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from metamerlab.analysis.similarity.data import from_confusions, read_measured
 from metamerlab.errors import InputError
-from metamerlab.formats.photographs.folders import Labels
+from metamerlab.formats.photographs.folders import ImageLabels
 
 NAMES = ["ann_-30", "ann_30", "Zoë_0", "007", "bo_0"]
 RNG = np.random.default_rng(0)
@@ -21,7 +21,7 @@ def read(tmp_path):
             frame.to_excel(path, **options)
         else:
             path.write_text(title + frame.to_csv(**options), encoding="utf-8-sig", newline="")
-        labels = Labels(images or [f"faces/{name}.PNG" for name in NAMES], tmp_path)
+        labels = ImageLabels(images or [f"faces/{name}.PNG" for name in NAMES], tmp_path)
         found = read_measured([path], labels, values)
         order = [found.stimuli.index(labels.find(name)) for name in NAMES]
         (data,) = found.areas[""].values()
@@ -123,7 +123,7 @@ def test_bad_tables_are_refused_with_the_cause(read, frame, options, message):
 
 
 def test_a_label_that_fits_two_images_is_refused(tmp_path):
-    labels = Labels(["a/x.png", "b/x.png", "y.png", "y.jpg"], tmp_path)
+    labels = ImageLabels(["a/x.png", "b/x.png", "y.png", "y.jpg"], tmp_path)
     assert labels.find("B/x") == ("b/x.png",) and labels.find("y.jpg") == ("y.jpg",)
     for label in ("x.png", "y"):
         with pytest.raises(InputError, match="could be"):
@@ -131,7 +131,7 @@ def test_a_label_that_fits_two_images_is_refused(tmp_path):
 
 
 def test_a_label_keeps_to_its_folder(tmp_path):
-    labels = Labels(["ann/0.png", "ann/sad/30.png", "bo/60.png"], tmp_path)
+    labels = ImageLabels(["ann/0.png", "ann/sad/30.png", "bo/60.png"], tmp_path)
     assert labels.find("ann/60.png") == labels.find("bo/sad/30") == ()
     assert labels.find("/home/ann/faces/bo/60.png") == ("bo/60.png",)
     assert labels.find("ann") == ("ann/0.png", "ann/sad/30.png")

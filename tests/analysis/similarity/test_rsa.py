@@ -16,7 +16,7 @@ from metamerlab.analysis.similarity.data import Responses, from_confusions, read
 from metamerlab.analysis.similarity.prediction import PENALTIES, predict, ridge
 from metamerlab.analysis.similarity.ranking import inner_products, resamples
 from metamerlab.analysis.similarity.rsa import dissimilarities, rsa
-from metamerlab.formats.photographs.folders import Labels
+from metamerlab.formats.photographs.folders import ImageLabels
 
 
 @pytest.mark.parametrize("distance", ["correlation", "euclidean"])
@@ -95,7 +95,7 @@ def recorded(tmp_path):
     image, unit, _ = np.indices(trials.shape).reshape(3, -1)
     rows = pd.DataFrame({"image": image, "unit": unit, "response": trials.ravel()})
     rows[(unit != 3) | (image < 100)].to_csv(tmp_path / "units.csv", index=False)
-    labels = Labels([f"{k:03}.png" for k in range(150)], tmp_path)
+    labels = ImageLabels([f"{k:03}.png" for k in range(150)], tmp_path)
     measured = read_measured([tmp_path / "units.csv"], labels)
     order = [int(name[:3]) for (name,) in measured.stimuli]
     return measured.areas[""], cause[order], signal[order]

@@ -90,19 +90,19 @@ def test_too_few_identities_and_stray_images_are_refused(tmp_path):
         ),
         (
             lambda who, a: f"{who}_{'sad' if a % 60 else 'glad'}_{a}.png",
-            "not one word and a number",
+            "not one word",
         ),
         (
             lambda who, a: f"{who}_{-30 if a < 0 else 30}_{a // 30 + 3}.png",
-            "not one word and a number",
+            "not one word",
         ),
         (lambda who, a: f"group {who}/{'ann' if a < 0 else 'bo'}/{a}.png", "group 007 or ann"),
         (lambda who, a: f"{a}/{who}/first.png", "-30 or 007"),
         (lambda who, a: f"{a}/{who}.png", "may be views"),
         (lambda who, a: f"{a * 0.75}/{who}.png", "may be views"),
         (lambda who, a: f"angle_{a + 1}/{who}_{a}.png", "may be views"),
-        (lambda who, a: f"{who}-sad_{a}.png", "not one word and a number"),
-        (lambda who, a: f"{who}_{sided(a, 'L{}', 'R{}')}.png", "not one word and a number"),
+        (lambda who, a: f"{who}-sad_{a}.png", "not one word"),
+        (lambda who, a: f"{who}_{sided(a, 'L{}', 'R{}')}.png", "not one word"),
         (lambda who, a: f"{who}/{abs(a)}.{'png' if a < 0 else 'tif'}", "in 2 formats"),
     ],
 )

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from metamerlab.errors import InputError
 from metamerlab.formats.learned import read_learned, write_learned
 from metamerlab.stimuli.symbols import gabor, training
-from metamerlab.stimuli.symbols.confabulation import Field
+from metamerlab.stimuli.symbols.confabulation import SymbolField
 from metamerlab.stimuli.symbols.links import OCTANT, Tally
 from metamerlab.stimuli.symbols.model import read_model
 from metamerlab.stimuli.symbols.vocabulary import MOVES, expand, quantize, renamings, unit
@@ -83,7 +83,7 @@ def simulated(seed, side=128):
 
 def predictions(model):
     image = simulated(99, 64)
-    field, sites = Field(model, image, np.full_like(image, -99)), np.array([[3, 9], [8, 8]])
+    field, sites = SymbolField(model, image, np.full_like(image, -99)), np.array([[3, 9], [8, 8]])
     return field.excitation(1, field.votes(1, sites), len(sites))
 
 

@@ -44,16 +44,18 @@ def label_key(label: str) -> str:
     return (text.lstrip("0") or "0") if text.isdecimal() else text
 
 
-class Labels:
+class ImageLabels:
     """Finds images by their path, by any end of it, or all at once by their folder."""
 
     def __init__(self, names: Iterable[str], place: Path) -> None:
-        self.place, self.example = place, ""
+        self.place = place
+        self.example = ""
         self._files: dict[str, list[str]] = {}
         self._folders: dict[str, list[str]] = {}
         below: dict[tuple[str, ...], list[str]] = {}
         for name in names:
-            self.example, parts = self.example or name, tuple(name.split("/"))
+            self.example = self.example or name
+            parts = tuple(name.split("/"))
             for first in range(len(parts)):
                 self._files.setdefault(label_key("/".join(parts[first:])), []).append(name)
                 if first:

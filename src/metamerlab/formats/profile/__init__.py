@@ -32,7 +32,7 @@ def _rising(curve: tuple[float, ...]) -> tuple[float, ...]:
     return curve
 
 
-Curve = Annotated[
+Luminances = Annotated[
     tuple[float, ...], Field(min_length=LEVELS, max_length=LEVELS), AfterValidator(_rising)
 ]
 
@@ -81,7 +81,7 @@ class LuminanceTable(Record):
     """When `calibrate verify` last passed."""
     failed: datetime.date | None = None
     """When it failed, if it has not passed since."""
-    luminance_cd_m2: Curve
+    luminance_cd_m2: Luminances
 
     def is_old(self, today: datetime.date) -> bool:
         """Whether it is time to verify or measure again."""
@@ -94,9 +94,9 @@ class ChannelTables(Record):
     date: datetime.date
     simulated: bool = False
     source: str = ""
-    red_cd_m2: Curve
-    green_cd_m2: Curve
-    blue_cd_m2: Curve
+    red_cd_m2: Luminances
+    green_cd_m2: Luminances
+    blue_cd_m2: Luminances
 
 
 class PrimarySpectra(Record):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from pydantic import JsonValue
@@ -21,6 +21,7 @@ from metamerlab.psychometric import Link
 FORMAT = "metamerlab-session"
 VERSION = 1
 MAX_LINE_BYTES = 2**24
+T = TypeVar("T")
 
 Outcome = Literal[
     "completed", "no_fixation", "fixation_break", "blink", "signal_lost", "dropped_frame",
@@ -73,6 +74,10 @@ class _Line(msgspec.Struct, tag_field="record", frozen=True, forbid_unknown_fiel
     """A line below the header."""
 
 
+class _FirstFlip(msgspec.Struct, array_like=True):
+    time_s: float | None = None
+
+
 class GazeSummary(msgspec.Struct, frozen=True, forbid_unknown_fields=True, gc=False):
     """Gaze while fixation was enforced."""
 
@@ -116,7 +121,7 @@ class Attempt(_Line, tag="attempt", frozen=True, kw_only=True):
     early_presses: int = 0
     """Answer keys pressed before that, which do not count."""
     flips_json: msgspec.Raw = msgspec.field(name="flips_s")
-    """Most of a log, and seldom needed, so it is decoded only by `flips_s`."""
+    """Most of a log, and seldom needed, so it is decoded only when asked for."""
     phases: tuple[tuple[str, int], ...] = ()
     """Each phase's name and the index of its first flip."""
     dropped_frames: int = 0
@@ -132,8 +137,16 @@ class Attempt(_Line, tag="attempt", frozen=True, kw_only=True):
     @property
     def flips_s(self) -> tuple[float, ...]:
         """The time of every flip."""
+        return self._flips_as(tuple[float, ...])
+
+    @property
+    def start_s(self) -> float | None:
+        """The time of the first flip, without the cost of decoding the others."""
+        return self._flips_as(_FirstFlip).time_s
+
+    def _flips_as(self, kind: type[T]) -> T:
         try:
-            return msgspec.json.decode(self.flips_json, type=tuple[float, ...])
+            return msgspec.json.decode(self.flips_json, type=kind)
         except msgspec.ValidationError as error:
             place = f"flips_s of trial {self.trial}, attempt {self.attempt}"
             raise InputError(f"{place}: {error}. Copy the session log again.") from None

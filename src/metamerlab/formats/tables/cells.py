@@ -65,7 +65,8 @@ class Table:
     def refuse(self, name: str, bad: NDArray[np.bool_], cause: str) -> None:
         """Raise an error that names the first cell of this column where `bad` is true, if any."""
         if bad.any():
-            column, row = self._column(name), int(bad.argmax())
+            column = self._column(name)
+            row = int(bad.argmax())
             cell = repr(column.iloc[row][:40]) if column.iloc[row].strip() else "an empty cell"
             place = f"row {column.index[row]}, column '{self.require(name)}'"
             raise InputError(f"{self.path}: {place}: {cell} {cause}.")
