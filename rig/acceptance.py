@@ -57,7 +57,8 @@ def acceptance(
     The findings and the tracker's recording are also left in `out`, which is ``acceptance`` beside
     the protocol if None.
     """
-    settings, profile = read_protocol(protocol), read_profile(profile_path(protocol, rig))
+    settings = read_protocol(protocol)
+    profile = read_profile(profile_path(protocol, rig))
     layout = lay_out(settings.stimuli, profile.screen)
     folder = Path(out) if out else Path(protocol).with_name("acceptance")
     folder.mkdir(parents=True, exist_ok=True)
@@ -94,7 +95,8 @@ class AcceptanceChecks:
         self, protocol: Protocol, profile: RigProfile, layout: Layout, devices: Devices
     ) -> None:
         self._protocol, self._profile, self._layout = protocol, profile, layout
-        self._devices, self._attempts = devices, 0
+        self._devices = devices
+        self._attempts = 0
         self._window = FixationWindow.on(layout, protocol.fixation.window_deg)
         devices.display.set_background(np.resize(DisplayTable.from_profile(profile).encode(0.3), 3))
 
@@ -116,7 +118,8 @@ class AcceptanceChecks:
 
     def tracker(self, record: Path) -> Iterator[Finding]:
         """Gaze at five points, a glance away, a blink, and the transfer of the recording."""
-        tracker, session_id = self._devices.tracker, uuid.uuid4().hex
+        tracker = self._devices.tracker
+        session_id = uuid.uuid4().hex
         if name := tracker.new_recording():
             tracker.open_recording(name, session_id)
         tracker.calibrate()
@@ -200,7 +203,8 @@ class AcceptanceChecks:
         self._devices.display.load(name, partial(bullseye, point, size_px, *MARKS[mark]))
 
     def _ask(self, text: str, key: str | None = None) -> bool:
-        key, display = key or self._profile.keys.proceed, self._devices.display
+        key = key or self._profile.keys.proceed
+        display = self._devices.display
         scene = Scene("prompt", text=f"{text}\n\nPress {key.upper()}.")
         until_s = display.now_s() + PATIENCE_S
         while display.show(scene) < until_s:

@@ -79,7 +79,8 @@ class Weibull:
 
     def answerer(self, experiment: Experiment, _: Display, rng: np.random.Generator) -> Answer:
         """How this observer answers in that experiment."""
-        names, given = [series.name for series in experiment.selection.outline], self.threshold
+        names = [series.name for series in experiment.selection.outline]
+        given = self.threshold
         thresholds = given if isinstance(given, Mapping) else dict.fromkeys(names, given)
         if set(thresholds) != set(names):
             raise InputError(f"Give one threshold, or one for each of: {', '.join(names)}.")
@@ -112,7 +113,8 @@ class Perceiving:
 
     def answerer(self, experiment: Experiment, screen: Display, rng: np.random.Generator) -> Answer:
         """How this observer answers in that experiment."""
-        form, table = experiment.protocol.task.form, DisplayTable.from_profile(experiment.profile)
+        form = experiment.protocol.task.form
+        table = DisplayTable.from_profile(experiment.profile)
 
         def see(scene: Scene) -> Image:
             levels = screen.capture(scene, experiment.layout.box)
@@ -152,7 +154,8 @@ class SimulatedResponder:
         self._due_s = math.inf
 
     def prepare(self, trial: Trial) -> None:
-        self._trial, self._seen = trial, []
+        self._trial = trial
+        self._seen = []
 
     def keys(self, scene: Scene) -> Sequence[KeyPress]:
         if scene.phase == "prompt":

@@ -68,13 +68,15 @@ def run(
     """
     operator, observer = operator or Operator(), observer_id(observer)
     folder = Path(out) if out else Path(protocol).with_name("pilot" if pilot else "sessions")
-    study, simulated = Path(protocol).parent, simulated_observer is not None
+    study = Path(protocol).parent
+    simulated = simulated_observer is not None
     book = None
     if not pilot:
         book = Logbook(folder, observer, read_protocol(protocol), study, simulated=simulated)
     with open_experiment(protocol, rig, stimuli, book.begun if book else None) as opened:
         experiment = _with_tracker(opened, tracker)
-        settings, kind = experiment.protocol, _tracker_kind(experiment)
+        settings = experiment.protocol
+        kind = _tracker_kind(experiment)
         faults = flaws.unconverged(experiment.selection)
         # An observer under way keeps the pixels that they began with, whatever is found of them.
         under_way = bool(book and book.begun)
@@ -112,7 +114,9 @@ def _prepared(
 ) -> Iterator[SessionLoop]:
     """Pass the preflight and open the devices. No log is begun before that."""
     experiment, pilot = course.experiment, course.header.pilot
-    protocol, profile, kind = experiment.protocol, experiment.profile, _tracker_kind(experiment)
+    protocol = experiment.protocol
+    profile = experiment.profile
+    kind = _tracker_kind(experiment)
     refuse_identical_pairs(experiment)
     # Our samples and the tracker's own file, at the highest rate.
     needed = 2 * 2000 * SAMPLE.itemsize * session_seconds(protocol, len(course.schedule))
@@ -124,7 +128,8 @@ def _prepared(
     if under_way:
         doubts = [f"{doubt} This observer goes on with the same pixels." for doubt in doubts]
     else:
-        faults, doubts = faults + doubts, []
+        faults += doubts
+        doubts = []
     preflight.refuse([] if pilot else faults)
     with closing(WindowDisplay(profile.screen)) as display:
         refresh = preflight.measure_refresh(display)
@@ -146,7 +151,9 @@ def _prepared(
         warnings += lost_levels(experiment.selection, experiment.stored, profile)
         for warning in warnings:
             operator.warn(warning)
-        packages = ["numpy", "psychopy-lib", *["sr-research-pylink"] * (kind == "eyelink")]
+        packages = ["numpy", "psychopy-lib"]
+        if kind == "eyelink":
+            packages.append("sr-research-pylink")
         measured = {"refresh_hz": refresh.rate_hz, "software": software_versions(*packages)}
         course.header = course.header.model_copy(update=measured | {"warnings": tuple(warnings)})
 

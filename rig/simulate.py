@@ -75,7 +75,8 @@ def simulate(
                 if (course := due(experiment, book, header)) is None:
                     break
                 eye_rng, answer_rng = course.generator().spawn(2)
-                display, tracker = VirtualDisplay(profile.screen), Tracker()
+                display = VirtualDisplay(profile.screen)
+                tracker = Tracker()
                 if settings.fixation.tracked:
                     tracker = SimulatedTracker(experiment.layout, display.now_s, eye_rng, eye=eye)
                 responder = SimulatedResponder(observer, experiment, display, answer_rng)

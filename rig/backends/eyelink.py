@@ -118,7 +118,8 @@ class EyeLinkTracker(Tracker):
             to = next(p for p in chain([to], spares) if not p.exists() or p.read_bytes() == content)
             Path(folder, name).replace(to)
         sessions = {found.decode() for found in re.findall(rb"SESSION ([0-9a-f]{32})", content)}
-        trials, problem = content.count(b"TRIALID "), None
+        trials = content.count(b"TRIALID ")
+        problem = None
         if sessions != {session_id}:
             problem = "it is not a recording of this session alone"
         elif trials not in (attempts, attempts + 1):  # One more may have been cut off.
@@ -174,7 +175,9 @@ class EyeLinkTracker(Tracker):
             self._offset_s = self._clock() - self._link.trackerTimeUsec() / 1e6
 
     def drain(self) -> Sequence[Sample]:
-        link, offset_s, samples = self._link, self._offset_s, []
+        link = self._link
+        offset_s = self._offset_s
+        samples = []
         try:
             while kind := link.getNextData():
                 if kind == pylink.SAMPLE_TYPE:

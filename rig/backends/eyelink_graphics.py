@@ -60,7 +60,9 @@ class CalibrationGraphics(pylink.EyeLinkCustomDisplay):  # type: ignore[misc]
         self._screen, self._display, self._responder = layout.screen, display, responder
         self._palette = np.zeros((1, 3), np.uint8)
         self._lines: list[Sequence[int]] = []
-        self._picture, self._scale, self._title = Image.new("RGB", (1, 1)), 1.0, ""
+        self._picture = Image.new("RGB", (1, 1))
+        self._scale = 1.0
+        self._title = ""
 
     def _clear(self) -> None:
         self._display.show(Scene("setup"))
@@ -131,5 +133,6 @@ class CalibrationGraphics(pylink.EyeLinkCustomDisplay):  # type: ignore[misc]
     def draw_lozenge(self, x: int, y: int, width: int, height: int, colorindex: int) -> None:
         if min(width, height) > 0:
             box = [self._scale * value for value in (x, y, x + width, y + height)]
-            radius, color = self._scale * min(width, height) / 2, COLORS.get(colorindex, "white")
+            radius = self._scale * min(width, height) / 2
+            color = COLORS.get(colorindex, "white")
             ImageDraw.Draw(self._picture).rounded_rectangle(box, radius, outline=color)

@@ -39,7 +39,8 @@ class SimulatedTracker(Tracker):
         eye: Eye | None = None,
     ) -> None:
         self._layout, self._clock, self._rng = layout, clock, rng
-        self._rate_hz, self._eye = rate_hz or 250, eye or Eye()
+        self._rate_hz = rate_hz or 250
+        self._eye = eye or Eye()
         self._offset = self._wander = 0j
         self._waiting: list[Sample] = []
         self._next = 0
@@ -54,7 +55,9 @@ class SimulatedTracker(Tracker):
         return [("drift_check", {"offset_deg": round(error_deg, 3), "message": "simulated"})]
 
     def start(self) -> None:
-        self._next, self._waiting, self._wander = math.ceil(self._clock() * self._rate_hz), [], 0j
+        self._next = math.ceil(self._clock() * self._rate_hz)
+        self._waiting = []
+        self._wander = 0j
 
     def drain(self) -> Sequence[Sample]:
         due = int(self._clock() * self._rate_hz) + 1 - self._next
@@ -71,7 +74,9 @@ class SimulatedTracker(Tracker):
         return complex(np.exp(2j * np.pi * self._rng.random()))
 
     def _chunk(self, first: int) -> list[Sample]:
-        eye, rng, count = self._eye, self._rng, round(CHUNK_S * self._rate_hz)
+        eye = self._eye
+        rng = self._rng
+        count = round(CHUNK_S * self._rate_hz)
         time_s = np.arange(count) / self._rate_hz
         steps, noise = rng.standard_normal((2, 2 * count)).view(complex)
         # The eye is drawn back toward the mark, so a long wait does not carry it off.

@@ -45,7 +45,8 @@ class Overview:
 
 def session_seconds(protocol: Protocol, trials: int) -> float:
     """A rough length for a session of this many trials, with practice and breaks."""
-    timing, gaps = protocol.timing, gaps_ms(protocol.task, protocol.timing)
+    timing = protocol.timing
+    gaps = gaps_ms(protocol.task, protocol.timing)
     shown = [curve.condition.stimulus_ms for curve in curves(protocol) for _ in curve.levels]
     shown = shown or [condition.stimulus_ms for condition in protocol.conditions]
     trial_ms = (

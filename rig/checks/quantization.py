@@ -10,7 +10,8 @@ from metamerlab.formats.stimulus_set import StimulusSet
 
 def lost_levels(selection: Selection, stored: StimulusSet, profile: RigProfile) -> list[str]:
     """A warning if rounding spoils some series' faintest levels, judged on one pair at each."""
-    table, lost = DisplayTable.from_profile(profile), []
+    table = DisplayTable.from_profile(profile)
+    lost = []
 
     def is_spoiled(family: Family) -> bool:
         reference, test = (stored.image(s.id) for s in selection.pairs[family][0])

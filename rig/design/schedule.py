@@ -73,7 +73,8 @@ def _deal(protocol: Protocol, outline: Outline, seed: int) -> list[list[Trial]]:
     rng = np.random.default_rng([seed, 0])
     sessions: list[list[Trial]] = [[] for _ in range(protocol.blocks.sessions)]
     form = protocol.task.form
-    answers, swaps = range(len(form.alternatives)), (False,) if form.directed else (False, True)
+    answers = range(len(form.alternatives))
+    swaps = (False,) if form.directed else (False, True)
     used: Counter[tuple[object, ...]] = Counter()
 
     def least_used(options: Sequence[T], *tallies: tuple[object, ...]) -> T:
@@ -84,7 +85,8 @@ def _deal(protocol: Protocol, outline: Outline, seed: int) -> list[list[Trial]]:
     dealt = 0
     for k, (condition, model, comparison, levels, images) in enumerate(curves(protocol, outline)):
         for level, image in product(levels, images):
-            cell, first = (k, level, image), int(rng.random() * 2**30)
+            cell = (k, level, image)
+            first = int(rng.random() * 2**30)
             for draw in _shuffled(range(first, first + protocol.blocks.repeats), rng):
                 day = dealt % len(sessions)
                 answer = least_used(answers, ("answer", *cell), ("day", day), ("level", k, level))
@@ -107,7 +109,8 @@ def _practice(protocol: Protocol, outline: Outline, rng: np.random.Generator) ->
     trials = []
     for k, draw in enumerate(_shuffled(range(count), rng)):
         condition, model, comparison, levels, images = shown[k % len(shown)]
-        image, answer = pictures[images][k % len(images)], draw % len(form.alternatives)
+        image = pictures[images][k % len(images)]
+        answer = draw % len(form.alternatives)
         swap = rng.random() < 0.5 and not form.directed
         trials.append(Trial(condition, model, comparison, image, levels[-1], answer, swap, draw))
     return trials
@@ -134,7 +137,8 @@ class Schedule:
     """The trials still to do. Recording a log's attempts again restores it exactly."""
 
     def __init__(self, trials: Sequence[Trial], max_attempts: int, seed: int) -> None:
-        self.total, self.blocks = len(trials), trials[-1].block
+        self.total = len(trials)
+        self.blocks = trials[-1].block
         self.attempts: Counter[int] = Counter()
         self.abandoned: list[int] = []
         self._queue = deque(trials)

@@ -29,11 +29,13 @@ class Staircase:
 
     def update(self, correct: bool) -> None:
         """Take in one answer."""
-        self._run, self._erred = (self._run + 1) * correct, self._erred or not correct
+        self._run = self._run + 1 if correct else 0
         if not correct:
+            self._erred = True
             self._below_top = max(self._below_top - 1, 0)
         elif self._run == self.down or not self._erred:
-            self._below_top, self._run = min(self._below_top + 1, len(self.levels) - 1), 0
+            self._below_top = min(self._below_top + 1, len(self.levels) - 1)
+            self._run = 0
 
 
 class Staircases:

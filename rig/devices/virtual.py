@@ -16,7 +16,8 @@ class VirtualDisplay:
         self.size_px = screen.width_px, screen.height_px
         self.flips = 0
         self.closed = False
-        self._frame_s, self._late = 1 / screen.refresh_hz, late
+        self._frame_s = 1 / screen.refresh_hz
+        self._late = late
         self._now_s = self._flip_s = 0.0
         self._background: Levels = np.zeros(3, np.uint8)
         self._sprites: dict[str, Sprite | Callable[[], Sprite]] = {}

@@ -68,7 +68,8 @@ class SessionLoop:
         )
         self._recordings = Recordings(self._log, earlier, devices.tracker, self._event)
         self._failures = self._since_drift_check = self._done_now = 0
-        self._busy_s, self._request = 0.0, ""
+        self._busy_s = 0.0
+        self._request = ""
 
         elapsed = datetime.datetime.now().astimezone() - self._log.header.started
         logged_s = [a.flips_s[-1] + 1 for a in earlier.attempts] if earlier else []
@@ -99,7 +100,8 @@ class SessionLoop:
         return status
 
     def _blocks(self, max_trials: int | None) -> None:
-        schedule, block = self._course.schedule, None
+        schedule = self._course.schedule
+        block = None
         if not schedule:
             return
         self._operator.progress(self._status())
@@ -114,7 +116,8 @@ class SessionLoop:
                     self._prompt(wording.block_opening(trial.block, schedule.blocks))
                 block = trial.block
                 self._begin_block(block)
-            began_s, left = self._devices.display.now_s(), len(schedule)
+            began_s = self._devices.display.now_s()
+            left = len(schedule)
             attempt = self._attempt(trial)
             self._busy_s += self._devices.display.now_s() - began_s
             self._done_now += left - len(schedule)
@@ -234,7 +237,8 @@ class SessionLoop:
         )
 
     def _status(self) -> Status:
-        course, left = self._course, len(self._course.schedule)
+        course = self._course
+        left = len(self._course.schedule)
         return Status(
             log=course.path,
             session=course.header.session,

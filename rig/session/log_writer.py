@@ -27,7 +27,8 @@ class LogWriter:
             _create(path, header.model_dump_json())
         if self._gaze.exists():
             gaze = read_gaze_samples(path)
-            session_id, self.gaze_rows = gaze.header.session_id, len(gaze.samples)
+            session_id = gaze.header.session_id
+            self.gaze_rows = len(gaze.samples)
             del gaze  # Windows cannot shorten a file that is mapped.
             if session_id != header.session_id:
                 raise InputError(f"{self._gaze}: this is from another session. Move it away.")
@@ -50,7 +51,8 @@ class LogWriter:
 
     def _append(self, path: Path, data: bytes) -> None:
         with path.open("rb+", buffering=0) as file:
-            size, rest = file.seek(0, os.SEEK_END), memoryview(data)
+            size = file.seek(0, os.SEEK_END)
+            rest = memoryview(data)
             try:
                 while rest:
                     rest = rest[file.write(rest) :]

@@ -170,7 +170,8 @@ class Logbook:
     def read(self) -> dict[int, Session]:
         """The sessions that were begun, by number."""
         for number in range(1, self._protocol.blocks.sessions + 1):
-            known, path = self._sessions.get(number), self.path(number)
+            known = self._sessions.get(number)
+            path = self.path(number)
             if path.exists() and not (known and is_finished(known.events)):
                 self._sessions[number] = session = read_session(path)
                 if session.header.session != number:

@@ -44,7 +44,8 @@ class Recordings:
         ends = dict(zip(self._first_attempt, [*starts, self.attempts][1:], strict=True))
         problems = []
         while self._pending:
-            name, log = self._pending.pop(0), self._log
+            name = self._pending.pop(0)
+            log = self._log
             to = log.path.with_name(f"{log.path.stem}_{name.lower()}")
             attempts = ends[name] - self._first_attempt[name]
             report = self._tracker.fetch_recording(name, to, log.header.session_id, attempts)

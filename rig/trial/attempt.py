@@ -27,7 +27,8 @@ class Trace:
 def show_attempt(plan: TrialPlan, devices: Devices) -> Trace:
     """Record and show one attempt. Nothing in here reads a file, uploads or collects garbage."""
     display, tracker, responder = devices.display, devices.tracker, devices.responder
-    trace, state = Trace(), State()
+    trace = Trace()
+    state = State()
     scene: Scene | None = plan.phases[0].scene
     tracker.start()
     collecting = gc.isenabled()
@@ -62,13 +63,16 @@ def show_attempt(plan: TrialPlan, devices: Devices) -> Trace:
 
 def measure(plan: TrialPlan, trace: Trace) -> tuple[dict[str, Any], SampleRows]:
     """The fields of an `Attempt` that were observed, and its gaze samples."""
-    result, flips_s, samples = trace.result, trace.flips_s, as_array(trace.samples)
+    result = trace.result
+    flips_s = trace.flips_s
+    samples = as_array(trace.samples)
     ends = [first for _, first in trace.onsets[1:]]
     spans = [(name, first, end) for (name, first), end in zip(trace.onsets, ends, strict=False)]
     stimuli = [(first, end) for name, first, end in spans if name == "stimulus"]
     enforced = [(first, end) for name, first, end in spans[1:] if name != "response"]
     lit_s = flips_s[stimuli[0][0] : stimuli[-1][1] + 1] if stimuli else []
-    outcome, answered = result.outcome, result.response_time_s is not None
+    outcome = result.outcome
+    answered = result.response_time_s is not None
     fields: dict[str, Any] = {
         "response": result.response,
         "correct": result.response == plan.answer if answered else None,

@@ -104,7 +104,9 @@ class Painter:
         self._display.load("image1", lambda: Sprite(other(), columns.start, rows.start))
         if trial.condition.cue == "uncued":
             return None
-        direction = (self._direction(first, second) + 180 * (trial.condition.cue != "cued")) % 360
+        direction = self._direction(first, second)
+        if trial.condition.cue == "invalid":
+            direction = (direction + 180) % 360
         length_px = extent_px(experiment.protocol.cue.length_deg, layout.screen.pixels_per_degree)
         self._display.load("cue", partial(pointer, layout.fixation_px, length_px, direction))
         return direction

@@ -90,7 +90,8 @@ def plan_trial(
         pointer = () if trial.condition.cue == "uncued" else ("cue",)
         phases.append(phase("cue", protocol.cue.duration_ms, *pointer, "mark", enforced=True))
         phases.append(phase("cue_gap", protocol.cue.gap_ms, "mark", enforced=True))
-    stimulus_ms, gaps = trial.condition.stimulus_ms, (*gaps_ms(protocol.task, timing), None)
+    stimulus_ms = trial.condition.stimulus_ms
+    gaps = (*gaps_ms(protocol.task, timing), None)
     for image, gap_ms in zip(protocol.task.form.orders[trial.answer], gaps, strict=True):
         phases.append(phase("stimulus", stimulus_ms, f"image{image}", "mark", enforced=True))
         if gap_ms:

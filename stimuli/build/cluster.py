@@ -35,7 +35,8 @@ class _Task:
 
     def __call__(self, jobs: Sequence[str], threads: int, gpu: bool) -> None:
         torch.set_num_threads(threads)
-        worker, failure = Worker(choose_device("cuda" if gpu else "cpu")), None
+        worker = Worker(choose_device("cuda" if gpu else "cpu"))
+        failure = None
         for job in jobs:
             try:
                 worker.run(Job.model_validate_json(job))

@@ -91,7 +91,8 @@ def build(
     """
     design = read_protocol(protocol)
     profile = read_profile(profile_path(protocol, rig))
-    settings, path = design.stimuli, set_path(protocol, stimuli)
+    settings = design.stimuli
+    path = set_path(protocol, stimuli)
     # Nobody should wait hours for stimuli that do not fit the screen.
     geometry = lay_out(settings, profile.screen).geometry
     folder = Path(protocol).resolve().parent

@@ -40,7 +40,8 @@ class Local:
         The plan does not depend on what is already built or on free memory, so a resumed build
         uses as many threads as the first did, and gives the same pixels.
         """
-        chosen, cores = choose_device(device), torch.get_num_threads()
+        chosen = choose_device(device)
+        cores = torch.get_num_threads()
         if chosen.type == "cuda":
             indices = range(torch.cuda.device_count()) if chosen.index is None else [chosen.index]
             gpus = tuple(torch.device("cuda", index) for index in indices)
@@ -76,7 +77,8 @@ class Local:
         idle: SimpleQueue[Worker] = SimpleQueue()
         for device in self.devices:
             idle.put(Worker(device))
-        stop, threads_before = threading.Event(), torch.get_num_threads()
+        stop = threading.Event()
+        threads_before = torch.get_num_threads()
 
         def heed(*_: object) -> None:
             if stop.is_set():

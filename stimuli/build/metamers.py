@@ -1,5 +1,6 @@
 """Making metamers: which stored ones still serve, and the synthesis of the others."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
@@ -14,7 +15,6 @@ from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.protocol.models import ModelSettings
 from metamerlab.formats.stimulus_set import Quality, SetHeader, Stimulus, StoredImage, pixel_facts
 from metamerlab.formats.stimulus_set.store import Store
-from metamerlab.stimuli.build import costs
 from metamerlab.stimuli.build.checkpoint import FileCheckpoint
 from metamerlab.stimuli.build.gauge import Gauge
 from metamerlab.stimuli.buildable import MetamerOrder, Piece, start_label
@@ -25,6 +25,9 @@ from metamerlab.stimuli.makers import Request
 from metamerlab.stimuli.models import PoolingModel
 from metamerlab.stimuli.synthesis import Metamer, synthesize_batch
 from metamerlab.stimuli.synthesis.metamers import as_rounded
+
+COLOR_COST = 4
+"""The memory and time that a color metamer takes, over those of a gray one."""
 
 
 class MetamerSynthesis(MetamerOrder):
@@ -40,10 +43,11 @@ class MetamerSynthesis(MetamerOrder):
         """Kept so that its windows are made once."""
 
     def costs(self) -> dict[str, tuple[int, float]]:
-        size = self.request.geometry, self.request.color
+        pixels = math.prod(self.request.geometry.shape) * (COLOR_COST if self.request.color else 1)
+        kinds = {name: model.kind for name, model in self._models.items()}
         return {
-            name: (costs.memory_bytes(model, *size), costs.core_seconds(model, *size))
-            for name, model in self._models.items()
+            name: (kind.bytes_per_pixel * pixels, kind.core_seconds_per_megapixel * pixels / 1e6)
+            for name, kind in kinds.items()
         }
 
     def begin(self, store: Store, header: SetHeader) -> SetHeader:
@@ -83,7 +87,8 @@ class MetamerSynthesis(MetamerOrder):
 
     def _due_at(self, store: Store, model: ModelSettings, scaling: float) -> list[Piece]:
         """Those that have converged and that the display's levels spoil, and then those to make."""
-        recipe, settings = self.request.settings.recipe(model), self._recorded(model)
+        recipe = self.request.settings.recipe(model)
+        settings = self._recorded(model)
         start = start_label(model, self.start(model))
         variant = repr((start, settings))
 
@@ -118,7 +123,8 @@ class MetamerSynthesis(MetamerOrder):
         return spoiled + missing
 
     def _pooler(self, model: ModelSettings, scaling: float) -> PoolingModel:
-        request, key = self.request, (model.name, scaling)
+        request = self.request
+        key = (model.name, scaling)
         if key not in self._last_model:
             self._last_model.clear()
             fovea_deg = request.settings.fovea_deg

@@ -49,7 +49,8 @@ class Anstis(Classic):
     font: str | None = None
 
     def design(self, request: Request) -> Design:
-        geometry, rings = request.geometry, sorted({*self.eccentricities_deg})
+        geometry = request.geometry
+        rings = sorted({*self.eccentricities_deg})
         face = typeface(self.font, request.folder, self.letters + self.target)
         others = list(self.letters.replace(self.target, ""))
         if not others:

@@ -84,7 +84,8 @@ class Peripheral(Synthesized):
         def model() -> "PoolingModel":
             from metamerlab.stimuli.from_settings import make_model
 
-            settings, fovea_deg = self.model_settings(scaling), request.settings.fovea_deg
+            settings = self.model_settings(scaling)
+            fovea_deg = request.settings.fovea_deg
             return make_model(settings, request.geometry, scaling, fovea_deg, request.color)
 
         def draw(name: str, image: Image) -> "Metamer":

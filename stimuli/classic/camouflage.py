@@ -66,7 +66,8 @@ class Camouflage(Peripheral):
 
     def design(self, request: Request) -> Design:
         at_most_one(request, "opacity")
-        geometry, seen = request.geometry, self.through_model(request)
+        geometry = request.geometry
+        seen = self.through_model(request)
         own = dict.fromkeys(name for name in self.patterns if name in ("scene", "plain"))
         files = self._files(request)
         patterns = own | {file.name: file for file in files}
@@ -95,7 +96,8 @@ class Camouflage(Peripheral):
             places = sorted({*self.eccentricities_deg})
             for pattern, at_deg, k in product(patterns, places, range(request.seeds)):
                 direction_deg = round(self.rng(request, source, at_deg, k).uniform(0, 360))
-                at, file = point_at(geometry, at_deg, direction_deg), patterns[pattern]
+                at = point_at(geometry, at_deg, direction_deg)
+                file = patterns[pattern]
                 high, wide = (
                     length_px(geometry, at, self.diameter_deg, upright=u) for u in (True, False)
                 )

@@ -59,7 +59,8 @@ class CrowdedLetters(Peripheral):
 
     def design(self, request: Request) -> Design:
         face = typeface(self.font, request.folder, self.letters + self.target)
-        others, seen = sorted({*self.letters} - {self.target}), self.through_model(request)
+        others = sorted({*self.letters} - {self.target})
+        seen = self.through_model(request)
         if len(others) < 3:
             raise InputError("stimuli.options.letters: list three or more besides the target.")
         if request.levels[0] < self.height:
@@ -69,7 +70,8 @@ class CrowdedLetters(Peripheral):
             )
 
         def pair(at_deg: float, level: float, k: int) -> Pair:
-            name, spacing_deg = f"{at_deg}-{level}-{k}", round(level * at_deg, 9)
+            name = f"{at_deg}-{level}-{k}"
+            spacing_deg = round(level * at_deg, 9)
             for flanker_deg in (at_deg - spacing_deg, at_deg + spacing_deg):
                 _place(request.geometry, flanker_deg, self.direction_deg, self.height * at_deg)
             inner, foil, outer = self.rng(request, name).choice(others, 3, replace=False).tolist()

@@ -82,7 +82,8 @@ def write_stimuli(
     with StimulusSet(out) as stored:
         missed = sum(not s.quality.converged for s in stored.stimuli.values() if s.quality)
     pairs = wanted.listed.pairs
-    series, made = dict.fromkeys(p.series for p in pairs), sorted({p.level for p in pairs})
+    series = dict.fromkeys(p.series for p in pairs)
+    made = sorted({p.level for p in pairs})
     return Written(
         out, len(wanted.pictures), missed, (*series,), wanted.listed.level, (*made,), protocol
     )
@@ -95,7 +96,8 @@ def _write_one(wanted: PictureList, out: Path, request: Request) -> Written:
     if max(len(request.settings.levels), len(photographs), request.seeds) > 1:
         raise InputError(f"{out}: one image has one level, photograph and seed. Name an .h5 set.")
     check_output(out, *photographs)
-    pairs, missed = wanted.listed.pairs, list[bool]()
+    pairs = wanted.listed.pairs
+    missed = list[bool]()
     pair = max((p for p in pairs if p.series == pairs[0].series), key=lambda p: p.level)
 
     @cache

@@ -54,7 +54,8 @@ class Julesz(Classic):
 
     def design(self, request: Request) -> Design:
         at_most_one(request, "the fourth-order correlation")
-        shape, size = request.geometry.shape, self.check_px or DEFAULT_CHECK_PX
+        shape = request.geometry.shape
+        size = self.check_px or DEFAULT_CHECK_PX
         if self.check_deg and self.check_px:
             raise InputError("A check's size is given in pixels and in degrees. Give only one.")
         if self.check_deg:

@@ -28,7 +28,8 @@ class Typeface:
     """A TrueType or OpenType file, or for None Pillow's own Aileron, made bold."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self.name, self._stroke_px = "Aileron", 0 if path else 5
+        self.name = "Aileron"
+        self._stroke_px = 0 if path else 5
         self._font = ImageFont.load_default(_EM_PX)
         if path:
             try:
@@ -41,7 +42,8 @@ class Typeface:
 
     def _render(self, letter: str) -> Pillow.Image:
         """The letter's ink, with the middle of its baseline at the center."""
-        glyph, center = Pillow.new("L", (4 * _EM_PX, 4 * _EM_PX)), (2 * _EM_PX, 2 * _EM_PX)
+        glyph = Pillow.new("L", (4 * _EM_PX, 4 * _EM_PX))
+        center = (2 * _EM_PX, 2 * _EM_PX)
         pen = ImageDraw.Draw(glyph)
         pen.text(center, letter, 255, self._font, "ms", stroke_width=self._stroke_px)
         return glyph

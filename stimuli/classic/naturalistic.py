@@ -37,7 +37,8 @@ def scramble(texture: Image, coherence: float, rng: np.random.Generator) -> Imag
     At 0 this is spectrally matched noise. Clipping would change the amplitudes, so angles are
     drawn again until the result lies within 0..1.
     """
-    spectrum, shape = fft.rfft2(texture.astype(float)), texture.shape
+    spectrum = fft.rfft2(texture.astype(float))
+    shape = texture.shape
     for _ in range(TRIES):
         # The phases of real noise have the symmetry that keeps the result real.
         noise = fft.rfft2(rng.standard_normal(shape))

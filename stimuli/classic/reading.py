@@ -22,7 +22,8 @@ TEXT = (
     "the river runs past the mill and under a stone bridge where children watch small boats "
     "drift down to the town while light falls on the water and birds sing in the tall grass"
 )
-X_HEIGHT, LINE = 0.7, 2.0
+X_HEIGHT = 0.7
+LINE = 2.0
 """In letter spacings."""
 
 
@@ -86,7 +87,8 @@ class WordReading(Peripheral):
 
     def design(self, request: Request) -> Design:
         text = " ".join(unicodedata.normalize("NFC", self.text).split()) + " "
-        face, seen = typeface(self.font, request.folder, text), self.through_model(request)
+        face = typeface(self.font, request.folder, text)
+        seen = self.through_model(request)
         swaps = [
             (word.span(), k)
             for word in re.finditer(r"\b[^\W\d_]{4,6}\b", text)

@@ -141,7 +141,8 @@ class Bench:
         task: str = "2afc",
     ) -> Probed:
         """Store a design with its results, and draw rows of titled images if asked to."""
-        design, color = replace(design, notes={"probe": results}), self.images[0].ndim == 3
+        design = replace(design, notes={"probe": results})
+        color = self.images[0].ndim == 3
         protocol = write_ready(
             self.out, design, self.geometry, color=color, task=task, replace=self.replace
         )

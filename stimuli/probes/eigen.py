@@ -64,7 +64,8 @@ class _Jacobian:
         self._linearize(copy.deepcopy(model).double(), image.double())
 
     def _linearize(self, model: PoolingModel, image: Tensor) -> None:
-        self._respond, self._image = response_near(model, image), image.clone().requires_grad_()
+        self._respond = response_near(model, image)
+        self._image = image.clone().requires_grad_()
         self._output = self._respond(self._image)
 
     def __call__(self, change: Tensor) -> Tensor:

@@ -189,7 +189,8 @@ class Eigendistortions(Maker):
             return eigendistortions(image, model(), iterations=iterations, device=request.device)
 
         least = sorted({*self.least_levels}) or [8 * level for level in request.levels]
-        levels, display = {"most": request.levels, "least": least}, Rendering.of(request.profile)
+        levels = {"most": request.levels, "least": least}
+        display = Rendering.of(request.profile)
         pairs = []
         for name in request.photographs:
             reference = Picture(name, partial(request.photograph, name))

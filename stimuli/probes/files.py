@@ -10,8 +10,7 @@ from metamerlab.formats.pairs import Design, Pair
 from metamerlab.progress import Progress
 from metamerlab.stimuli.from_settings import ModelChoice
 from metamerlab.stimuli.models import PoolingModel
-from metamerlab.stimuli.probes import eigen_pairs as designs
-from metamerlab.stimuli.probes import eigendistortions, geodesic, mad_competition
+from metamerlab.stimuli.probes import eigen_pairs, eigendistortions, geodesic, mad_competition
 from metamerlab.stimuli.probes.bench import Bench, Probed, ready
 from metamerlab.stimuli.probes.eigen import ITERATIONS
 from metamerlab.stimuli.probes.eigen_pairs import Facts
@@ -19,6 +18,8 @@ from metamerlab.stimuli.probes.mad import INDICES
 from metamerlab.stimuli.synthesis import Metamer, synthesize
 
 NOISE_LEVELS = (0.01, 0.02, 0.04)
+MAX_RESIDUAL = 0.1
+"""A geodesic with more has not settled."""
 
 
 def probe_eigen(
@@ -34,9 +35,11 @@ def probe_eigen(
 
     By default the levels span what the display can show.
     """
-    (image,), given, display = bench.images, levels or {}, bench.display
-    for level in (level for listed in given.values() for level in listed if not 0 < level <= 1):
-        raise InputError(f"A level is an RMS amplitude above 0 and at most 1, not {level}.")
+    (image,) = bench.images
+    given = levels or {}
+    display = bench.display
+    if wrong := [level for listed in given.values() for level in listed if not 0 < level <= 1]:
+        raise InputError(f"A level is an RMS amplitude above 0 and at most 1, not {wrong[0]}.")
     model = bench.model(choice)
     found = eigendistortions(
         image,
@@ -48,18 +51,20 @@ def probe_eigen(
         progress=bench.progress,
     )
     results: dict[str, Any] = {"model": choice.label}
-    chosen, sheet, warnings = {}, [("Original", image)], []
+    chosen = {}
+    sheet = [("Original", image)]
+    warnings = []
     for name, one in found.items():
-        series = designs.EXTREMES[name]
-        chosen[name] = sorted({*given.get(name, ())}) or designs.fitting_levels(
+        series = eigen_pairs.EXTREMES[name]
+        chosen[name] = sorted({*given.get(name, ())}) or eigen_pairs.fitting_levels(
             image, one.pattern, display
         )
         rows = []
         for level in chosen[name]:
-            test, facts = designs.distort(image, one.pattern, level, display)
-            distance = designs.shown_distance(model, image, test, display)
+            test, facts = eigen_pairs.distort(image, one.pattern, level, display)
+            distance = eigen_pairs.shown_distance(model, image, test, display)
             rows.append({"level": level, "distance": distance} | facts)
-        results[name] = designs.describe(one) | {"levels": rows}
+        results[name] = eigen_pairs.describe(one) | {"levels": rows}
         sheet.append((f"{series.capitalize()}, at {level:g}", test))
         if not one.converged:
             warnings.append(
@@ -69,11 +74,13 @@ def probe_eigen(
     results["threshold_ratio"] = (
         found["most"].gain / found["least"].gain if found["least"].gain else None
     )
-    pairs = designs.eigen_pairs(
+    pairs = eigen_pairs.eigen_pairs(
         bench.original(), lambda: model, lambda _: found, chosen, display, {"model": choice.label}
     )
     sheet += [(f"{k.capitalize()}: the pattern", found[k].pattern) for k in found]
-    return bench.write(Design(designs.LEVEL, designs.QUESTION, pairs), results, warnings, [sheet])
+    return bench.write(
+        Design(eigen_pairs.LEVEL, eigen_pairs.QUESTION, pairs), results, warnings, [sheet]
+    )
 
 
 def probe_mad(
@@ -85,11 +92,13 @@ def probe_mad(
     seed: int = 0,
 ) -> Probed:
     """A series for each metric held, with the other's best and worst images at each noise level."""
-    (image,), original, names = bench.images, bench.original(), [c.label for c in choices]
+    (image,) = bench.images
+    original = bench.original()
+    names = [c.label for c in choices]
     if names[0] == names[1]:
         raise InputError(f"{names[0]} cannot compete with itself. Name another with --against.")
-    for index in (c for c in choices if c.name in INDICES and (c.scaling or c.layers)):
-        raise InputError(f"{index.name} is an index, with no scaling or layers. Leave those out.")
+    if wrong := [c.name for c in choices if c.name in INDICES and (c.scaling or c.layers)]:
+        raise InputError(f"{wrong[0]} is an index, with no scaling or layers. Leave those out.")
     metrics = [c.name if c.name in INDICES else bench.model(c) for c in choices]
     runs = [(held, level) for held in (0, 1) for level in sorted({*levels})]
     rows, pairs, sheet, warnings = [], [], {}, []
@@ -105,7 +114,8 @@ def probe_mad(
             device=bench.device,
             progress=_share(bench.progress, number, len(runs)),
         )
-        series, ends = f"{names[held]} held", {"best": found.best, "worst": found.worst}
+        series = f"{names[held]} held"
+        ends = {"best": found.best, "worst": found.worst}
         facts: Facts = {"held": names[held], "varied": names[1 - held], "level": level}
         facts |= {"residual": found.residual, "ratio": found.ratio}
         if bench.display.span_cd_m2:
@@ -153,29 +163,32 @@ def probe_geodesic(
         for k in range(1, steps + 1):
             test = ready(f"{series}-{k}", frames[k], {"model": choice.label, "frame": k})
             pairs.append(Pair(series, start.name, round(k / steps, 4), start, test))
-        sheet.append([(series.capitalize() * (k == 0), x) for k, x in enumerate(frames)])
+        sheet.append([("" if k else series.capitalize(), x) for k, x in enumerate(frames)])
     warning = (
         f"The path has a residual of {found.residual:.2f}. More --evaluations would shorten it."
     )
     design = Design("share of the path", "Which image was changed?", pairs)
-    return bench.write(design, results, [warning] * (found.residual > 0.1), sheet)
+    return bench.write(design, results, [warning] if found.residual > MAX_RESIDUAL else [], sheet)
 
 
 def probe_metamers(bench: Bench, choice: ModelChoice, *, seeds: int = 1) -> Probed:
     """The image against its metamers for each layer by itself. The level is the layer's number."""
-    (image,), original = bench.images, bench.original()
+    (image,) = bench.images
+    original = bench.original()
     choices = [choice.of_layers(layer) for layer in choice.layers] or [choice]
     models = [bench.model(each) for each in choices]
     rows, pairs, sheet, warnings = [], [], [("Original", image)], []
     for number, (level, seed) in enumerate(np.ndindex(len(choices), seeds)):
-        label, tell = choices[level].label, _share(bench.progress, number, len(choices) * seeds)
+        label = choices[level].label
+        tell = _share(bench.progress, number, len(choices) * seeds)
         made = _synthesize(bench, choice, models[level], seed, tell)
         facts: Facts = {"model": label, "seed": seed}
         test = ready(f"{original.name}-{level + 1}-{seed}", made, facts)
         pairs.append(Pair(choice.of_layers().label, original.name, level + 1, original, test))
         keys = "converged", "band_error", "near_copy", "evaluations"
         rows.append(facts | {"level": level + 1} | {key: getattr(made, key) for key in keys})
-        sheet += [(f"{label}\nerror {made.band_error:.1%}", made.image)] * (seed == 0)
+        if seed == 0:
+            sheet.append((f"{label}\nerror {made.band_error:.1%}", made.image))
         if not made.converged:
             cure = "It stalled. Raise"
             if made.mended:

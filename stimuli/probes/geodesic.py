@@ -76,7 +76,8 @@ def geodesic(
     if not straight > 0:
         raise InputError("The model cannot tell the two images apart. Use others.")
     shares = torch.linspace(0, 1, steps + 1, device=place)[1:-1, None, None, None]
-    fade, tick = ends[0].lerp(ends[1], shares)[None], ticker(progress, evaluations)
+    fade = ends[0].lerp(ends[1], shares)[None]
+    tick = ticker(progress, evaluations)
 
     def whole(path: Tensor) -> Tensor:
         return torch.cat([ends[:1], path[0], ends[1:]])

@@ -25,6 +25,8 @@ ImageDistance = Callable[[Tensor], Tensor]
 """How far each of a batch of images is from the reference."""
 HELD_WITHIN = 0.01
 ROUNDS, STIFFNESS = 4, 5.0
+LOG_FLOOR = 0.01
+"""Keeps the logarithm finite as the varied metric nears 0."""
 
 
 @dataclass(frozen=True)
@@ -125,9 +127,11 @@ def mad_competition(
     """
     if not 0 < noise <= 0.5:
         raise InputError(f"The noise must be above 0 and at most 0.5, not {noise}.")
-    place, shown = choose_device(device), rounding or (lambda image: image)
+    place = choose_device(device)
+    shown = rounding or (lambda image: image)
     pixels = shown(checked_image(image, "The image"))
-    reference, movable = to_tensor(pixels)[None].to(place), torch.tensor(True)
+    reference = to_tensor(pixels)[None].to(place)
+    movable = torch.tensor(True)
     for model in (metric for metric in (held, varied) if isinstance(metric, PoolingModel)):
         model_input(pixels, model, "The image")
         movable = movable & periphery(model)
@@ -139,11 +143,13 @@ def mad_competition(
     if not (goal > 0 and usual > 0):
         raise InputError(f"A metric does not see noise of {noise} on this image. Use more noise.")
     # An augmented Lagrangian on logarithms, so that neither metric's units matter.
-    signs, pull = goal.new_tensor([1, -1]), goal.new_zeros(2)
-    scale, tick = 0.1 * noise**2 * reference.numel(), ticker(progress, evaluations)
+    signs = goal.new_tensor([1, -1])
+    pull = goal.new_zeros(2)
+    scale = 0.1 * noise**2 * reference.numel()
+    tick = ticker(progress, evaluations)
 
     def loss(trial: Tensor) -> Tensor:
-        drift, aim = (hold(trial) / goal).log(), (vary(trial) / usual + 0.01).log()
+        drift, aim = (hold(trial) / goal).log(), (vary(trial) / usual + LOG_FLOOR).log()
         return scale * (signs * aim + pull * drift + STIFFNESS * drift**2)
 
     for _ in range(ROUNDS):
@@ -166,8 +172,10 @@ def _restore(
     images: Tensor, reference: Tensor, hold: ImageDistance, goal: Tensor, shown: Rounding
 ) -> Tensor:
     """Scale each distortion until the held metric, after rounding, is nearest to its goal."""
-    factor, nearest = goal.new_ones(len(images)), goal.new_full((len(images),), torch.inf)
-    result, stride = images.clone(), torch.full_like(factor, 0.05)
+    factor = goal.new_ones(len(images))
+    nearest = goal.new_full((len(images),), torch.inf)
+    result = images.clone()
+    stride = torch.full_like(factor, 0.05)
     sides = torch.zeros_like(factor)
     bracketed = torch.zeros_like(factor, dtype=torch.bool)
     for _ in range(30):

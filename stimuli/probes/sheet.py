@@ -22,7 +22,8 @@ def draw_sheet(path: Path, rows: Sequence[Sequence[tuple[str, Image]]]) -> None:
     """Rows of titled images, in sRGB. A signed pattern is drawn about mid-gray, to its peak."""
     from matplotlib.figure import Figure
 
-    table, columns = DisplayTable(SRGB), max(map(len, rows))
+    table = DisplayTable(SRGB)
+    columns = max(map(len, rows))
     height, width = rows[0][0][1].shape[:2]
     side_in = min(1.6, 9 / columns)
     size_in = columns * side_in, len(rows) * (side_in * height / width + 0.35)

@@ -50,7 +50,8 @@ def descend(
     enough: float = -torch.inf,
 ) -> Tensor:
     """Lower one loss for each row of `start`, within 0..1, until it is `enough` or stalls."""
-    solver, earlier = BoundedLbfgs(start.flatten(1), (0.0, 1.0)), torch.tensor(torch.inf)
+    solver = BoundedLbfgs(start.flatten(1), (0.0, 1.0))
+    earlier = torch.tensor(torch.inf)
     while solver.steps < evaluations and (solver.loss > enough).any():
         point = solver.trial.view_as(start).detach().requires_grad_()
         with torch.enable_grad():

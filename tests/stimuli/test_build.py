@@ -192,7 +192,9 @@ def test_check_measures_the_set_as_shown_and_keeps_the_result(tmp_path):
     built = build(protocol)
     assert check(protocol).as_shown[0].mean_band_error_off_fixation == {}
     (row,) = check(protocol, rig=tmp_path / "rig.toml").as_shown
-    stored = max(s.quality.band_error for s in built.selection.stimuli if s.quality)
+    # The errors of a mended metamer are already those as shown.
+    qualities = [s.quality for s in built.selection.stimuli if s.quality]
+    stored = max(quality.band_error for quality in qualities if not quality.mended)
     assert stored <= 0.0085
     assert row.worst_band_error != stored
     assert row.worst_band_error == pytest.approx(stored, rel=0.6)

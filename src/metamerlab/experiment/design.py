@@ -59,7 +59,8 @@ def trial_count(protocol: Protocol, images: Outline | int) -> int:
     It is an error if the design cannot be run.
     """
     outline, each = (None, images) if isinstance(images, int) else (images, 0)
-    shown, blocks = curves(protocol, outline), protocol.blocks
+    shown = curves(protocol, outline)
+    blocks = protocol.blocks
     count = sum(len(c.levels) * (each or len(c.images)) for c in shown) * blocks.repeats
     if protocol.stimuli.seeds < 2 and any(c.comparison == "synth_vs_synth" for c in shown):
         raise InputError("stimuli.seeds: synth_vs_synth needs two metamers. Raise it to 2 or more.")
