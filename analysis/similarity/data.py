@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from metamerlab.analysis.neural.common import Array
+from metamerlab.analysis.likelihood import Array
 from metamerlab.analysis.similarity.layouts import Reader, Values
 from metamerlab.errors import InputError
 from metamerlab.formats.photographs.folders import ImageLabels
@@ -88,7 +88,10 @@ def _matrix(rows: pd.DataFrame, stimuli: int, kind: str) -> Array:
 
 
 def read_measured(
-    tables: Sequence[Path | str], labels: ImageLabels, values: Values | None = None, choices: bool = True
+    tables: Sequence[Path | str],
+    labels: ImageLabels,
+    values: Values | None = None,
+    choices: bool = True,
 ) -> Measured:
     """Read tables of one kind. One that has no column of subjects is a subject by itself.
 
