@@ -12,7 +12,7 @@ from metamerlab.errors import InputError
 from metamerlab.formats.learned import read_learned
 from metamerlab.registry import SIGNATURE_LIMITS
 from metamerlab.stimuli.invariance.encoder import Encoder
-from metamerlab.stimuli.invariance.orbits import KIND, Trained
+from metamerlab.stimuli.invariance.orbits import COMPONENTS, KIND, Trained
 from metamerlab.stimuli.invariance.training import default_file
 from metamerlab.stimuli.models.base import Criterion, Statistics
 from metamerlab.stimuli.models.module import ModuleModel, RelativeCriterion
@@ -41,12 +41,10 @@ class Signature(nn.Module):
     def __init__(self, trained: Trained, variant: str = "pca", components: int | None = None):
         super().__init__()
         most = max(map(len, trained.templates[variant]))
-        if components is not None and (variant == "views" or not 1 <= components <= most):
-            raise InputError(
-                "it has no components. Leave out their number."
-                if variant == "views"
-                else f"it has from 1 to {most} components, not {components}."
-            )
+        if components is not None and variant not in COMPONENTS:
+            raise InputError("it has no components. Leave out their number.")
+        if components is not None and not 1 <= components <= most:
+            raise InputError(f"it has from 1 to {most} components, not {components}.")
         kept = [rows[:components] for rows in trained.templates[variant]]
         self.encoder, self.identities = Encoder(trained.size_px, trained.bands), len(kept)
         owner = np.repeat(np.arange(len(kept)), [len(rows) for rows in kept])

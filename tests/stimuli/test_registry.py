@@ -13,6 +13,7 @@ from support.images import picture, windows
 from support.manual import command
 from support.rigs import SCREEN
 
+from metamerlab.calibration.luminance import DisplayTable
 from metamerlab.errors import InputError
 from metamerlab.formats.protocol import read_protocol
 from metamerlab.formats.protocol.models import ModelSettings
@@ -35,10 +36,16 @@ def model(windows, color):
 """
 
 
+@pytest.fixture(autouse=True)
+def display_without_levels(monkeypatch):
+    """Rounding spoils many metamers this small, and `build` would then mend them."""
+    monkeypatch.setattr(DisplayTable, "shown", lambda _, image: image)
+
+
 def by_every_way(folder, name, **options):
     """The index's record of a metamer, and its pixels by `build`, `synth` and `metamer`."""
     photo, out, protocol = (folder / x for x in ("photo.npy", "out.npy", "protocol.toml"))
-    np.save(photo, picture("gravel", SHAPE))
+    np.save(photo, 0.2 + 0.6 * picture("camera", SHAPE))
     stimuli = {"photographs": [photo.name], "width_deg": 4.8, "height_deg": 4, "seeds": 2}
     stimuli["models"] = [{"model": name, "scalings": [1.0], **options}]
     task = {"aperture": "none", "comparisons": ["original_vs_synth"]}

@@ -214,12 +214,14 @@ def test_a_protocol_runs_code_only_when_allowed_and_rebuilds_when_it_changes():
     Path("study/own.py").write_text(OWN.replace("**2", "**3"))
     built = command(build)
     assert (built["made"], built["unconverged"]) == (3, [])
-    for line in (
-        "check study/p.toml --rig study/rig.toml",
-        "simulate study/p.toml --observer model --observer-scaling 1 --out logs",
-    ):
-        _refused(line)
-        command(f"{line} --allow-code")
+    Path("study/ran").unlink()
+    command("check study/p.toml --rig study/rig.toml")  # With the errors that `build` measured.
+    assert not Path("study/ran").exists()
+    command("check study/p.toml --rig study/rig.toml --allow-code")
+    assert Path("study/ran").exists()
+    simulate = "simulate study/p.toml --observer model --observer-scaling 1 --out logs"
+    _refused(simulate)
+    command(f"{simulate} --allow-code")
 
 
 def test_a_maker_runs_code_only_when_allowed():
