@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from metamerlab.analysis.likelihood import Interval, closed_exp, stack
 from metamerlab.analysis.likelihood.model import (
     LAPSE,
     LOCATION,
-    OPEN,
     STEEPNESS,
     CurveModel,
     Estimate,
@@ -58,11 +58,10 @@ class CurveFit(Fitted):
     def estimates(self) -> dict[Parameter, Estimate]:
         found = {}
         for parameter in self.model.parameters:
-            interval = getattr(self, f"{parameter.name}_interval") or OPEN
+            value = getattr(self, parameter.name)
+            interval = getattr(self, f"{parameter.name}_interval")
             unknown = parameter == SPREAD and None in interval
-            found[parameter] = Estimate(
-                None if unknown else getattr(self, parameter.name), interval
-            )
+            found[parameter] = Estimate(None if unknown else value, interval)
         return found
 
 
@@ -80,7 +79,7 @@ class Fitter:
     chance: float | None
     criterion: float | None
 
-    @property
+    @cached_property
     def choices(self) -> bool:
         """Whether a sigmoid is fitted to choices, which are neither right nor wrong."""
         return bool(self.shape and self.trials.rows[CHOICES].any())

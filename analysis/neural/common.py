@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import ndtr, stdtrit
 
+from metamerlab.analysis.likelihood import Array
 from metamerlab.formats.tables import Table
 
-Array = NDArray[np.float64]
 Source = Path | str | pd.DataFrame
-Interval = tuple[float, float] | None
+Bounds = tuple[float, float] | None
 BOOTSTRAPS = 2000
 
 
@@ -23,7 +22,7 @@ def bootstrap_means(values: Array, rng: np.random.Generator) -> Array:
     return np.asarray(np.concatenate(draws) / len(values))
 
 
-def interval(means: Array, count: int) -> Interval:
+def interval(means: Array, count: int) -> Bounds:
     """A 95% interval from bootstrapped means of `count` things, or None for fewer than three.
 
     Plain percentiles are too narrow for few things, so they are expanded (Hesterberg 2015).

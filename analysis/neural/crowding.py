@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.optimize import least_squares
 
 from metamerlab.analysis.curves import CurveFit, fit_curves
-from metamerlab.analysis.neural.common import Array
+from metamerlab.analysis.likelihood import Array
 from metamerlab.analysis.trials import Labels, Roles, read_trials, title
 from metamerlab.errors import InputError
 
@@ -100,7 +100,8 @@ def critical_spacing(
                 f"{trials.source}: these levels are {measure}, not spacings. Give logs of the "
                 "crowding stimuli, or use `metamerlab fit`."
             )
-        if not (found := re.fullmatch(r"(\d+(?:\.\d+)?)°" + "?" * (not logs), name)):
+        unit = "°" if logs else "°?"
+        if not (found := re.fullmatch(rf"(\d+(?:\.\d+)?){unit}", name)):
             raise InputError(
                 f"{trials.source}: {name!r} is no eccentricity. Give degrees from fixation, as "
                 "numbers in a table or as series named like '4°' in logs."

@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from metamerlab.analysis.likelihood import Array
 from metamerlab.analysis.neural.common import (
-    Array,
-    Interval,
+    Bounds,
     Source,
     bootstrap_means,
     interval,
@@ -35,11 +35,11 @@ MAX_GRATINGS = 1000
 
 
 @dataclass(frozen=True)
-class Estimate:
+class SubjectMean:
     """A mean over subjects, and its 95% interval by a bootstrap over three or more of them."""
 
     value: float
-    interval: Interval
+    interval: Bounds
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,9 @@ class FrequencyMap:
     """What `frequency_map` found."""
 
     model: str
-    parameters: dict[str, Estimate]
+    parameters: dict[str, SubjectMean]
     by_subject: dict[str, dict[str, float]]
-    preferred_period_deg: dict[float, Estimate]
+    preferred_period_deg: dict[float, SubjectMean]
     """a·r + b, at eccentricities that span the voxels'."""
     validation: dict[str, Validated]
     preferred: str | None
@@ -99,7 +99,8 @@ def frequency_map(
     folds
         Groups of gratings to hold out in turn. 0 skips the cross-validation.
     """
-    rng, known = rng or np.random.default_rng(0), {k.replace(" ", ""): k for k in MODELS}
+    rng = rng or np.random.default_rng(0)
+    known = {k.replace(" ", ""): k for k in MODELS}
     if model.replace(" ", "") not in known:
         raise InputError(f"There is no model '{model}'. Use one of: {', '.join(known)}.")
     if folds < 0 or folds == 1:
@@ -118,8 +119,8 @@ def frequency_map(
     values = np.array(fitted)
     means = bootstrap_means(values, rng)
 
-    def estimate(mix: Array) -> Estimate:
-        return Estimate(float(values.mean(0) @ mix), interval(means @ mix, len(values)))
+    def estimate(mix: Array) -> SubjectMean:
+        return SubjectMean(float(values.mean(0) @ mix), interval(means @ mix, len(values)))
 
     axes, r = np.eye(9), np.concatenate([s.field.eccentricity_deg for s in subjects.values()])
     validation = _compare(errors, [s.weights for s in subjects.values()]) if folds else {}

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from metamerlab.analysis.likelihood import Array
 from metamerlab.analysis.neural.common import (
-    Array,
-    Interval,
+    Bounds,
     Source,
     bootstrap_means,
     interval,
@@ -33,7 +33,7 @@ class Modulation:
 
     area: str
     index: float
-    index_interval: Interval
+    index_interval: Bounds
     """95%, by a bootstrap over units."""
     by_unit: dict[str, float]
     by_family: dict[str, float]
@@ -105,7 +105,8 @@ def modulation(data: Source, rng: np.random.Generator | None = None) -> tuple[Mo
     The table has ``unit``, ``family``, ``kind`` (texture or noise), ``response`` and perhaps
     ``area``. Rows that share these labels are averaged.
     """
-    (table, rows), rng = _read(data, True), rng or np.random.default_rng(0)
+    table, rows = _read(data, True)
+    rng = rng or np.random.default_rng(0)
     means = rows.groupby(["area", "unit", "family", "kind"], observed=True)["response"].mean()
     both = means.unstack("kind").reindex(columns=[0, 1])
     faults = {
@@ -113,7 +114,8 @@ def modulation(data: Source, rng: np.random.Generator | None = None) -> tuple[Mo
         "has a negative mean response. Give rates with no baseline subtracted": both < 0,
     }
     for cause, bad in faults.items():
-        for labels in both.index[bad.any(axis=1)]:
+        if bad.any(axis=None):
+            labels = both.index[bad.any(axis=1)][0]
             where = "in {}, unit {}, family {}".format(*labels)
             raise InputError(f"{table.path}: {where} {cause}.")
     results = []
@@ -146,7 +148,8 @@ def decoding(
     perhaps ``area`` and ``kind``. Families are tested on samples that the decoder has not seen,
     and exemplars on other trials. Units are combined as if recorded one at a time.
     """
-    (table, rows), rng = _read(data, False), rng or np.random.default_rng(0)
+    table, rows = _read(data, False)
+    rng = rng or np.random.default_rng(0)
     rows = rows.assign(sample=names(table, *SAMPLE))[rows["kind"] == 0]
     if rows.empty or draws < 2:
         raise InputError(

@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from metamerlab.analysis.neural.common import Array
+from metamerlab.analysis.likelihood import Array
 
 PARAMETERS = ("sigma", "a", "b", "p1", "p2", "p3", "p4", "A1", "A2")
 PUBLISHED = (2.154, 0.119, 0.349, 0.061, -0.031, 0.073, 0.005, 0.040, -0.011)

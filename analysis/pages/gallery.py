@@ -6,8 +6,10 @@ from pathlib import Path
 
 from metamerlab.analysis.pages.rendering import data_url, flaws, model_names, picture, targets
 from metamerlab.analysis.trials import Trials
+from metamerlab.analysis.trials.logs import Log
 from metamerlab.errors import InputError
 from metamerlab.experiment.selection import select
+from metamerlab.formats.session import Header
 from metamerlab.formats.stimulus_set import Stimulus, StimulusSet, digest
 
 PHOTOGRAPHS, SCALINGS, LONGEST_PX = 4, 11, 520
@@ -49,12 +51,25 @@ class Shelf:
         return text + "."
 
 
+def set_of(log: Log, given: Path | None) -> Path:
+    """The stimulus set that was given, or else the one that the log names."""
+    return (given or log.path.parent / log.header.stimulus_set.replace("\\", "/")).resolve()
+
+
+def selected_ids(header: Header, stored: StimulusSet) -> set[str] | None:
+    """The stimuli of a session. None if the set no longer holds those very pixels."""
+    try:
+        stimuli = select(header.protocol.stimuli, stored).stimuli
+    except InputError:
+        return None
+    return {s.id for s in stimuli} if digest(stimuli) == header.stimulus_hash else None
+
+
 def shelves(trials: Trials, given: Path | None) -> tuple[list[Shelf], list[str]]:
     """The stimuli of the set that was given, or of those that the logs name, and any warnings."""
-    logs_by_set = {given.resolve(): list(trials.logs)} if given else {}
-    for log in () if given else trials.logs:
-        path = log.path.parent / log.header.stimulus_set.replace("\\", "/")
-        logs_by_set.setdefault(path.resolve(), []).append(log)
+    logs_by_set: dict[Path, list[Log]] = {given.resolve(): []} if given else {}
+    for log in trials.logs:
+        logs_by_set.setdefault(set_of(log, given), []).append(log)
     found, warnings = [], []
     for path, logs in logs_by_set.items():
         if not given and not path.is_file():
@@ -64,12 +79,9 @@ def shelves(trials: Trials, given: Path | None) -> tuple[list[Shelf], list[str]]
             shown: set[str] = set()
             before = len(warnings)
             for header in {log.header.stimulus_hash: log.header for log in logs}.values():
-                try:
-                    stimuli = select(header.protocol.stimuli, stored).stimuli
-                except InputError:
-                    stimuli = []
-                shown |= {stimulus.id for stimulus in stimuli}
-                if digest(stimuli) != header.stimulus_hash:
+                ids = selected_ids(header, stored)
+                shown |= ids or set()
+                if ids is None:
                     warnings.append(
                         f"{path.name} no longer holds the very pixels that {header.observer} saw."
                     )

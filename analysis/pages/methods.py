@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from metamerlab.analysis.likelihood.model import MAX_LAPSE
 from metamerlab.analysis.pages.gallery import Shelf
-from metamerlab.analysis.pages.shown import ShownErrors, shown_sentence
+from metamerlab.analysis.pages.shown import DisplayErrors, shown_sentence
 from metamerlab.analysis.results import Results
 from metamerlab.analysis.results.summary import sampling
 from metamerlab.analysis.trials import Trials
@@ -71,7 +71,9 @@ def counted(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def methods(results: Results, gallery: Sequence[Shelf], errors: Sequence[ShownErrors]) -> list[str]:
+def methods(
+    results: Results, gallery: Sequence[Shelf], errors: Sequence[DisplayErrors]
+) -> list[str]:
     """A paragraph for each way in which sessions ran, one on the metamers, one on the analysis."""
     trials = results.trials
     differences = procedure_names(log.header for log in trials.logs)

@@ -48,9 +48,8 @@ class Report:
         text = f"Wrote {self.path}"
         if self.exported:
             text += f", and {len(self.exported)} files in {self.exported[0].parent}"
-        return (
-            f"{summary.selection(self.results)}\n{text}" if self.results.trials.selected else text
-        )
+        trials = self.results.trials
+        return f"{trials.selection}\n{text}" if trials.selected else text
 
 
 def write_report(

@@ -45,7 +45,7 @@ _THRESHOLDS = _Titles(
 def sections(results: Results, column: str) -> list[Section]:
     """For results of one kind, whose conditions lie along `column`."""
     words = _THRESHOLDS if results.fitters[0].shape else _SCALINGS
-    contents = [
+    contents: list[list[Item]] = [
         _estimates(results, words.table),
         [_curves(results, column)],
         _conditions(results),

@@ -6,17 +6,16 @@ from pathlib import Path
 
 import pandas as pd
 
+from metamerlab.analysis.pages.gallery import selected_ids, set_of
 from metamerlab.analysis.pages.items import Item, Listing, Section
 from metamerlab.analysis.trials import Trials
-from metamerlab.errors import InputError
 from metamerlab.experiment.as_shown import ShownSummary, note_name, summarize
-from metamerlab.experiment.selection import select
 from metamerlab.formats.session import Header
-from metamerlab.formats.stimulus_set import StimulusSet, digest
+from metamerlab.formats.stimulus_set import StimulusSet
 
 
 @dataclass(frozen=True)
-class ShownErrors:
+class DisplayErrors:
     """One choice of metamers on one calibration of a display."""
 
     sessions: str
@@ -24,19 +23,18 @@ class ShownErrors:
     """None if they were not measured, or if the set is missing or has changed."""
 
 
-def errors_as_shown(trials: Trials, given: Path | None) -> list[ShownErrors]:
+def errors_as_shown(trials: Trials, given: Path | None) -> list[DisplayErrors]:
     """The errors for each display in the logs, from the set that was given or that they name."""
     alike: dict[tuple[Path, str, str], list[Header]] = {}
     for log in (log for log in trials.logs if not log.header.level):
-        path = given or log.path.parent / log.header.stimulus_set.replace("\\", "/")
         for header in log.setups():
-            key = path.resolve(), header.stimulus_hash, note_name(header.profile)
+            key = set_of(log, given), header.stimulus_hash, note_name(header.profile)
             alike.setdefault(key, []).append(header)
     found = []
     for (path, _, _), headers in alike.items():
         names = list(dict.fromkeys(f"{h.observer} session {h.session}" for h in headers))
         more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-        found.append(ShownErrors(", ".join(names[:3]) + more, _errors(path, headers[0])))
+        found.append(DisplayErrors(", ".join(names[:3]) + more, _errors(path, headers[0])))
     return found
 
 
@@ -44,16 +42,12 @@ def _errors(path: Path, header: Header) -> tuple[ShownSummary, ...] | None:
     if not path.is_file():
         return None
     with StimulusSet(path) as stored:
-        try:
-            stimuli = select(header.protocol.stimuli, stored).stimuli
-        except InputError:  # The gallery says that the set has changed.
-            return None
-        if digest(stimuli) != header.stimulus_hash:
+        if selected_ids(header, stored) is None:  # The gallery says that the set has changed.
             return None
         return summarize(header.protocol.stimuli, stored, header.profile)
 
 
-def shown_section(found: Sequence[ShownErrors]) -> Section:
+def shown_section(found: Sequence[DisplayErrors]) -> Section:
     """A row for each display, model and scaling, and a remark for each display that has none."""
     listed = [(shown.sessions, row) for shown in found for row in shown.errors or ()]
     rows = [
@@ -77,7 +71,7 @@ def shown_section(found: Sequence[ShownErrors]) -> Section:
     return Section("Errors as shown", items)
 
 
-def shown_sentence(found: Sequence[ShownErrors]) -> str:
+def shown_sentence(found: Sequence[DisplayErrors]) -> str:
     """The worst error as shown, and the sessions for which it is not known."""
     rows = [row for shown in found for row in shown.errors or ()]
     unknown = [shown.sessions for shown in found if shown.errors is None]

@@ -66,8 +66,23 @@ class Results:
             raise InputError(f"There is no table '{name}'. Use one of: {', '.join(self.tables())}.")
         return summary.frame(self.tables()[name])
 
+    def as_json(self) -> dict[str, Any]:
+        """Everything, as plain data."""
+        tables = {name: summary.records(found) for name, found in self.tables().items()}
+        return tables | {"selection": list(map(str, self.trials.selected))}
+
     def __repr__(self) -> str:
-        return summary.as_text(self)
+        # In a terminal, what comes last is seen first: the summaries.
+        tables = self.tables()
+        flagged = [check for check in self.checks if check.notes]
+        shown = [*tables["fits"], *self.comparisons, *flagged]
+        shown += [*tables["summaries"], *self.comparison_summaries]
+        lines = [summary.describe(result) + "\n" for result in shown]
+        if self.trials.selected:
+            lines.append(self.trials.selection)
+        for rule in self.trials.exclusions:
+            lines.append(f"Excluded {rule.removed:,}, leaving {rule.remaining:,}: {rule.rule}")
+        return "\n".join([*lines, "Intervals are 95%."])
 
     def _repr_html_(self) -> str:
         found = [name for name, rows in self.tables().items() if rows]

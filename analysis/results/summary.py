@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -16,15 +16,12 @@ from metamerlab.analysis.curves import CurveFit
 from metamerlab.analysis.fitting import Fit, Fitted
 from metamerlab.analysis.hierarchical import HierarchicalFit
 from metamerlab.analysis.likelihood import Interval
-from metamerlab.analysis.likelihood.model import Estimate, Parameter
+from metamerlab.analysis.likelihood.model import Estimate, Named, Parameter
 from metamerlab.analysis.likelihood.observer import CRITICAL_SCALING
 from metamerlab.analysis.physiology import HingedLine, consistent_areas
 from metamerlab.analysis.results.averages import ComparisonSummary, Summary
 from metamerlab.analysis.trials import title
 from metamerlab.errors import InputError
-
-if TYPE_CHECKING:
-    from metamerlab.analysis.results import Results
 
 _RESULT_COLUMNS = re.compile(rb"scaling_low|threshold_low")
 """Every table of results has one of these."""
@@ -38,9 +35,12 @@ def _plain(value: Any) -> Any:
         return vars(value)
     if not is_dataclass(value):
         return value
-    record = {}
+    record: dict[str, Any] = {}
     for name in (field.name for field in fields(value) if field.repr):
-        record |= value.by_name() if name == "estimates" else {name: getattr(value, name)}
+        if name == "estimates" and isinstance(value, Named):
+            record |= value.by_name()
+        else:
+            record[name] = getattr(value, name)
     return {name: _plain(item) for name, item in record.items()}
 
 
@@ -54,33 +54,6 @@ def _labeled(result: Any, flat: bool) -> dict[str, Any]:
 def records(results: Iterable[Any]) -> list[dict[str, Any]]:
     """Each result as plain data, led by its group's columns."""
     return [_labeled(result, flat=False) for result in results]
-
-
-def as_json(results: "Results") -> dict[str, Any]:
-    """Everything that an analysis found, as plain data."""
-    tables = {name: records(found) for name, found in results.tables().items()}
-    return tables | {"selection": list(map(str, results.trials.selected))}
-
-
-def as_text(results: "Results") -> str:
-    """The same for the terminal, where what comes last is seen first: the summaries."""
-    tables, trials = results.tables(), results.trials
-    flagged = [check for check in results.checks if check.notes]
-    shown = [*tables["fits"], *results.comparisons, *flagged]
-    shown += [*tables["summaries"], *results.comparison_summaries]
-    lines = [describe(result) + "\n" for result in shown]
-    if trials.selected:
-        lines.append(selection(results))
-    for rule in trials.exclusions:
-        lines.append(f"Excluded {rule.removed:,}, leaving {rule.remaining:,}: {rule.rule}")
-    return "\n".join([*lines, "Intervals are 95%."])
-
-
-def selection(results: "Results") -> str:
-    """What ``--where`` chose, in a line."""
-    trials = results.trials
-    count = int(trials.attempts["n_trials"].sum())
-    return f"Selected {count:,} attempts where {', and '.join(map(str, trials.selected))}."
 
 
 def frame(results: Iterable[Any]) -> pd.DataFrame:
@@ -198,16 +171,8 @@ def areas(interval: Interval) -> str:
     return f"above {below[-1]}" if below else f"below {above[0]}"
 
 
-def describe(
-    result: Fitted
-    | Summary
-    | JointFit
-    | ComparisonSummary
-    | HierarchicalFit
-    | HingedLine
-    | ObserverCheck,
-) -> str:
-    """A result as a few lines of text. Intervals are 95%."""
+def describe(result: Any) -> str:
+    """A fit, a summary, a comparison or a check as a few lines of text. Intervals are 95%."""
     heading = title(result.labels)
     notes = [getattr(result, name, None) for name in ("reason", "conclusion")]
     notes += getattr(result, "notes", ())

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from metamerlab.analysis.pages.figures import style
 from metamerlab.analysis.similarity.ranking import Ranking
-from metamerlab.formats.figures import COLORS, GRAY, save_figure
+from metamerlab.formats.figures import BLUE, GRAY, save_figure
 
 COLUMNS = 3
 
@@ -20,14 +20,14 @@ def plot_rankings(rankings: Sequence[Ranking], path: Path | str, simulated: bool
         figure = Figure((1 + 3.4 * columns, height), layout="constrained")
         for number, ranking in enumerate(rankings):
             axes, models = figure.add_subplot(rows, columns, number + 1), ranking.models
-            axes.barh(range(len(models)), [x.score for x in models], color=COLORS[0])
+            axes.barh(range(len(models)), [x.score for x in models], color=BLUE)
             for place, score in enumerate(models):
                 axes.plot(score.interval or [], [place] * len(score.interval or []), color="black")
             if ceiling := ranking.ceiling:
                 axes.axvspan(ceiling.lower, ceiling.upper, color=GRAY, alpha=0.4, linewidth=1.5)
             axes.set_yticks(range(len(models)), [x.model[-40:] for x in models])
             label = ranking.measure[0].upper() + ranking.measure[1:]
-            axes.set(xlabel=label + ", and its noise ceiling" * bool(ceiling))
+            axes.set(xlabel=f"{label}, and its noise ceiling" if ceiling else label)
             axes.set(title=ranking.area[:40], ylim=(len(models) - 0.4, -0.6))
         if simulated:
             figure.suptitle("Simulated data", x=0.99, ha="right", color=GRAY, fontsize=8)

@@ -44,7 +44,7 @@ _NO_UNIT = re.compile(
 
 
 @dataclass(frozen=True)
-class Rows:
+class TableRows:
     """One table."""
 
     kind: Values | Literal["responses"]
@@ -150,7 +150,7 @@ class Reader:
                     return table
         return None
 
-    def read(self, path: Path) -> Rows:
+    def read(self, path: Path) -> TableRows:
         """Tell the layout by the header."""
         try:
             table = read_table(path, _KNOWN)
@@ -187,14 +187,14 @@ class Reader:
 
     def _rows(
         self, kind: Values | Literal["responses"], table: Table, *columns: object, times: int = 1
-    ) -> Rows:
+    ) -> TableRows:
         rows = np.tile(np.arange(len(table)), times)
         frame = pd.DataFrame(dict(zip(("image", "other", "value"), columns, strict=True)))
         frame["area"] = names(table, *AREA, default="").take(rows)
         frame["subject"] = names(table, *SUBJECT, default=str(table.path)).take(rows)
-        return Rows(kind, frame.dropna(subset="value"), simulated(table))
+        return TableRows(kind, frame.dropna(subset="value"), simulated(table))
 
-    def _pairs(self, table: Table) -> Rows:
+    def _pairs(self, table: Table) -> TableRows:
         aliases = *APART, *ALIKE, *RATING, *RESPONSE
         column = _only(table, *aliases) or table.require(*aliases)
         named: Values | None = None
@@ -210,7 +210,7 @@ class Reader:
         first, second = (self._images(table, table.require(*each)) for each in (FIRST, SECOND))
         return self._rows(kind, table, first, second, value)
 
-    def _confusions(self, table: Table, image: str) -> Rows:
+    def _confusions(self, table: Table, image: str) -> TableRows:
         answer = table.require(*RESPONSE)
         missed = table.text(answer).isin(["", "NA", "NaN", "nan", "None"])
         table = replace(table, cells=table.cells[~missed])
@@ -223,7 +223,7 @@ class Reader:
         value = _counts(table, image, answer)
         return self._rows("confusion", table, rows, self._images(table, answer), value)
 
-    def _wide(self, table: Table, image: str) -> Rows:
+    def _wide(self, table: Table, image: str) -> TableRows:
         units = [
             k
             for k in table.cells.columns.astype(int)
@@ -249,7 +249,7 @@ class Reader:
             return across == {*map(label_key, table.text(image).categories)} - {*MARGINS}
         return len(across) > len(table.columns) / 2
 
-    def _matrix(self, table: Table) -> Rows:
+    def _matrix(self, table: Table) -> TableRows:
         across = [k for k, name in enumerate(table.columns) if self._labels.find(name)]
         skipped = {column_key(name) for name in (*SUBJECT, *AREA, *ORDER, *MARGINS)}
         others = [
@@ -262,10 +262,10 @@ class Reader:
         if not others:
             raise InputError(f"{table.path}: the rows have no names. Put them in the first column.")
         corner = before[-1] if before else others[-1]
-        for name in (table.columns[k] for k in others if k != corner and table.columns[k]):
+        if extra := [table.columns[k] for k in others if k != corner and table.columns[k]]:
             raise InputError(
-                f"{table.path}: column '{name}' names no image in {self._labels.place}, which has "
-                f"'{self._labels.example}'. Correct it."
+                f"{table.path}: column '{extra[0]}' names no image in {self._labels.place}, which "
+                f"has '{self._labels.example}'. Correct it."
             )
         table = replace(table, cells=table.cells[~table.cells[corner].str.lower().isin(MARGINS)])
         down = _column(table, corner)

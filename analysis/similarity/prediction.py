@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from metamerlab.analysis.neural.common import Array
+from metamerlab.analysis.likelihood import Array
 from metamerlab.analysis.similarity.data import Responses
 from metamerlab.analysis.similarity.ranking import BOOTSTRAPS, Ceiling, Ranking, ranked
 from metamerlab.errors import InputError
@@ -140,7 +140,7 @@ def predict(
     means = np.hstack([found.means for found in subjects.values()])
     noise = np.concatenate([found.noise for found in subjects.values()])
     several = len(subjects) > 1
-    names = [f"{who}: " * several + unit for who, x in subjects.items() for unit in x.units]
+    names = [f"{who}: {u}" if several else u for who, x in subjects.items() for u in x.units]
     usable = np.isfinite(means).sum(0) >= MIN_STIMULI
     usable &= np.nanmax(means, 0) > np.nanmin(means, 0)
     if not usable.any():

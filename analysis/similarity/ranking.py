@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metamerlab.analysis.neural.common import Array, Interval
+from metamerlab.analysis.likelihood import Array
+from metamerlab.analysis.neural.common import Bounds
 
 BOOTSTRAPS = 1000
 Features = NDArray[np.floating[Any]]
@@ -20,8 +21,8 @@ class Score:
 
     model: str
     score: float
-    interval: Interval
-    behind_best: Interval
+    interval: Bounds
+    behind_best: Bounds
     """Of the best model's score less this one's. Above zero, this one is reliably worse."""
     each: dict[str, float]
     """For each subject in RSA, and for each unit in prediction."""
@@ -50,7 +51,7 @@ class Ranking:
     n_units: int | None
 
 
-def _interval(draws: Array) -> Interval:
+def _interval(draws: Array) -> Bounds:
     if len(draws := draws[np.isfinite(draws)]) < BOOTSTRAPS / 2:
         return None
     low, high = np.quantile(draws, [0.025, 0.975])

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import squareform
 from scipy.stats import rankdata
 
-from metamerlab.analysis.neural.common import Array
+from metamerlab.analysis.likelihood import Array
 from metamerlab.analysis.similarity.data import Responses
 from metamerlab.analysis.similarity.ranking import (
     Ceiling,
@@ -134,7 +134,8 @@ def rsa(
     Intervals resample stimuli and subjects. The ceiling comes from several subjects, or else from
     one subject's repeats. NaN marks a pair that a subject lacks.
     """
-    rng, pairs = rng or np.random.default_rng(0), {}
+    rng = rng or np.random.default_rng(0)
+    pairs = {}
     units = [len(x.units) for x in subjects.values() if isinstance(x, Responses)]
     for name, found in subjects.items():
         matrix = dissimilarities(found.means, distance) if isinstance(found, Responses) else found
@@ -143,9 +144,9 @@ def rsa(
             cure = "With under three units, use --distance euclidean" if units else "Leave it out"
             raise InputError(f"{name} {area}".strip() + f": no pairs differ from others. {cure}.")
     predicted = {name: _pairs(matrix) for name, matrix in models.items()}
-    for name in (name for name, x in predicted.items() if np.isnan(x).any()):
+    if flat := [name for name, x in predicted.items() if np.isnan(x).any()]:
         raise InputError(
-            f"Model {name}: its responses to some image are all alike, so they have no "
+            f"Model {flat[0]}: its responses to some image are all alike, so they have no "
             "correlation. Use --distance euclidean."
         )
     taken, weights = resamples(len(matrix), rng), resamples(len(pairs), rng)

@@ -46,6 +46,12 @@ class Trials:
     mixed: bool = False
     """Whether some trials have a ``scaling`` and the others a ``level``."""
 
+    @property
+    def selection(self) -> str:
+        """What ``--where`` chose, in a line."""
+        count = int(self.attempts["n_trials"].sum())
+        return f"Selected {count:,} attempts where {', and '.join(map(str, self.selected))}."
+
     def of_level(self, level: str) -> "Trials":
         """Of `mixed` trials, those that have a ``scaling``, or those that have a ``level``."""
         if not self.mixed:
@@ -150,7 +156,7 @@ def trial_table(
         rows = rows.drop(columns=["n_trials", score], errors="ignore")
     else:
         score = f"n_{score}"
-    hidden = [name for name in rows if name.startswith((CHOICES, IMAGE_HASH, LOG_NOTE, UNUSED))]
+    hidden = [n for n in rows.columns if n.startswith((CHOICES, IMAGE_HASH, LOG_NOTE, UNUSED))]
     if trials.task_assumed:
         hidden.append("task")
     return rows.drop(columns=hidden).rename(columns={"n_correct": score})

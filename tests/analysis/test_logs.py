@@ -130,7 +130,7 @@ def test_metamer_and_threshold_logs_in_one_folder_are_fitted_apart(cli, tmp_path
     metamers, pairs = (analyze(log) for log in sorted(folder.glob("*.jsonl")))
     for data in (folder, export_csv([folder], tmp_path / "tables")[-1]):
         both = analyze(data)
-        assert (both.fits[:-1], both.fits[-1].n_trials) == (metamers.fits, pairs.fits[0].n_trials)
+        assert (both.fits[:1], both.fits[1].n_trials) == (metamers.fits, pairs.fits[0].n_trials)
         assert analyze(read_trials(data, where="protocol=pairs")).fits == pairs.fits
 
 

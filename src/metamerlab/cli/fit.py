@@ -46,7 +46,7 @@ def command(
     else:
         with progress_bar("Sampling") as progress:
             results = ml.fit(data, **vars(options), progress=progress)
-        table, facts, text = results.table(), summary.as_json(results), repr(results)
+        table, facts, text = results.table(), results.as_json(), repr(results)
     if csv:
         write_table(csv, table)
     show(json, facts, text)

@@ -29,11 +29,9 @@ def command(
 
     Example: metamerlab report sessions --out report.html --export figures
     """
-    from metamerlab.analysis.results import summary
-
     with progress_bar("Sampling") as progress:
         report = ml.report(
             data, out, stimuli=stimuli, export=export, **vars(options), progress=progress
         )
     files = {"report": report.path, "exported": report.exported}
-    show(json, files | summary.as_json(report.results), repr(report))
+    show(json, files | report.results.as_json(), repr(report))

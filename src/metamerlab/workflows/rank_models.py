@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from metamerlab.analysis.neural.common import Array
+from metamerlab.analysis.likelihood import Array
 from metamerlab.analysis.similarity.data import Measured, Responses, read_measured
 from metamerlab.analysis.similarity.layouts import Values
 from metamerlab.analysis.similarity.prediction import FOLDS, predict
