@@ -45,11 +45,14 @@ def export_csv(
     logs = chosen_logs((path for path in paths if path not in recordings), where, warn)
     analysis_of = analysis_settings()
     hashes = first_hashes(logs.values())
+    sessions, events = [], []
     with new_folder(Path(out)) as folder:
         for done, path in enumerate([*logs, *recordings], 1):
             if path in logs:
                 session = read_checked(path, warn)
-                _write_session(folder, session, analysis_of(path, session.header), hashes, gaze)
+                analysis = analysis_of(path, session.header)
+                sessions.append(_write_session(folder, session, analysis, hashes, gaze))
+                events += _event_rows(session)
             else:
                 recording = read_recording(path)
                 messages = pd.DataFrame(recording.messages, columns=["time_ms", "message"])
@@ -59,6 +62,10 @@ def export_csv(
                     warn(f"{path}: {' '.join(recording.warnings)}")
             if progress:
                 progress(done, len(logs) + len(recordings))
+        if sessions:
+            write_table(folder / "sessions.csv", pd.DataFrame(sessions))
+            names = [*session_labels(session.header), "time_s", "kind", "data"]
+            write_table(folder / "events.csv", pd.DataFrame(events, columns=names))
     return exported_files(Path(out))
 
 
@@ -68,7 +75,8 @@ def _write_session(
     analysis: AnalysisSettings,
     hashes: Mapping[str, str],
     gaze: bool,
-) -> None:
+) -> dict[str, Any]:
+    """Write its attempts, trials and gaze, and return its row of ``sessions.csv``."""
     header = session.header
     keys = session_labels(header)
     columns = attempt_columns(session, hashes)
@@ -80,12 +88,6 @@ def _write_session(
     fitted = [a.outcome == "completed" and not a.practice for a in session.attempts]
     trials = attempts.filter(pl.Series(fitted, dtype=pl.Boolean)).drop("practice", "outcome")
     _append(folder / "trials.csv", trials)
-    events: dict[str, Sequence[Any]] = {
-        "time_s": [event.time_s for event in session.events],
-        "kind": [event.kind for event in session.events],
-        "data": [json.dumps(event.data, ensure_ascii=False) for event in session.events],
-    }
-    _append(folder / "events.csv", _as_text(keys, events))
     samples = None
     if gaze and (recording := session_recording(session)):
         sampled = [a for a in session.attempts if a.gaze_rows and a.gaze_rows[1] > a.gaze_rows[0]]
@@ -105,7 +107,13 @@ def _write_session(
         "log": session.path.name,
         "gaze_file": samples and samples.relative_to(folder).as_posix(),
     }
-    _append(folder / "sessions.csv", _as_text(keys, {k: [v] for k, v in facts.items()}))
+    return keys | facts
+
+
+def _event_rows(session: Session) -> list[tuple[Any, ...]]:
+    keys = session_labels(session.header).values()
+    events = session.events
+    return [(*keys, e.time_s, e.kind, json.dumps(e.data, ensure_ascii=False)) for e in events]
 
 
 def _as_text(keys: Mapping[str, Any], columns: Mapping[str, Sequence[Any]]) -> pl.DataFrame:

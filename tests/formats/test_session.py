@@ -71,7 +71,7 @@ def test_damaged_flips_are_refused(log, tmp_path):
     spliced = header + attempt[: attempt.index(b"flips_s") + 30] + attempt
     with pytest.raises(InputError, match="line 2: not a record"):
         read_session(copy(tmp_path, spliced))
-    with pytest.raises(InputError, match="flips_s of trial 1, attempt 1"):
+    with pytest.raises(InputError, match="flips of trial 1, attempt 1"):
         inspect(copy(tmp_path, header + attempt.replace(b'"flips_s":[', b'"flips_s":[null,')))
 
 

@@ -121,9 +121,8 @@ class Attempt(_Line, tag="attempt", frozen=True, kw_only=True):
     early_presses: int = 0
     """Answer keys pressed before that, which do not count."""
     flips_json: msgspec.Raw = msgspec.field(name="flips_s")
-    """Most of a log, and seldom needed, so it is decoded only when asked for."""
-    phases: tuple[tuple[str, int], ...] = ()
-    """Each phase's name and the index of its first flip."""
+    phases_json: msgspec.Raw = msgspec.field(name="phases", default=msgspec.Raw(b"[]"))
+    """These two are most of a log, and seldom needed, so they are decoded only when asked for."""
     dropped_frames: int = 0
     """Flips that came late, from the first stimulus's onset to the last one's end."""
     shown_ms: tuple[float, ...]
@@ -137,18 +136,23 @@ class Attempt(_Line, tag="attempt", frozen=True, kw_only=True):
     @property
     def flips_s(self) -> tuple[float, ...]:
         """The time of every flip."""
-        return self._flips_as(tuple[float, ...])
+        return self._decoded(self.flips_json, tuple[float, ...])
 
     @property
     def start_s(self) -> float | None:
         """The time of the first flip, without the cost of decoding the others."""
-        return self._flips_as(_FirstFlip).time_s
+        return self._decoded(self.flips_json, _FirstFlip).time_s
 
-    def _flips_as(self, kind: type[T]) -> T:
+    @property
+    def phases(self) -> tuple[tuple[str, int], ...]:
+        """Each phase's name and the index of its first flip."""
+        return self._decoded(self.phases_json, tuple[tuple[str, int], ...])
+
+    def _decoded(self, text: msgspec.Raw, kind: type[T]) -> T:
         try:
-            return msgspec.json.decode(self.flips_json, type=kind)
+            return msgspec.json.decode(text, type=kind)
         except msgspec.ValidationError as error:
-            place = f"flips_s of trial {self.trial}, attempt {self.attempt}"
+            place = f"The flips of trial {self.trial}, attempt {self.attempt}"
             raise InputError(f"{place}: {error}. Copy the session log again.") from None
 
     @property
