@@ -150,7 +150,9 @@ def test_a_photograph_too_dark_for_the_display_is_named_and_the_cure_works(tmp_p
     assert any("as this display" in x for x in check(tmp_path / "protocol.toml").overview.faults)
     assert build(tmp_path / "protocol.toml").spoiled and not earlier_sets(built.path)
     cured = build(write(tmp_path, picture(), gamma=1.5))
-    assert not cured.warnings and shown_error(cured, 1.5) <= 0.01
+    (notice,) = cured.warnings
+    assert "the set as it was is kept" in notice
+    assert not cured.spoiled and shown_error(cured, 1.5) <= 0.01
 
 
 def test_a_png_is_mended_for_its_eight_bits(cli, tmp_path):

@@ -211,7 +211,7 @@ def test_letters_near_fixation_survive_the_texture_model(tmp_path):
         ("julesz", {"check_px": 400}, {}, "below 200"),
         ("julesz", {}, {"photographs": ["skimage:brick"]}, "uses none"),
         ("texture-noise", {}, {}, "needs some"),
-        ("logpolar", {"classes": [[0, 2.5]]}, {}, "integer"),
+        ("logpolar", {"classes": [[0, 2.5]]}, {}, "whole number"),
         ("logpolar", {"classes": [[900, 0]]}, {}, "aliased all over"),
         ("logpolar", {"phases_deg": [*range(360)]}, {"seeds": 100}, "Shorten its lists"),
         ("anstis", {}, {"levels": [0.6]}, "overlap"),
