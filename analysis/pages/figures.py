@@ -120,7 +120,8 @@ def curves(panels: Mapping[str, Mapping[str, Fitted]], level: str, score: str) -
         if position % columns == 0:
             axes.set_ylabel(score)
         if len(names) > 1:
-            axes.legend(lines, list(map(short, fits)), loc="lower right")
+            rises = np.diff(first.curve(ends))[0] >= 0
+            axes.legend(lines, list(map(short, fits)), loc="upper left" if rises else "upper right")
     return figure
 
 

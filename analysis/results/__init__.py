@@ -176,7 +176,9 @@ def summarize(fitter: Fitter, fits: Sequence[Fitted]) -> Iterator[Summary]:
     for group in fitter.groups(each_observer=False):
         own = alike.get(frozenset(group.labels.items()), [])
         if len(own) > 1:
-            fitter.model(group, [group])  # It refuses protocols that disagree.
+            group.lapse(fitter.lapse)  # These refuse protocols that disagree.
+            if not fitter.shape:
+                group.link(fitter.link)
             common = [note for note in own[0].notes if all(note in fit.notes for fit in own)]
             notes = list(dict.fromkeys([*group.notes("observer"), *common]))
             yield averages.summarize_fits(group.labels, own, notes)

@@ -208,6 +208,8 @@ def describe(result: Any) -> str:
             lines += _hierarchical_lines(result)
         else:
             lines += details(result).items()
+            for name, value in result.model.settings.items():
+                lines.append((name, value if isinstance(value, str) else f"{value:.4g}"))
     body = [f"  {name:<23} {text}" for name, text in lines]
     return "\n".join([heading, *body, *(f"  {note}" for note in notes if note)])
 
@@ -219,17 +221,12 @@ def _physiology(estimates: Mapping[Parameter, Estimate]) -> str | None:
 
 def details(fit: Fitted) -> dict[str, str]:
     """What a fit says besides its two estimates."""
-    lines = {
-        "lapse": number(fit.lapse),
-        "deviance": f"{fit.deviance:.2f}, {p_value(fit.goodness_p)}",
-    }
-    if isinstance(fit, Fit):
-        lines |= {"lapse": estimate(fit.lapse, fit.lapse_interval), "link": fit.link}
-        if fit.dispersion is not None:
-            lines["dispersion"] = f"{fit.dispersion:.2f}, {p_value(fit.dispersion_p)}"
-    elif isinstance(fit, CurveFit):
+    lapse = estimate(fit.lapse, fit.lapse_interval) if isinstance(fit, Fit) else number(fit.lapse)
+    lines = {"lapse": lapse, "deviance": f"{fit.deviance:.2f}, {p_value(fit.goodness_p)}"}
+    if isinstance(fit, CurveFit):
         lines["slope"] = f"{number(fit.slope)} per unit of level"
-        lines["curve"] = f"{fit.shape}, threshold at {fit.criterion:.4g}"
+    elif isinstance(fit, Fit) and fit.dispersion is not None:
+        lines["dispersion"] = f"{fit.dispersion:.2f}, {p_value(fit.dispersion_p)}"
     return lines
 
 
