@@ -64,6 +64,7 @@ class EnergyModel(PoolingModel):
     ) -> None:
         super().__init__(windows, color)
         self.border = border
+        self.determined_px = DETERMINED_SAMPLES[windows.profile]
         kinds: tuple[MapKind, ...] = ("highpass", "bands") if highpass else ("bands",)
         self.pyramid = SteerablePyramid(windows.shape, scales, border, kinds)
         self.poolings = nn.ModuleList(Pooling(windows, grid) for grid in self.pyramid.grids[:-1])
@@ -103,7 +104,7 @@ class EnergyModel(PoolingModel):
     def settled(self, start: Tensor, target: Tensor, widen: float = 1) -> Tensor:
         # From noise the solver finds the target here anyway, but for a few spots caught in local
         # minima, which then hold the band error above tolerance.
-        samples = widen * DETERMINED_SAMPLES[self.windows.profile]
+        samples = widen * self.determined_px
         for scale in reversed(range(self.pyramid.scales)):
             fixed = self.windows.smaller_than(samples * 4**scale)
             if fixed.any():

@@ -30,6 +30,7 @@ class Extended(PoolingModel):
         self.limits = own_limits(base)
         self.converges_soon = base.converges_soon
         self.settles_at = base.settles_at
+        self.determined_px = base.determined_px
         self.pooling = Pooling(base.windows, Grid.of_pixels(base.windows.shape))
         generator = torch.Generator().manual_seed(0)
         image, step = torch.randn(2, 1, self.channels, *self.windows.shape, generator=generator)

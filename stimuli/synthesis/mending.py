@@ -19,7 +19,8 @@ Rounding = Callable[[Image], Image]
 STAGES = 10
 LEFT_FREE = 0.6
 """The share of the free pixels that each stage leaves free."""
-FIRST_EVALUATIONS, STAGE_EVALUATIONS = 200, 40
+FIRST_EVALUATIONS = 200
+STAGE_EVALUATIONS = 40
 AIM = 0.7
 """The share of the tolerance that each stage aims at."""
 ENOUGH = 0.97
@@ -38,22 +39,30 @@ def mend(
     tolerance: Tolerance,
     rounding: Rounding,
     progress: SolverProgress | None = None,
+    widen: float = 1,
 ) -> tuple[Tensor, int]:
     """Change one image (1, channels, h, w) so that it matches `target` when both are rounded.
 
-    Returns the image and the evaluations that it took. It may still miss.
+    Returns the image and the evaluations that it took. It may still miss. See
+    `PoolingModel.settled` for `widen`.
     """
     with torch.no_grad():
         criterion = model.criterion(model.statistics(rounded(target, rounding)))
-    free = movable = ~torch.from_numpy(model.windows.fovea()).to(image.device).expand_as(image)
+    # Where windows hold only a few pixels, no levels but the target's own give its statistics.
+    copied = model.windows.fovea() | model.windows.smaller_than(widen * model.determined_px)
+    free = movable = ~torch.from_numpy(copied).to(image.device).expand_as(image)
+    if not free.any():
+        return image, 0
     aim = replace(tolerance.scaled(AIM), max_evaluations=FIRST_EVALUATIONS)
-    mended = image
+    if widen > 1:
+        image = model.settled(image, target, widen).clamp(0, 1)
+    mended = torch.where(free, image, target)
     spent = 0
     for _ in range(STAGES):
         start = torch.where(free, mended, rounded(mended, rounding))
         solved, count = solve(model, criterion, start, free, aim, progress=progress)
         mended = torch.where(free, solved, mended)
-        spent = spent + int(count)
+        spent += int(count)
         shown = rounded(mended, rounding)
         with torch.no_grad():
             if tolerance.scaled(ENOUGH).met(criterion.errors(model.statistics(shown))):

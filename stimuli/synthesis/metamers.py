@@ -19,6 +19,8 @@ from metamerlab.stimuli.tensors import Image, checked_image, choose_device, to_i
 
 RESTARTS = 2, 4, 4, 8
 """For each further start after a stall, the `widen` of `PoolingModel.settled`."""
+MENDINGS = 1, 4
+"""The same for each try at mending."""
 
 
 @dataclass(frozen=True)
@@ -248,8 +250,12 @@ def as_rounded(
     result = judged(image, made.evaluations)
     if result.converged or not made.converged:
         return result
-    image, count = mend(model, image, wanted, tolerance, rounding, progress)
-    return replace(judged(image, made.evaluations + count), mended=True)
+    for widen in MENDINGS:
+        mended, count = mend(model, image, wanted, tolerance, rounding, progress, widen)
+        result = judged(mended, result.evaluations + count)
+        if result.converged:
+            break
+    return replace(result, mended=True)
 
 
 def synthesize(
