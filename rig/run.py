@@ -12,6 +12,7 @@ import numpy as np
 
 from metamerlab.errors import InputError
 from metamerlab.experiment import flaws
+from metamerlab.experiment.found_logs import begun_unmeasured
 from metamerlab.experiment.layout import Layout
 from metamerlab.formats.gaze_samples import SAMPLE
 from metamerlab.formats.pairs import color_faults
@@ -79,7 +80,12 @@ def run(
         kind = _tracker_kind(experiment)
         faults = flaws.unconverged(experiment.selection)
         # An observer under way keeps the pixels that they began with, whatever is found of them.
-        under_way = bool(book and book.begun)
+        # So does every observer of a study that began before `build` looked at the display.
+        shown = digest(experiment.selection.stimuli)
+        under_way = bool(book and book.begun) or any(
+            first["stimulus_hash"] == shown and not first["simulated"]
+            for first in begun_unmeasured(study, settings.name).values()
+        )
         if not under_way:
             faults += preflight.spoiled_by_display(experiment)
         if faults:

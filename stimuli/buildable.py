@@ -54,6 +54,8 @@ class Order:
 
     def __init__(self, request: Request) -> None:
         self.request = request
+        self.mends = True
+        """Whether a stored image that the display's levels spoil is due."""
 
     @cached_property
     def _wanted(self) -> PictureList:

@@ -142,8 +142,7 @@ def test_synthesis_alone_finds_the_released_set_complete_and_adds_to_it(installe
     (tmp_path / "noise.npy").write_bytes((RELEASED / "noise.npy").read_bytes())
     line = "build ../more.toml --rig rig.toml --stimuli stimuli.h5 --workers 1 --json"
     built = installed("synthesis", line)
-    # Two are new, and two of the released ones do not hold on the display until they are mended.
-    assert (built["images"], built["made"], built["unconverged"]) == (7, 4, [])
+    assert (built["images"], built["made"], built["unconverged"]) == (7, 2, [])
 
 
 def test_a_missing_extra_is_one_line_with_the_command(installed):

@@ -14,6 +14,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from metamerlab.errors import InputError
+from metamerlab.experiment.found_logs import first_lines, one_for_each_session
 from metamerlab.formats.gaze_samples import gaze_path, read_gaze_samples
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.session import (
@@ -24,7 +25,6 @@ from metamerlab.formats.session import (
     read_session,
 )
 from metamerlab.psychometric import Link
-from metamerlab.rig.session.found_logs import first_lines, one_for_each_session
 
 
 def observer_id(text: str) -> str:

@@ -12,6 +12,7 @@ from metamerlab.errors import InputError
 from metamerlab.experiment import flaws
 from metamerlab.experiment.as_shown import spoiled
 from metamerlab.experiment.cue import check_aperture_and_cue
+from metamerlab.experiment.found_logs import begun_unmeasured
 from metamerlab.experiment.layout import lay_out
 from metamerlab.experiment.selection import Selection, select
 from metamerlab.formats.profile import read_profile
@@ -99,6 +100,7 @@ def build(
     here = "cpu" if cluster else device  # A cluster's login node may have no GPU.
     request = Request(settings, geometry, folder, profile, here, folder if allow_code else None)
     kept_before = earlier_sets(path)
+    under_way = next(iter(begun_unmeasured(folder, design.name)), None)
     made = 0
     if not settings.ready:
         request = request.with_photographs()
@@ -107,6 +109,7 @@ def build(
         with _writing(path) as store:
             header = store.header_for(header, settings.geometry)
             order = order_for(replace(request, geometry=header.geometry))
+            order.mends = not under_way
             check_aperture_and_cue(design, header.geometry, protocol)
             order.check(Path(protocol), store)
             header = order.begin(store, header)
@@ -130,7 +133,16 @@ def build(
         for kept in earlier_sets(path) - kept_before
     ]
     warnings += flaws.unconverged(selection) + flaws.near_copies(selection)
-    warnings += identical_copies(request, selection) + _too_dark(missed)
+    warnings += identical_copies(request, selection)
+    if missed and under_way:
+        warnings.append(
+            f"{len(missed)} metamers miss their tolerance as this display shows them. They are "
+            f"left as they are, since a study that an earlier release began has shown them "
+            f"({under_way}). Its report gives their errors. For a new study, build again in a "
+            "folder without those logs."
+        )
+    else:
+        warnings += _too_dark(missed)
     return Built(path, made, selection, tuple(warnings), tuple(missed))
 
 

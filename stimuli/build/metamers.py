@@ -120,7 +120,7 @@ class MetamerSynthesis(MetamerOrder):
             and within_tolerance(metamer.quality, model)
             and not within_tolerance(self._gauge.errors[metamer.id], model)
         ]
-        return spoiled + missing
+        return spoiled + missing if self.mends else missing
 
     def _pooler(self, model: ModelSettings, scaling: float) -> PoolingModel:
         request = self.request

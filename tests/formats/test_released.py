@@ -26,6 +26,7 @@ from metamerlab.formats.stimulus_set import StimulusSet, digest
 from metamerlab.rig.experiment import open_experiment
 from metamerlab.rig.observers import Parametric
 from metamerlab.rig.simulate import simulate
+from metamerlab.stimuli.build import build
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -145,6 +146,18 @@ def test_a_study_under_way_keeps_them_after_another_build(path, tmp_path, cli):
     folder = shutil.copytree(path, tmp_path / "copy")
     cli("build", folder / "constant.toml", "--workers", 1, "--device", "cpu")
     assert_goes_on_as_its_release_would(folder)
+
+
+def test_a_study_of_0_2_0_is_not_mended_until_its_logs_are_gone(tmp_path):
+    folder = shutil.copytree(RELEASED / "0.2.0", tmp_path / "copy")
+    with StimulusSet(folder / "stimuli.h5") as stored:
+        before = digest(stored.stimuli.values())
+    kept = build(folder / "protocol.toml", workers=1)
+    assert kept.spoiled and digest(kept.selection.stimuli) == before
+    assert any("left as they are" in warning for warning in kept.warnings)
+    shutil.rmtree(folder / "sessions")
+    mended = build(folder / "protocol.toml", workers=1)
+    assert mended.made == len(kept.spoiled) and not mended.spoiled
 
 
 @each("[0-9]*/sessions/*.gaze")

@@ -117,6 +117,16 @@ def test_an_observer_under_way_goes_on_after_a_recalibration_and_the_log_says_so
         run(file, "CD")
 
 
+def test_a_study_that_0_2_0_began_takes_new_observers_on_the_same_pixels(tmp_path, hardware):
+    log = run(file := write_experiment(tmp_path, READY, timing=QUICK), "AB").log
+    header, *lines = log.read_bytes().splitlines(keepends=True)
+    as_then = {key: value for key, value in json.loads(header).items() if key != "written_to"}
+    log.write_bytes(json.dumps(as_then).encode() + b"\n" + b"".join(lines))
+    write_experiment(tmp_path, READY, built={"shown": MISSED}, timing=QUICK)
+    (warning,) = read_session(run(file, "CD", max_trials=1).log).header.warnings
+    assert "miss their tolerance" in warning
+
+
 def test_another_refresh_rate_stops_the_session_before_trial_1_but_not_a_pilot(tmp_path, hardware):
     file = write_experiment(tmp_path, READY | {"screen": {"refresh_hz": 120.0}}, timing=QUICK)
     with pytest.raises(InputError, match=r"refreshes at 60\.0 Hz"):

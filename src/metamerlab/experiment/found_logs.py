@@ -22,6 +22,20 @@ def first_lines(folders: Iterable[Path]) -> Iterator[tuple[Path, dict[str, Any]]
             yield path, content
 
 
+def begun_unmeasured(study: Path, protocol_name: str) -> dict[Path, dict[str, Any]]:
+    """A protocol's logs from 0.2.0 and before, when no `build` made metamers hold as shown.
+
+    Such a study keeps its pixels, whatever they are now found to be. Pilots do not count.
+    """
+    return {
+        path: first
+        for path, first in first_lines([study])
+        if "written_to" not in first
+        and not first.get("pilot")
+        and first.get("protocol", {}).get("name") == protocol_name
+    }
+
+
 def _json_lines_files(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
         # Hidden folders hold the trash and version control. A Python environment is only large.
