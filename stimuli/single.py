@@ -1,12 +1,11 @@
 """One image in, one out: the functions behind ``synth`` and ``stim texture``."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-import torch
 from numpy.typing import ArrayLike
 
 from metamerlab.errors import InputError
@@ -42,6 +41,15 @@ def read_as(source: Path | Image, encoding: Encoding, color: bool | None) -> Ima
     if color is None and is_array:
         return image
     return to_color(image) if color else to_gray(image)
+
+
+def choose_model(
+    name: str, scaling: float | None, layers: Sequence[str] | None, **options: object
+) -> ModelChoice:
+    """The model that the options name. Those that are None keep their defaults."""
+    given = {key: value for key, value in options.items() if value is not None}
+    layers = [layers] if isinstance(layers, str) else layers
+    return ModelChoice(name, scaling, tuple(layers or ()), given)
 
 
 def metamer(
@@ -105,9 +113,7 @@ def metamer(
         "max_band_error": max_band_error,
         "max_evaluations": max_evaluations,
     }
-    given = {key: value for key, value in options.items() if value is not None}
-    layers = [layers] if isinstance(layers, str) else layers
-    choice = ModelChoice(model, scaling, tuple(layers or ()), given)
+    choice = choose_model(model, scaling, layers, **options)
     if scaling and ppd is None:
         raise InputError("Windows are laid out in degrees. Give the pixels per degree, --ppd.")
     if not 0 <= luminance_range[0] < luminance_range[1] <= 1:
@@ -142,34 +148,34 @@ def metamer(
 
 
 def synthesize_texture_file(
-    sample: Path | str,
+    image: Path | str,
     out: Path | str,
-    shape: tuple[int, int] | None = None,
     *,
+    size: tuple[int, int] | None = None,
     seed: int = 0,
     start: Path | None = None,
     keep: Path | None = None,
     scales: int = 4,
-    groups_off: Collection[str] = (),
+    groups_off: Sequence[str] | None = None,
     color: bool | None = None,
     encoding: Encoding = "auto",
-    device: str | torch.device | None = None,
+    device: str | None = None,
     progress: SolverProgress | None = None,
 ) -> Metamer:
-    """`synthesize_texture` for files. White pixels of the image `keep` are kept from `start`."""
-    sample, out = locate(str(sample), Path()), Path(out)
+    """`synthesize_texture` for files. `size` is (width, height), and `keep` a mask of `start`."""
+    sample, out = locate(str(image), Path()), Path(out)
     check_output(out, sample, start, keep)
     texture = read_as(sample, encoding, color)
     if keep and not start:
         raise InputError(f"{keep}: a mask keeps pixels of a starting image. Give one with --start.")
     result = synthesize_texture(
         texture,
-        shape,
+        size and (size[1], size[0]),
         seed=seed,
         start=read_as(start, encoding, texture.ndim == 3) if start else None,
         keep=read_as(keep, "linear", False) > 0.5 if keep else None,
         scales=scales,
-        groups_off=groups_off,
+        groups_off=groups_off or (),
         device=device,
         progress=progress,
         rounding=rounding_of(out),

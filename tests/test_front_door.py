@@ -55,7 +55,8 @@ def test_editors_and_the_page_see_the_names_that_there_are():
     assert set(dir(ml)) == set(ml.__all__) >= set(ml._HOMES)
     page = (DOCS / "python.md").read_text(encoding="utf-8")
     for name in set(ml.__all__) - {"__version__"}:
-        assert inspect.unwrap(getattr(ml, name)) is seen[name]
+        found = getattr(ml, name)
+        assert getattr(found, "__wrapped__", found) is seen[name]
         assert f"{name}`" in page
     assert pickle.loads(pickle.dumps(ml.fit)) is ml.fit
     assert not hasattr(ml, "metamers")
@@ -160,6 +161,7 @@ def test_gaze_of_sessions_is_labeled_by_attempt(study):
     assert first_eye.groupby(keys, observed=True).size().to_dict() == counts
     fitted = samples[(samples["outcome"] == "completed") & ~samples["practice"]]
     assert len(fitted[keys].drop_duplicates()) == len(ml.trials("a")) == 12
+    assert len(samples.merge(ml.trials("a"), on=keys, validate="many_to_one")) == len(fitted)
     assert samples[["x_px", "y_px"]].median().tolist() == pytest.approx([160, 120], abs=5)
     assert set(ml.gaze("a", where="session = 2")["session"]) == {2}
 

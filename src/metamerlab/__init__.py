@@ -13,7 +13,6 @@ from metamerlab.version import __version__
 if TYPE_CHECKING:  # For editors, which do not run `__getattr__`.
     from metamerlab.analysis.pages.browse import write_browser as browse
     from metamerlab.analysis.pages.report import write_report as report
-    from metamerlab.analysis.planning import plan
     from metamerlab.analysis.results import analyze as fit
     from metamerlab.analysis.trials import trial_table as trials
     from metamerlab.formats.inspection import inspect
@@ -27,6 +26,7 @@ if TYPE_CHECKING:  # For editors, which do not run `__getattr__`.
     from metamerlab.workflows.demo import demo
     from metamerlab.workflows.export import export, gaze
     from metamerlab.workflows.init import init
+    from metamerlab.workflows.plan import plan
     from metamerlab.workflows.run import run
     from metamerlab.workflows.simulate import simulate
 

@@ -57,17 +57,9 @@ def sharing(own: Callable[..., None]) -> Callable[..., None]:
     return verb
 
 
-def print_json(result: Mapping[str, object]) -> None:
-    """Print the one JSON object of a ``--json`` call."""
-    typer.echo(json.dumps(result, allow_nan=False, default=str))
-
-
 def show(as_json: bool, facts: Mapping[str, object], *lines: str) -> None:
-    """Print a result: its facts for ``--json``, and else its lines."""
-    if as_json:
-        print_json(facts)
-    else:
-        typer.echo("\n".join(lines))
+    """Print a result: its facts as the one JSON object of a ``--json`` call, or else its lines."""
+    typer.echo(json.dumps(facts, allow_nan=False, default=str) if as_json else "\n".join(lines))
 
 
 def warn(*warnings: str) -> None:

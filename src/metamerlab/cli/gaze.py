@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from metamerlab.cli.common import JsonOption, print_json
+from metamerlab.cli.common import JsonOption, show
 
 ROWS = (
     ("Signal lost", "lost_share", "{:.2%}"),
@@ -27,7 +27,7 @@ def command(
     ppd: Annotated[
         float | None, typer.Option(help="Pixels per degree. Default: the file's own value.")
     ] = None,
-    as_json: JsonOption = False,
+    json: JsonOption = False,
 ) -> None:
     """Report a gaze recording's data loss, precision, blinks and drift.
 
@@ -45,26 +45,22 @@ def command(
 
         plot_quality(quality, plot)
     found = quality.summary()
-    if as_json:
-        print_json(found)
-        return
-    typer.echo(
+    lines = [
         f"{file}{' (simulated)' if found['simulated'] else ''}: {found['samples']:,} samples at "
         f"{found['rate_hz']:g} Hz, {found['recorded_s']:.1f} s in {found['blocks']} block(s), "
-        f"{found['skipped_samples']:,} skipped."
-    )
-    typer.echo(" " * 22 + "".join(f"{eye:>10}" for eye in found["eyes"]))
+        f"{found['skipped_samples']:,} skipped.",
+        " " * 22 + "".join(f"{eye:>10}" for eye in found["eyes"]),
+    ]
     for label, key, form in ROWS:
         values = [eye[key] for eye in found["eyes"].values()]
         if any(value is not None for value in values):
             cells = ("" if value is None else form.format(value) for value in values)
-            typer.echo(f"{label:22}" + "".join(f"{cell:>10}" for cell in cells))
+            lines.append(f"{label:22}" + "".join(f"{cell:>10}" for cell in cells))
     for kind, label in (("validation", "Validations"), ("drift_check", "Drift checks")):
         if errors := [c.error_deg for c in quality.recording.checks if c.kind == kind]:
-            typer.echo(
+            lines.append(
                 f"{label}: {len(errors)}, median {median(errors):.2f}°, worst {max(errors):.2f}°."
             )
     if quality.pixels_per_degree is None:
-        typer.echo("This file does not give pixels per degree. For precision, add --ppd.")
-    for warning in found["warnings"]:
-        typer.echo(f"Warning: {warning}")
+        lines.append("This file does not give pixels per degree. For precision, add --ppd.")
+    show(json, found, *lines, *(f"Warning: {warning}" for warning in found["warnings"]))

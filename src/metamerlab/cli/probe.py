@@ -47,8 +47,10 @@ class ProbeOptions:
 
     def model(self, name: str, **effort: object) -> "ModelChoice":
         """The model of this name, as the options describe it."""
+        from metamerlab.stimuli.single import choose_model
+
         pooling = {"scales": self.scales, "window": self.window}
-        return synth.choose(name, self.scaling, self.layers, **pooling, **effort)
+        return choose_model(name, self.scaling, self.layers, **pooling, **effort)
 
     @contextmanager
     def bench(self, *sources: str) -> Iterator["Bench"]:
@@ -131,13 +133,14 @@ def mad(
     Example: metamerlab probe mad skimage:camera --model mse --against ssim --size 128 --out mad.h5
     """
     from metamerlab.stimuli.probes.files import NOISE_LEVELS, probe_mad
+    from metamerlab.stimuli.single import choose_model
 
     # --scales and --window go to whichever pools. If neither does, the first refuses them.
     pooling = {"scales": given.scales, "window": given.window}
     first = pooling if given.scaling or not against_scaling else {}
     choices = (
-        synth.choose(model, given.scaling, given.layers, **first),
-        synth.choose(against, against_scaling, against_layer, **pooling if against_scaling else {}),
+        choose_model(model, given.scaling, given.layers, **first),
+        choose_model(against, against_scaling, against_layer, **pooling if against_scaling else {}),
     )
     with given.bench(image) as bench:
         found = probe_mad(

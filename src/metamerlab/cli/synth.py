@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from metamerlab.cli.common import DeviceOption, JsonOption, SeedOption, keywords, print_json
+from metamerlab.cli.common import DeviceOption, JsonOption, SeedOption, keywords, show, warn
 
 if TYPE_CHECKING:
-    from metamerlab.stimuli.from_settings import ModelChoice
     from metamerlab.stimuli.synthesis import Metamer
 
 ImageArgument = Annotated[
@@ -52,16 +51,6 @@ BandErrorOption = Annotated[
     typer.Option(help="Default: 0.01; texture, c1, signatures 0.05; a network 0.1."),
 ]
 EvaluationsOption = Annotated[int | None, typer.Option(help="Default: 3000.")]
-
-
-def choose(
-    name: str, scaling: float | None, layers: list[str] | None, **options: object
-) -> "ModelChoice":
-    """The model that the options name. Those that are None keep their defaults."""
-    from metamerlab.stimuli.from_settings import ModelChoice
-
-    given = {key: value for key, value in options.items() if value is not None}
-    return ModelChoice(name, scaling, tuple(layers or ()), given)
 
 
 def command(
@@ -127,18 +116,16 @@ def solver_status() -> Iterator[Callable[[int, float], None]]:
 
 def print_verdict(result: "Metamer", out: Path, json: bool, limit: int | None = None) -> None:
     """Say how well a synthesis went, which was allowed `limit` evaluations."""
-    if json:
-        print_json(result.summary() | {"out": out})
-    else:
-        log_error = f"log error {result.log_error:.1%}, " if result.log_error else ""
-        typer.echo(
-            f"{out}: {'converged' if result.converged else 'NOT converged'} after "
-            f"{result.evaluations} evaluations in {result.seconds:.1f} s. Band error "
-            f"{result.band_error:.2%}, {log_error}"
-            f"{result.statistics_per_pixel:.2g} statistics per pixel."
-        )
-        if result.starts > 1:
-            typer.echo(f"It stalled, and took {result.starts} starts.")
+    log_error = f"log error {result.log_error:.1%}, " if result.log_error else ""
+    lines = [
+        f"{out}: {'converged' if result.converged else 'NOT converged'} after "
+        f"{result.evaluations} evaluations in {result.seconds:.1f} s. Band error "
+        f"{result.band_error:.2%}, {log_error}"
+        f"{result.statistics_per_pixel:.2g} statistics per pixel."
+    ]
+    if result.starts > 1:
+        lines.append(f"It stalled, and took {result.starts} starts.")
+    show(json, result.summary() | {"out": out}, *lines)
     if not result.converged:
         if result.mended:
             cure = "It is too dark or too faint for 8 bits. Write .npy."
@@ -151,10 +138,7 @@ def print_verdict(result: "Metamer", out: Path, json: bool, limit: int | None = 
                 "It stalled, so more evaluations would not help. If the image has large areas of "
                 "pure black or white, add --luminance-range 0.05 0.95."
             )
-        typer.echo(f"Warning: {out} is not a metamer. {cure}", err=True)
+        warn(f"{out} is not a metamer. {cure}")
     if result.near_copy:
-        typer.echo(
-            f"Warning: {out} is a near-copy of its target. Use a larger image or scaling, or a "
-            "model that discards more.",
-            err=True,
-        )
+        cure = "Use a larger image or scaling, or a model that discards more."
+        warn(f"{out} is a near-copy of its target. {cure}")

@@ -33,8 +33,29 @@ class Checked:
 
     def __repr__(self) -> str:
         found = self.overview
-        state = "built" if self.built else "not built yet"
-        lines = [f"{found.images} images, {state}, for {found.trials} trials."]
+        lines = [
+            f"Images:   {found.images}, {found.image_px[0]} × {found.image_px[1]} pixels, "
+            f"{found.size_deg[0]:.1f}° × {found.size_deg[1]:.1f}°, "
+            + ("built" if self.built else "not built yet"),
+            f"Trials:   {found.trials}",
+            f"Sessions: {found.sessions}, each of {found.trials_per_session} trials and about "
+            f"{found.session_minutes:.0f} minutes",
+            "Frames:",
+            *(
+                f"  {d.name}: {d.asked_ms:g} ms is {d.frames} frames ({d.shown_ms:.1f} ms)"
+                for d in found.durations
+            ),
+        ]
+        if self.as_shown:
+            lines.append("As shown (the worst errors, and the mean band error as gaze strays):")
+        for row in self.as_shown or ():
+            moved = row.mean_band_error_off_fixation.items()
+            strayed = "".join(f"; {error:.1%} at {offset:g}°" for offset, error in moved)
+            lines.append(
+                f"  {row.model} {row.scaling:<5g} band {row.worst_band_error:.2%}, log "
+                f"{row.worst_log_error:.1%}, {row.outside_tolerance} of {row.metamers} outside "
+                f"tolerance{strayed}"
+            )
         lines += [f"Warning: {warning}" for warning in (*found.warnings, *self.warnings)]
         return "\n".join(lines + [f"`run` would refuse: {fault}" for fault in found.faults])
 

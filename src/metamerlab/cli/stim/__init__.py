@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from metamerlab.cli import synth
-from metamerlab.cli.common import DeviceOption, JsonOption, SeedOption
+from metamerlab.cli.common import DeviceOption, JsonOption, SeedOption, keywords
 from metamerlab.cli.stim import classic, color_match, fill
 
 command = typer.Typer(
@@ -20,6 +20,7 @@ command.registered_commands += classic.commands.registered_commands
 
 @command.command()
 def texture(
+    context: typer.Context,
     image: synth.ImageArgument,
     out: synth.OutOption,
     size: Annotated[
@@ -45,18 +46,5 @@ def texture(
     from metamerlab.stimuli.single import synthesize_texture_file
 
     with synth.solver_status() as progress:
-        result = synthesize_texture_file(
-            image,
-            out,
-            size and (size[1], size[0]),
-            seed=seed,
-            start=start,
-            keep=keep,
-            scales=scales,
-            groups_off=groups_off or (),
-            color=color,
-            encoding=encoding,
-            device=device,
-            progress=progress,
-        )
+        result = synthesize_texture_file(**keywords(context), progress=progress)
     synth.print_verdict(result, out, json)

@@ -17,7 +17,9 @@ FramingOption = Annotated[
     Literal["fit", "crop", "enlarge"], Option(help="How a photograph is brought to size.")
 ]
 Seeds = Annotated[int | None, Option(help="Exemplars at each level. Default: 3.")]
-Places = Annotated[list[float] | None, Option(help="Repeat it for a series at each.")]
+Places = Annotated[
+    list[float] | None, Option("--eccentricity-deg", help="Repeat it for a series at each.")
+]
 Font = Annotated[str | None, Option(help="A TrueType or OpenType file.")]
 LettersOption = Annotated[
     str | None, Option(help="Those besides the target. Default: Sloan's ten.")
@@ -35,7 +37,7 @@ commands = typer.Typer()
 def texture_noise(
     given: MakerOptions,
     photographs: Photographs,
-    samples: Annotated[int | None, Option(help="Of each family. Default: 15.")] = None,
+    seeds: Annotated[int | None, Option("--samples", help="Of each family. Default: 15.")] = None,
     contrast: Annotated[Number, Option(help="RMS. Default: 0.2.")] = None,
     scales: Annotated[int | None, Option(help="Of the texture model. Default: 4.")] = None,
     framing: FramingOption = "fit",
@@ -46,9 +48,7 @@ def texture_noise(
 
     Example: metamerlab stim texture-noise skimage:brick skimage:grass --out textures.h5
     """
-    keys = {"photographs": photographs, "framing": framing, "encoding": encoding, "seeds": samples}
-    options = {"contrast": contrast, "scales": scales, "seed": seed}
-    given.make("texture-noise", (6, 6), keys | options)
+    given.make("texture-noise", (6, 6), given.own())
 
 
 @commands.command()
@@ -91,7 +91,7 @@ def logpolar(
 @sharing
 def anstis(
     given: MakerOptions,
-    eccentricity_deg: Places = None,
+    eccentricities_deg: Places = None,
     per_ring: Annotated[int | None, Option(help="Letters in each ring. Default: 8.")] = None,
     letters: LettersOption = None,
     target: Target = None,
@@ -103,9 +103,7 @@ def anstis(
 
     Example: metamerlab stim anstis --rig rig.toml --level 0.2 --out chart.png
     """
-    options = {"eccentricities_deg": eccentricity_deg, "per_ring": per_ring, "seed": seed}
-    lettering = {"letters": letters, "target": target, "font": font}
-    given.make("anstis", (20, 20), options | lettering | {"seeds": seeds})
+    given.make("anstis", (20, 20), given.own())
 
 
 @commands.command()
@@ -127,17 +125,16 @@ def foveated_blur(
 
     Example: metamerlab stim foveated-blur skimage:camera --ppd 40 --level 4 --out blurred.png
     """
-    options = {"variants": variant and [variant], "cutoff_cpd": cutoff_cpd, "e2_deg": e2_deg}
-    options |= {"noise_contrast": noise_contrast, "seed": seed}
-    keys = {"photographs": photographs, "color": color, "framing": framing, "encoding": encoding}
-    given.make("foveated-blur", (12, 12), keys | options | {"seeds": seeds})
+    keys = given.own(variants=variant and [variant])
+    del keys["variant"]
+    given.make("foveated-blur", (12, 12), keys)
 
 
 @commands.command()
 @sharing
 def crowding(
     given: MakerOptions,
-    eccentricity_deg: Places = None,
+    eccentricities_deg: Places = None,
     direction_deg: Annotated[float, Option(help="Counterclockwise from rightward.")] = 0,
     height: Annotated[Number, Option(help="Of letters, over eccentricity. Default: 0.12.")] = None,
     letters: LettersOption = None,
@@ -151,10 +148,7 @@ def crowding(
 
     Example: metamerlab stim crowding --rig rig.toml --out crowding.h5
     """
-    options = {"eccentricities_deg": eccentricity_deg, "direction_deg": direction_deg}
-    options |= {"height": height, "metamer_scaling": metamer_scaling, "seed": seed}
-    lettering = {"letters": letters, "target": target, "font": font}
-    given.make("crowding", (22, 4), options | lettering | {"seeds": seeds})
+    given.make("crowding", (22, 4), given.own())
 
 
 @commands.command()
@@ -162,7 +156,7 @@ def crowding(
 def reading(
     given: MakerOptions,
     text: Annotated[Path | None, Option(help="A UTF-8 file. Default: one sentence.")] = None,
-    eccentricity_deg: Places = None,
+    eccentricities_deg: Places = None,
     font: Font = None,
     metamer_scaling: MetamerScaling = None,
     seeds: Seeds = None,
@@ -176,8 +170,7 @@ def reading(
         words = text and text.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{text}: not UTF-8 text. Save it again as UTF-8.") from None
-    options = {"text": words, "eccentricities_deg": eccentricity_deg, "font": font, "seed": seed}
-    given.make("reading", (22, 6), options | {"seeds": seeds, "metamer_scaling": metamer_scaling})
+    given.make("reading", (22, 6), given.own(text=words))
 
 
 @commands.command()
@@ -185,10 +178,11 @@ def reading(
 def camouflage(
     given: MakerOptions,
     photographs: Photographs,
-    pattern: Annotated[
-        list[str] | None, Option(help="scene, plain or a photograph. Repeat it for a series each.")
+    patterns: Annotated[
+        list[str] | None,
+        Option("--pattern", help="scene, plain or a photograph. Repeat it for a series each."),
     ] = None,
-    eccentricity_deg: Places = None,
+    eccentricities_deg: Places = None,
     diameter_deg: Annotated[Number, Option(help="Of the target. Default: 1.5.")] = None,
     metamer_scaling: MetamerScaling = None,
     color: KeepColorOption = False,
@@ -201,7 +195,4 @@ def camouflage(
 
     Example: metamerlab stim camouflage skimage:grass --pattern skimage:gravel --out hidden.h5
     """
-    options = {"patterns": pattern, "eccentricities_deg": eccentricity_deg, "seed": seed}
-    own = {"diameter_deg": diameter_deg, "metamer_scaling": metamer_scaling}
-    keys = {"photographs": photographs, "color": color, "framing": framing, "encoding": encoding}
-    given.make("camouflage", (12, 12), keys | options | own | {"seeds": seeds})
+    given.make("camouflage", (12, 12), given.own())

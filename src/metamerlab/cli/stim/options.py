@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 from metamerlab.cli import common
 from metamerlab.errors import InputError
@@ -21,6 +21,7 @@ STIMULI_KEYS = ("photographs", "seeds", "color", "framing", "encoding")
 class MakerOptions:
     """Where the stimuli go, and their size and levels."""
 
+    context: Context
     out: Annotated[Path, Option(help="A set (.h5), or one image (.png or .npy).")]
     rig: common.RigOption = None
     ppd: common.PpdOption = None
@@ -31,6 +32,11 @@ class MakerOptions:
     replace: common.ReplaceOption = False
     device: common.DeviceOption = None
     json: common.JsonOption = False
+
+    def own(self, **parsed: object) -> dict[str, Any]:
+        """The verb's other options, which are named as a protocol's keys. `parsed` replace some."""
+        given = common.keywords(self.context, **parsed)
+        return {key: value for key, value in given.items() if key not in vars(self)}
 
     def make(
         self, maker: str, default_deg: PairDeg, keys: dict[str, Any], needs_degrees: bool = True
