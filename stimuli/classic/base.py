@@ -65,12 +65,9 @@ class Peripheral(Synthesized):
     def check(self, request: Request) -> None:
         super().check(request)
         if scaling := self.metamer_scaling:
-            from metamerlab.stimuli.from_settings import make_windows
-            from metamerlab.stimuli.pooling.pyramid import check_scales
+            from metamerlab.stimuli.from_settings import check_model
 
-            check_scales(request.geometry.shape, self.scales)
-            fovea_deg = request.settings.fovea_deg
-            make_windows(self.model_settings(), request.geometry, scaling, fovea_deg)
+            check_model(self.model_settings(scaling), request.geometry, request.settings, None)
 
     def through_model(self, request: Request) -> Callable[..., Picture]:
         """From a picture to its texture metamer, or to itself if no scaling is given.

@@ -81,12 +81,10 @@ def write_stimuli(
     )
     with StimulusSet(out) as stored:
         missed = sum(not s.quality.converged for s in stored.stimuli.values() if s.quality)
-    pairs = wanted.listed.pairs
-    series = dict.fromkeys(p.series for p in pairs)
-    made = sorted({p.level for p in pairs})
-    return Written(
-        out, len(wanted.pictures), missed, (*series,), wanted.listed.level, (*made,), protocol
-    )
+    listed = wanted.listed
+    series = tuple(dict.fromkeys(p.series for p in listed.pairs))
+    made = tuple(sorted({p.level for p in listed.pairs}))
+    return Written(out, len(wanted.pictures), missed, series, listed.level, made, protocol)
 
 
 def _write_one(wanted: PictureList, out: Path, request: Request) -> Written:

@@ -1,6 +1,7 @@
 """Even and odd textures, which agree in every statistic to the third order."""
 
 from functools import partial
+from itertools import product
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -68,17 +69,11 @@ class Julesz(Classic):
             facts = {"kind": kind if strength else "random", "check_px": size}
             return Picture(name, draw, settings=facts)
 
-        pairs = [
+        kinds = dict.fromkeys(self.kinds)
+        pairs = []
+        for kind, level, k in product(kinds, request.levels, range(request.seeds)):
+            name = f"{kind}-{level}-{k}"
             # A reference that came back at every level could be learned.
-            Pair(
-                kind,
-                "checks",
-                level,
-                picture(f"{name}-random", kind, 0),
-                picture(name, kind, level),
-            )
-            for kind in dict.fromkeys(self.kinds)
-            for level in request.levels
-            for name in (f"{kind}-{level}-{k}" for k in range(request.seeds))
-        ]
+            reference = picture(f"{name}-random", kind, 0)
+            pairs.append(Pair(kind, "checks", level, reference, picture(name, kind, level)))
         return Design("fourth-order correlation", "Which image had more structure?", pairs, 0.5)

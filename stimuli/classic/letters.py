@@ -38,7 +38,8 @@ class Typeface:
             except OSError:
                 raise InputError(f"{path}: cannot be read as a font. Check the path.") from None
             self.name = f"{path.name} (SHA-256 {hashlib.sha256(content).hexdigest()[:16]})"
-        self._glyph, self._ink = lru_cache(400)(self._render), cache(self._bounds)
+        self._glyph = lru_cache(400)(self._render)
+        self._ink = cache(lambda letter: self._glyph(letter).getbbox() or (0, 0, 1, 1))
 
     def _render(self, letter: str) -> Pillow.Image:
         """The letter's ink, with the middle of its baseline at the center."""
@@ -54,9 +55,6 @@ class Typeface:
         for letter in sorted(set(text) - {" "}):
             if self._glyph(letter) == placeholder or not self._glyph(letter).getbbox():
                 raise InputError(f"The font {self.name} has no {letter!r}. Name another font.")
-
-    def _bounds(self, letter: str) -> tuple[int, int, int, int]:
-        return self._glyph(letter).getbbox() or (0, 0, 1, 1)
 
     def draw(self, image: Image, letter: str, at: Point, height_px: float, like: str = "") -> None:
         """Darken `image` with a letter whose ink is centered on `at` and is `height_px` high.

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache, partial
+from itertools import product
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -80,20 +81,15 @@ class LogPolar(Maker):
         field = cache(partial(LogPolarField, request.geometry))
         reference = Picture("blank", partial(blank, request.geometry))
 
-        def pair(radial: float, angular: int, phase_deg: float, contrast: float) -> Pair:
-            test = Picture(
-                f"r{radial:g}-a{angular}-p{phase_deg:g}-{contrast}",
-                lambda: field().grating(radial, angular, phase_deg, contrast),
-                settings={"radial": radial, "angular": angular, "phase_deg": phase_deg},
-            )
-            return Pair(
-                f"radial {radial:g}, angular {angular}", "grating", contrast, reference, test
-            )
+        def draw(radial: float, angular: int, phase_deg: float, contrast: float) -> Image:
+            return field().grating(radial, angular, phase_deg, contrast)
 
-        pairs = [
-            pair(radial, angular, phase_deg, contrast)
-            for radial, angular in self.classes
-            for contrast in request.levels
-            for phase_deg in self.phases_deg
-        ]
+        pairs = []
+        for radial, angular in self.classes:
+            series = f"radial {radial:g}, angular {angular}"
+            for contrast, phase_deg in product(request.levels, self.phases_deg):
+                name = f"r{radial:g}-a{angular}-p{phase_deg:g}-{contrast}"
+                facts = {"radial": radial, "angular": angular, "phase_deg": phase_deg}
+                test = Picture(name, partial(draw, radial, angular, phase_deg, contrast), (), facts)
+                pairs.append(Pair(series, "grating", contrast, reference, test))
         return Design("contrast", "Which interval held a pattern?", pairs, GRAY)

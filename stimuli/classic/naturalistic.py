@@ -1,6 +1,7 @@
 """Naturalistic textures, and noise with the same Fourier amplitudes."""
 
 from functools import cache, partial
+from itertools import product
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -80,30 +81,18 @@ class TextureNoise(Synthesized):
             solving = self.solving(request, family, sample)
             return synthesize_texture(read(family), scales=self.scales, **solving)
 
-        def pairs(family: str, sample: int) -> list[Pair]:
+        def scrambled(name: str, texture: Picture, kind: str, coherence: float) -> Picture:
+            draw = partial(scramble, coherence=coherence, rng=self.rng(request, name, coherence))
+            facts = {**texture.settings, "kind": kind}
+            return Picture(f"{name}-{kind}-{coherence}", draw, (texture,), facts)
+
+        pairs = []
+        for family, sample in product(request.photographs, range(request.seeds)):
             name = f"{family}-{sample}"
-            facts: dict[str, JsonValue] = {"family": family, "sample": sample}
-            draw = partial(synthesize, family, sample)
-            texture = Picture(f"{name}-texture", draw, (), facts | {"kind": "texture"})
-
-            def scrambled(kind: str, coherence: float) -> Picture:
-                rng = self.rng(request, name, coherence)
-                draw = partial(scramble, coherence=coherence, rng=rng)
-                return Picture(
-                    f"{name}-{kind}-{coherence}", draw, (texture,), facts | {"kind": kind}
-                )
-
-            noise = scrambled("noise", 0)
-            return [
-                Pair(
-                    family,
-                    family,
-                    level,
-                    noise,
-                    texture if level == 1 else scrambled("blend", level),
-                )
-                for level in request.levels
-            ]
-
-        every = [p for f in request.photographs for k in range(request.seeds) for p in pairs(f, k)]
-        return Design("phase coherence", "Which image had more structure?", every, GRAY)
+            facts: dict[str, JsonValue] = {"family": family, "sample": sample, "kind": "texture"}
+            texture = Picture(f"{name}-texture", partial(synthesize, family, sample), (), facts)
+            noise = scrambled(name, texture, "noise", 0)
+            for level in request.levels:
+                test = texture if level == 1 else scrambled(name, texture, "blend", level)
+                pairs.append(Pair(family, family, level, noise, test))
+        return Design("phase coherence", "Which image had more structure?", pairs, GRAY)

@@ -42,10 +42,8 @@ def page(
     The characters from ``word[0]`` to before ``word[1]`` are underlined, and centered at this
     eccentricity to the right of fixation. There alone, character `swap` and the next change places.
     """
-    image, (row, column, pitch) = (
-        blank(geometry),
-        _place(geometry, word, eccentricity_deg, spacing_deg),
-    )
+    image = blank(geometry)
+    row, column, pitch = _place(geometry, word, eccentricity_deg, spacing_deg)
     half, middle = (word[1] - word[0]) * pitch / 2, (word[0] + word[1] - 1) / 2
     first, last = (middle + (x - column) / pitch for x in (0, geometry.width_px))
     above, below = ((y - row) / (LINE * pitch) for y in (0, geometry.height_px))
