@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from metamerlab.errors import InputError
+from metamerlab.formats.figures import check_figure_name
 from metamerlab.formats.pair_sets import check_ready_path, write_ready
 from metamerlab.formats.pairs import Design, Picture
 from metamerlab.formats.photographs import locate
@@ -21,7 +22,7 @@ from metamerlab.stimuli.framing import frame
 from metamerlab.stimuli.from_settings import ModelChoice
 from metamerlab.stimuli.models import PoolingModel
 from metamerlab.stimuli.probes.eigen_pairs import Facts, Rendering
-from metamerlab.stimuli.probes.sheet import check_sheet, draw_sheet
+from metamerlab.stimuli.probes.sheet import draw_sheet
 from metamerlab.stimuli.single import read_as
 from metamerlab.stimuli.tensors import Image
 
@@ -75,7 +76,9 @@ class Bench:
     def __post_init__(self) -> None:
         check_ready_path(self.out, replace=self.replace)
         if self.figure:
-            check_sheet(self.figure, self.paths)
+            check_figure_name(self.figure)
+            if self.figure.resolve() in [path.resolve() for path in self.paths]:
+                raise InputError(f"{self.figure}: this is one of the inputs. Choose another name.")
         low, high = self.luminance_range or PHOTOGRAPH_RANGE
         if not 0 <= low < high <= 1:
             raise InputError(f"--range must be a low and a high within 0 to 1, not {low} {high}.")

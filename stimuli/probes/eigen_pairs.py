@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import ClassVar, Self
 
@@ -31,24 +30,20 @@ MAX_CLIPPED = 0.1
 MIN_FIDELITY = 0.5
 
 
-@dataclass(frozen=True)
-class Rendering:
-    """What a screen does to an image."""
+class Rendering(DisplayTable):
+    """What a screen does to an image, and how bright it is."""
 
-    table: DisplayTable
-    span_cd_m2: float | None
+    span_cd_m2: float | None = None
     """From black to white. None for a display that is not calibrated, and is taken to be sRGB."""
 
     @classmethod
     def of(cls, profile: RigProfile | None) -> Self:
         """That of a rig, or else a standard one."""
-        curve = profile.luminance.luminance_cd_m2 if profile and profile.luminance else None
-        table = DisplayTable.from_profile(profile) if profile else DisplayTable(SRGB)
-        return cls(table, curve[-1] - curve[0] if curve else None)
-
-    def shown(self, image: Image) -> Image:
-        """The luminances that the screen gives for an image."""
-        return self.table.shown(image)
+        display = cls.from_profile(profile) if profile else cls(SRGB)
+        if profile and profile.luminance:
+            curve = profile.luminance.luminance_cd_m2
+            display.span_cd_m2 = curve[-1] - curve[0]
+        return display
 
 
 def _rms(values: Image) -> float:
@@ -89,7 +84,7 @@ def fitting_levels(reference: Image, pattern: Image, display: Rendering) -> list
     for level in ladder:
         test, facts = distort(reference, pattern, level, display)
         if facts["clipped"] <= MAX_CLIPPED / 10:
-            error = display.table.difference_error(reference, test)
+            error = display.difference_error(reference, test)
             if error > MAX_DIFFERENCE_ERROR or len(levels) == 12:
                 break
             levels.append(level)
@@ -131,7 +126,7 @@ def eigen_pairs(
                 f"{where} loses {measured['clipped']:.0%} to the display's range. Lower its "
                 "levels, or narrow the luminance range."
             )
-        if measured["fidelity"] < MIN_FIDELITY and not display.table.dither:
+        if measured["fidelity"] < MIN_FIDELITY and not display.dither:
             raise InputError(
                 f"{where} is lost in the display's rounding. Raise its levels, or set "
                 "screen.dither in the rig profile."

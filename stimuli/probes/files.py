@@ -1,6 +1,6 @@
 """From image files to a stimulus set and its protocol: the functions behind ``probe``."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,12 @@ from metamerlab.errors import InputError
 from metamerlab.formats.pairs import Design, Pair
 from metamerlab.progress import Progress
 from metamerlab.stimuli.from_settings import ModelChoice
-from metamerlab.stimuli.models import PoolingModel
 from metamerlab.stimuli.probes import eigen_pairs, eigendistortions, geodesic, mad_competition
 from metamerlab.stimuli.probes.bench import Bench, Probed, ready
 from metamerlab.stimuli.probes.eigen import ITERATIONS
 from metamerlab.stimuli.probes.eigen_pairs import Facts
 from metamerlab.stimuli.probes.mad import INDICES
-from metamerlab.stimuli.synthesis import Metamer, synthesize
+from metamerlab.stimuli.synthesis import synthesize
 
 NOISE_LEVELS = (0.01, 0.02, 0.04)
 MAX_RESIDUAL = 0.1
@@ -112,7 +111,7 @@ def probe_mad(
             evaluations=evaluations,
             rounding=bench.display.shown,
             device=bench.device,
-            progress=_share(bench.progress, number, len(runs)),
+            progress=_share(bench.progress, number, len(runs), evaluations),
         )
         series = f"{names[held]} held"
         ends = {"best": found.best, "worst": found.worst}
@@ -177,11 +176,19 @@ def probe_metamers(bench: Bench, choice: ModelChoice, *, seeds: int = 1) -> Prob
     original = bench.original()
     choices = [choice.of_layers(layer) for layer in choice.layers] or [choice]
     models = [bench.model(each) for each in choices]
+    most = choice.settings.max_evaluations
     rows, pairs, sheet, warnings = [], [], [("Original", image)], []
     for number, (level, seed) in enumerate(np.ndindex(len(choices), seeds)):
         label = choices[level].label
-        tell = _share(bench.progress, number, len(choices) * seeds)
-        made = _synthesize(bench, choice, models[level], seed, tell)
+        made = synthesize(
+            image,
+            models[level],
+            seed=seed,
+            tolerance=choice.tolerance(models[level]),
+            rounding=bench.display.shown,
+            device=bench.device,
+            progress=_share(bench.progress, number, len(choices) * seeds, most),
+        )
         facts: Facts = {"model": label, "seed": seed}
         test = ready(f"{original.name}-{level + 1}-{seed}", made, facts)
         pairs.append(Pair(choice.of_layers().label, original.name, level + 1, original, test))
@@ -193,7 +200,7 @@ def probe_metamers(bench: Bench, choice: ModelChoice, *, seeds: int = 1) -> Prob
             cure = "It stalled. Raise"
             if made.mended:
                 cure = "The display's levels spoil it. Raise"
-            elif made.evaluations >= choice.settings.max_evaluations:
+            elif made.evaluations >= most:
                 cure = "Raise --max-evaluations or"
             warnings.append(
                 f"{label}, seed {seed}, is no metamer, and `run` will refuse it. {cure} "
@@ -203,25 +210,12 @@ def probe_metamers(bench: Bench, choice: ModelChoice, *, seeds: int = 1) -> Prob
     return bench.write(design, {"metamers": rows}, warnings, [sheet], "abx")
 
 
-def _synthesize(
-    bench: Bench, choice: ModelChoice, model: PoolingModel, seed: int, progress: Progress
-) -> Metamer:
-    tolerance = choice.tolerance(model)
-    return synthesize(
-        bench.images[0],
-        model,
-        seed=seed,
-        tolerance=tolerance,
-        rounding=bench.display.shown,
-        device=bench.device,
-        progress=lambda count, _: progress(count, tolerance.max_evaluations),
-    )
+def _share(
+    progress: Progress | None, number: int, count: int, total: int
+) -> Callable[[int, object], None]:
+    """The progress of one of `count` parts of `total` steps each, as that of the whole."""
 
-
-def _share(progress: Progress | None, number: int, count: int) -> Progress:
-    """The progress of one of several equal parts, as that of the whole."""
-
-    def tell(done: int, total: int) -> None:
+    def tell(done: int, _: object) -> None:
         if progress:
             progress(number * total + done, count * total)
 

@@ -6,16 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from metamerlab.calibration.luminance import SRGB, DisplayTable
-from metamerlab.errors import InputError
-from metamerlab.formats.figures import check_figure_name, save_figure
+from metamerlab.formats.figures import save_figure
 from metamerlab.stimuli.tensors import Image
-
-
-def check_sheet(path: Path, inputs: Sequence[Path]) -> None:
-    """Refuse, before slow work begins, a name that cannot be drawn to or is one of the inputs."""
-    check_figure_name(path)
-    if path.resolve() in [given.resolve() for given in inputs]:
-        raise InputError(f"{path}: this is one of the inputs. Choose another name.")
 
 
 def draw_sheet(path: Path, rows: Sequence[Sequence[tuple[str, Image]]]) -> None:
