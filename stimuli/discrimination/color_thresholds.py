@@ -1,7 +1,6 @@
 """Predicted color thresholds as an experiment."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -65,7 +64,7 @@ class ColorThresholds(Maker):
         model = load(request.folder / self.model if self.model else None)
         if not model.examples.color:
             raise InputError(f"{self.model}: not a model of colors. Train on images, or --color.")
-        screen = _Screen.of(request, self.luminance)
+        screen = _Screen(request, self.luminance)
         digest = display_digest(request.profile)
         pairs = []
         predicted = {}
@@ -105,32 +104,24 @@ class ColorThresholds(Maker):
             yield name, np.cos(np.radians(angle)) * axes[0] + np.sin(np.radians(angle)) * axes[1]
 
 
-@dataclass(frozen=True)
 class _Screen:
     """Draws in the display's own levels, dithered, since one level is about a whole threshold."""
 
-    primaries: Primaries
-    table: DisplayTable
-    luminance: float
-    background: float
-    gray: Image
-    """The background as the rig shows it."""
-    radius: Floats
-    """Each pixel's distance from the middle, in radii of the disc. The spot's is a half."""
-
-    @classmethod
-    def of(cls, request: Request, luminance: float) -> "_Screen":
-        profile = request.profile
-        primaries = Primaries.of(profile)
-        table = DisplayTable.from_profile(profile) if profile else DisplayTable(SRGB)
-        background = float((luminance - primaries.black[1]) / primaries.matrix[1].sum())
-        gray = table.shown(np.full((1, 1, 3), background))
-        table.dither = True
+    def __init__(self, request: Request, luminance: float) -> None:
         (height, width), (row, column) = request.geometry.shape, request.geometry.center
-        radius = np.hypot(np.arange(height)[:, None] - row, np.arange(width) - column)
         if min(height, width) < 40:
             raise InputError("stimuli: the disc is under 40 pixels across. Enlarge it.")
-        return cls(primaries, table, luminance, background, gray, 2 * radius / min(height, width))
+        profile = request.profile
+        self.luminance = luminance
+        self.primaries = primaries = Primaries.of(profile)
+        self.table = DisplayTable.from_profile(profile) if profile else DisplayTable(SRGB)
+        self.background = float((luminance - primaries.black[1]) / primaries.matrix[1].sum())
+        # The background as the rig shows it.
+        self.gray = self.table.shown(np.full((1, 1, 3), self.background))
+        self.table.dither = True
+        # Each pixel's distance from the middle, in radii of the disc. The spot's is a half.
+        distance_px = np.hypot(np.arange(height)[:, None] - row, np.arange(width) - column)
+        self.radius = 2 * distance_px / min(height, width)
 
     def check_gamut(self, uv: Floats, where: str, cure: str) -> None:
         """Refuse a color that the display cannot give."""

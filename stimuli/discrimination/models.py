@@ -1,6 +1,6 @@
 """A trained code with what it was trained on: training, storing, and the thresholds it predicts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -120,8 +120,7 @@ def train(
         code = METHODS[method].fit(samples.values, rng, progress)
     # The same ones for every method, so that all agree on where the data lie.
     kept = samples.values[np.random.default_rng(0).permutation(len(samples.values))[:EXAMPLES]]
-    examples = Samples(kept, samples.columns, samples.color, samples.sources)
-    return DensityModel(code, examples, len(samples.values))
+    return DensityModel(code, replace(samples, values=kept), len(samples.values))
 
 
 def _refuse_row_numbers(values: Floats) -> None:

@@ -45,15 +45,11 @@ class Predictions:
         """The figures, as plain data."""
         effect = self.aftereffect
         plain = self.ellipses[BASELINE]
+        centers = zip(plain.ellipses.centers.tolist(), plain.inside.tolist(), strict=True)
         return {
             "trained_on": [name for name, _ in self.colors.sources],
             "samples": len(self.colors.values),
-            "macadam_centers": [
-                {"x": x, "y": y, "inside": bool(inside)}
-                for (x, y), inside in zip(
-                    plain.ellipses.centers.tolist(), plain.inside, strict=True
-                )
-            ],
+            "macadam_centers": [{"x": x, "y": y, "inside": inside} for (x, y), inside in centers],
             "ellipses": {
                 name: {
                     "everywhere": asdict(found.everywhere),

@@ -60,22 +60,21 @@ def _recognition(figure: Figure, study: Study) -> None:
 
 
 def _mirror(figure: Figure, study: Study) -> None:
-    for half, (name, found) in zip(
-        figure.subfigures(1, 2, squeeze=False)[0], study.tunings.items(), strict=True
-    ):
-        for tuning in found[:1]:
-            count = len(tuning.components)
-            grid = half.add_gridspec(2, count, height_ratios=(2, 1))
-            axes = half.add_subplot(grid[0, :])
-            for k, (curve, image) in enumerate(
-                zip(tuning.responses, tuning.components, strict=True)
-            ):
-                axes.plot(tuning.angles_deg, curve / curve.max(), label=str(k + 1))
-                limit = abs(image).max()
-                _picture(half.add_subplot(grid[1, k]), image, f"PC {k + 1}", -limit, limit)
-            title = f"Learned from {name.replace('_', ' ')}: symmetry {tuning.symmetry:.2f}"
-            axes.set(xlabel=ANGLE, ylabel="Squared response / peak", title=title, ylim=(0, 1.25))
-            axes.legend(frameon=False, fontsize=8, ncols=count, loc="upper center")
+    halves = figure.subfigures(1, 2, squeeze=False)[0]
+    for half, (name, found) in zip(halves, study.tunings.items(), strict=True):
+        if not found:
+            continue
+        tuning = found[0]
+        count = len(tuning.components)
+        grid = half.add_gridspec(2, count, height_ratios=(2, 1))
+        axes = half.add_subplot(grid[0, :])
+        for k, (curve, image) in enumerate(zip(tuning.responses, tuning.components, strict=True)):
+            axes.plot(tuning.angles_deg, curve / curve.max(), label=str(k + 1))
+            limit = abs(image).max()
+            _picture(half.add_subplot(grid[1, k]), image, f"PC {k + 1}", -limit, limit)
+        title = f"Learned from {name.replace('_', ' ')}: symmetry {tuning.symmetry:.2f}"
+        axes.set(xlabel=ANGLE, ylabel="Squared response / peak", title=title, ylim=(0, 1.25))
+        axes.legend(frameon=False, fontsize=8, ncols=count, loc="upper center")
 
 
 def _stages(figure: Figure, study: Study) -> None:

@@ -6,14 +6,13 @@ import numpy as np
 import PIL.Image
 import PIL.ImageDraw
 import scipy.fft
-from numpy.typing import NDArray
 
 from metamerlab.stimuli.invariance.hmax import MAX_BANDS, gabors
+from metamerlab.stimuli.invariance.recognition import Array
 
 EXAMPLES = (1, 2, 3, 5, 10, 20)
 IMAGES, SPLITS = 100, 100
 SIZE_PX, SHIFT_PX = 64, 14
-Array = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
