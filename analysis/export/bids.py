@@ -15,6 +15,7 @@ import pandas as pd
 
 from metamerlab.analysis.export.rows import (
     ATTEMPT_COLUMNS,
+    ROWS_AT_ONCE,
     attempt_columns,
     exported_files,
     in_tenths,
@@ -196,20 +197,26 @@ def _physio_lines(recording: Recording, eye: str) -> Iterator[bytes]:
     """BIDS takes row n to lie at StartTime + n / rate, so every gap is filled."""
     step_ms = 1000 / recording.rate_hz
     start_ms = recording.time_ms[0]
-    written = 0
-    for rows in recording.stretches(eye):
+    stretches = list(recording.stretches(eye))
+    grids = []
+    written = filled = 0
+    for rows in stretches:
         time_ms = recording.time_ms[rows]
         # One rounding for the block, or samples that lie half-way could fall on the same row.
-        first = max(round((time_ms[0] - start_ms) / step_ms), written) - written
+        first = max(round((time_ms[0] - start_ms) / step_ms), filled) - filled
         places = first + np.rint((time_ms - time_ms[0]).clip(0, 1e12) / step_ms).astype(int)
         if places.max() * step_ms > MAX_RUN_MS:
             raise InputError(f"{recording.path}: its gaze has damaged time stamps. Copy it again.")
         grid = np.full((places.max() + 1, 3), np.nan, np.float32)
         grid[places] = recording.eyes[eye][rows]
-        stamps = start_ms + step_ms * np.arange(written, written + len(grid))
-        table = in_tenths(stamps, grid)
-        yield table.write_csv(include_header=False, separator="\t", null_value="n/a").encode()
-        written += len(grid)
+        grids.append(grid)
+        filled += len(grid)
+        if filled - written >= ROWS_AT_ONCE or rows == stretches[-1]:
+            stamps = start_ms + step_ms * np.arange(written, filled)
+            table = in_tenths(stamps, np.concatenate(grids))
+            yield table.write_csv(include_header=False, separator="\t", null_value="n/a").encode()
+            grids.clear()
+            written = filled
 
 
 def _write_dataset(folder: Path, subjects: Mapping[str, str], headers: list[Header]) -> None:

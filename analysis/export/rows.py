@@ -17,6 +17,8 @@ from metamerlab.errors import InputError
 from metamerlab.formats.files import locked, naming
 from metamerlab.formats.session import Attempt, Session
 
+ROWS_AT_ONCE = 2**15
+"""Of gaze. To make and write a table costs more than one attempt's rows do, so many share one."""
 ATTEMPT_COLUMNS = {
     "trial": "The trial's number in its session. It is kept when an aborted trial comes back.",
     "attempt": "Which showing of the trial this is, from 1.",
@@ -74,14 +76,11 @@ def attempt_columns(session: Session, hashes: Mapping[str, str]) -> dict[str, Se
     return {name: found.get(name, [None] * len(attempts)) for name in ATTEMPT_COLUMNS}
 
 
-def in_tenths(
-    time_ms: NDArray[np.float64], samples: NDArray[np.float32], **labels: object
-) -> pl.DataFrame:
-    """Gaze after its `labels`, to the one decimal that a tracker gives. Lost samples are null."""
+def in_tenths(time_ms: NDArray[np.float64], samples: NDArray[np.float32]) -> pl.DataFrame:
+    """Gaze to the one decimal that a tracker gives. Lost samples are null."""
     values = np.vstack([time_ms, samples.T]).round(1) + 0.0  # Adding turns -0.0 into 0.0.
     values[np.isinf(values)] = np.nan
-    columns: dict[str, Any] = {name: [label] * len(time_ms) for name, label in labels.items()}
-    columns |= zip(("time_ms", "x_px", "y_px", "pupil"), values, strict=True)
+    columns = dict(zip(("time_ms", "x_px", "y_px", "pupil"), values, strict=True))
     return pl.DataFrame(columns, nan_to_null=True)
 
 

@@ -2,13 +2,21 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import polars as pl
 
-from metamerlab.analysis.export.rows import attempt_columns, exported_files, in_tenths, new_folder
+from metamerlab.analysis.export.rows import (
+    ROWS_AT_ONCE,
+    attempt_columns,
+    exported_files,
+    in_tenths,
+    new_folder,
+)
 from metamerlab.analysis.export.sessions import Warn, chosen_logs, read_checked
 from metamerlab.analysis.gaze.read import read_recording, session_recording
 from metamerlab.analysis.gaze.recording import Recording
@@ -20,8 +28,6 @@ from metamerlab.formats.session import Session, is_finished
 from metamerlab.formats.tables import write_table
 from metamerlab.formats.tables.cells import FORMULA_START
 from metamerlab.progress import Progress
-
-ROWS_AT_ONCE = 2**15
 
 
 def export_csv(
@@ -144,11 +150,18 @@ def _write_samples(folder: Path, recording: Recording, trials: Sequence[tuple[in
     while path.exists() or _messages_path(path).exists():
         copy += 1
         path = path.with_name(f"{stem}-{copy}.csv")
+    pieces: list[tuple[dict[str, Any], slice]] = []
     for k, (block, eyes) in enumerate(recording.blocks):
         label = {"trial": trials[k][0], "attempt": trials[k][1]} if trials else {"block": k + 1}
         for eye in eyes:
             for start in range(block.start, block.stop, ROWS_AT_ONCE):
                 rows = slice(start, min(start + ROWS_AT_ONCE, block.stop))
-                samples = recording.eyes[eye][rows]
-                _append(path, in_tenths(recording.time_ms[rows], samples, **label, eye=eye))
+                pieces.append(({**label, "eye": eye}, rows))
+    for _, group in groupby(pieces, lambda piece: piece[1].start // ROWS_AT_ONCE):
+        batch = list(group)
+        times = [recording.time_ms[rows] for _, rows in batch]
+        samples = [recording.eyes[label["eye"]][rows] for label, rows in batch]
+        piece_of_row = np.repeat(np.arange(len(batch)), list(map(len, times)))
+        labels = pl.DataFrame([label for label, _ in batch])[piece_of_row]
+        _append(path, labels.hstack(in_tenths(np.concatenate(times), np.concatenate(samples))))
     return path
