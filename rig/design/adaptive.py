@@ -1,14 +1,16 @@
-"""Choosing each trial's scaling so as to learn most about the critical scaling."""
+"""Choosing each trial's level from the answers: by a staircase, or so as to learn most."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from metamerlab.experiment.design import curves
+from metamerlab.formats.pairs import Outline
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.session import Attempt
 from metamerlab.psychometric import Link, proportion_correct, sensitivity
 from metamerlab.rig.design.schedule import Trial
+from metamerlab.rig.design.staircase import Staircase
 
 LAPSE = 0.03
 """Assumed while choosing. The fit afterward makes its own estimate."""
@@ -44,21 +46,33 @@ class Belief:
 
 
 class Adaptive:
-    """One posterior for each of a protocol's curves."""
+    """A rule for each of a protocol's curves, carried on from session to session.
 
-    def __init__(self, protocol: Protocol, link: Link) -> None:
-        self._posteriors = {
-            (curve.condition.name, curve.model, curve.comparison): Belief(curve.levels, link)
-            for curve in curves(protocol)
-        }
+    With a `link` it is a `Belief`, and else a `Staircase`. A constant schedule has none.
+    """
+
+    def __init__(self, protocol: Protocol, outline: Outline, link: Link | None) -> None:
+        self._rules: dict[tuple[str, str, str], Belief | Staircase] = {}
+        for curve in curves(protocol, outline):
+            key = curve.condition.name, curve.model, curve.comparison
+            if link:
+                self._rules[key] = Belief(curve.levels, link)
+            elif protocol.blocks.schedule == "staircase":
+                self._rules[key] = Staircase(curve.levels, protocol.blocks.staircase_down)
 
     def choose(self, trial: Trial) -> Trial:
-        """The trial at its most informative scaling. Practice is left as it is."""
-        posterior = self._posteriors[trial.condition.name, trial.model, trial.comparison]
-        return replace(trial, level=posterior.best_scaling()) if trial.block else trial
+        """The trial at the level that its rule asks for. Practice is left as it is."""
+        if not self._rules or trial.block == 0:
+            return trial
+        rule = self._rules[trial.condition.name, trial.model, trial.comparison]
+        return replace(trial, level=rule.best_scaling() if isinstance(rule, Belief) else rule.level)
 
     def learn(self, attempt: Attempt) -> None:
         """Take in an attempt from this session or an earlier one."""
-        if attempt.scaling and attempt.correct is not None and not attempt.practice:
-            posterior = self._posteriors[attempt.condition, attempt.model, attempt.comparison]
-            posterior.update(attempt.scaling, attempt.correct)
+        if not self._rules or attempt.practice or attempt.correct is None:
+            return
+        rule = self._rules[attempt.condition, attempt.model, attempt.comparison]
+        if isinstance(rule, Staircase):
+            rule.update(attempt.correct)
+        elif attempt.scaling:
+            rule.update(attempt.scaling, attempt.correct)

@@ -1,12 +1,6 @@
 """Choosing each trial's level by a transformed up-down staircase."""
 
-from dataclasses import dataclass, replace
-
-from metamerlab.experiment.design import curves
-from metamerlab.formats.pairs import Outline
-from metamerlab.formats.protocol import Protocol
-from metamerlab.formats.session import Attempt
-from metamerlab.rig.design.schedule import Trial
+from dataclasses import dataclass
 
 
 @dataclass
@@ -36,25 +30,3 @@ class Staircase:
         elif self._run == self.down or not self._erred:
             self._below_top = min(self._below_top + 1, len(self.levels) - 1)
             self._run = 0
-
-
-class Staircases:
-    """One staircase for each of a protocol's curves, carried on from session to session."""
-
-    def __init__(self, protocol: Protocol, outline: Outline) -> None:
-        down = protocol.blocks.staircase_down
-        self._staircases = {
-            (curve.condition.name, curve.model, curve.comparison): Staircase(curve.levels, down)
-            for curve in curves(protocol, outline)
-        }
-
-    def choose(self, trial: Trial) -> Trial:
-        """The trial at its staircase's level. Practice is left as it is."""
-        staircase = self._staircases[trial.condition.name, trial.model, trial.comparison]
-        return replace(trial, level=staircase.level) if trial.block else trial
-
-    def learn(self, attempt: Attempt) -> None:
-        """Take in an attempt from this session or an earlier one."""
-        if attempt.correct is not None and not attempt.practice:
-            key = attempt.condition, attempt.model, attempt.comparison
-            self._staircases[key].update(attempt.correct)

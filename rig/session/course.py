@@ -14,7 +14,6 @@ from metamerlab.formats.session import Attempt, Header, Session, is_finished
 from metamerlab.formats.stimulus_set import digest
 from metamerlab.rig.design.adaptive import Adaptive
 from metamerlab.rig.design.schedule import Schedule, Trial, session_trials
-from metamerlab.rig.design.staircase import Staircases
 from metamerlab.rig.devices import LogFacts
 from metamerlab.rig.experiment import Experiment
 from metamerlab.rig.session.logbook import Logbook, check_continues, check_gaze_whole, relative_path
@@ -62,11 +61,7 @@ class Course:
         self.path = book.path(header.session)
         self.outcomes: Counter[str] = Counter()
         outline = experiment.selection.outline
-        self._adaptive: Adaptive | Staircases | None = None
-        if header.schedule_link:
-            self._adaptive = Adaptive(protocol, header.schedule_link)
-        elif protocol.blocks.schedule == "staircase":
-            self._adaptive = Staircases(protocol, outline)
+        self.adaptive = Adaptive(protocol, outline, header.schedule_link)
         self.schedule = Schedule(
             session_trials(protocol, outline, header.seed, header.session),
             protocol.blocks.max_attempts,
@@ -83,8 +78,7 @@ class Course:
 
     def next(self) -> Trial:
         """The trial that is due."""
-        trial = self.schedule.next()
-        return self._adaptive.choose(trial) if self._adaptive else trial
+        return self.adaptive.choose(self.schedule.next())
 
     def describe(self, trial: Trial) -> dict[str, Any]:
         """The fields of an `Attempt` that are known before it is shown."""
@@ -112,12 +106,7 @@ class Course:
         """Take the outcome of the trial that was due."""
         self.schedule.record(attempt)
         self.outcomes[attempt.outcome] += 1
-        self.learn(attempt)
-
-    def learn(self, attempt: Attempt) -> None:
-        """Let an adaptive schedule see an attempt."""
-        if self._adaptive:
-            self._adaptive.learn(attempt)
+        self.adaptive.learn(attempt)
 
     def resume(self, session: Session) -> None:
         """Go through a log's attempts again, checking that each is the one that was due."""
@@ -150,7 +139,7 @@ def due(experiment: Experiment, book: Logbook, header: Header) -> Course | None:
         return None
     course = Course(experiment, book, header.model_copy(update={"session": number}))
     for attempt in (attempt for done in sorted(finished) for attempt in sessions[done].attempts):
-        course.learn(attempt)
+        course.adaptive.learn(attempt)
     if number in sessions:
         course.resume(sessions[number])
     return course
