@@ -151,11 +151,12 @@ def _precision(recording: Recording, eye: str, pixels_per_degree: float) -> Floa
 
 def _offsets(recording: Recording, eye: str, pixels_per_degree: float) -> Floats:
     center = (np.array(recording.screen_px or (1, 1)) - 1) / 2
+    x0, y0 = recording.fixation_px - center
     offsets = []
-    for rows, target_px in recording.holds:
+    for rows in recording.holds:
         gaze = recording.eyes[eye][rows, :2]
         if len(gaze := gaze[~np.isnan(gaze[:, 0])]):
-            (x, y), (x0, y0) = np.median(gaze, axis=0) - center, target_px - center
+            x, y = np.median(gaze, axis=0) - center
             offset = separation_deg(x, y, (x0, y0), pixels_per_degree)
             offsets.append((recording.time_ms[rows.start], float(offset)))
     return np.array(offsets).reshape(-1, 2)

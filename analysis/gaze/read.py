@@ -10,7 +10,6 @@ from metamerlab.analysis.gaze.edf import read_edf
 from metamerlab.analysis.gaze.recording import (
     EYES,
     Check,
-    Hold,
     Recording,
     check_size,
     part_repeated_stamps,
@@ -70,7 +69,7 @@ def session_recording(session: Session) -> Recording | None:
         blocks.append(block)
         if attempt.enforced_s and attempt.outcome == "completed":
             first, last = block.start + np.searchsorted(samples["time_s"], attempt.enforced_s)
-            holds.append(Hold(slice(first, last), header.fixation_px))
+            holds.append(slice(first, last))
     tracked = _tracked_eyes(eyes, blocks)
     step_ms = np.concatenate(steps)
     if not np.isfinite(time_ms).all() or not (step_ms > 0).any():
@@ -86,6 +85,7 @@ def session_recording(session: Session) -> Recording | None:
         (screen.width_px, screen.height_px),
         checks=_checks(session),
         holds=holds,
+        fixation_px=header.fixation_px,
         simulated=header.simulated or stored.header.simulated,
     )
 

@@ -38,14 +38,6 @@ class Check(NamedTuple):
     error_deg: float
 
 
-class Hold(NamedTuple):
-    """Samples during which the observer held gaze on a known point."""
-
-    rows: slice
-    target_px: tuple[float, float]
-    """From the screen's top left."""
-
-
 @dataclass(frozen=True)
 class Recording:
     """Every sample of one file."""
@@ -65,7 +57,9 @@ class Recording:
     """Each with the time in ms of what it tells of, which is its stamp less its offset."""
     message_offsets_ms: Sequence[int] = ()
     checks: Sequence[Check] = ()
-    holds: Sequence[Hold] = ()
+    holds: Sequence[slice] = ()
+    """Rows during which the observer held gaze on `fixation_px`, from the screen's top left."""
+    fixation_px: tuple[float, float] = (0, 0)
     simulated: bool = False
     warnings: tuple[str, ...] = ()
 

@@ -222,15 +222,12 @@ def _draw(trials: Array, sizes: tuple[int, ...], repeats: int, rng: np.random.Ge
     scores = []
     for x, tried in ((chosen, sizes), (shuffled, sizes[-1:])):
         by_sample = (part.reshape(units, 1, families, -1) for part in np.array_split(x, 2, 2))
-        scores.append(
-            [_correct(*by_sample, sizes=tried), _correct(*np.array_split(x, 2, 3), sizes=tried)]
-        )
+        scores.append([_correct(tried, *by_sample), _correct(tried, *np.array_split(x, 2, 3))])
     return np.concatenate(scores, 1)
 
 
-def _correct(*halves: Array, sizes: tuple[int, ...]) -> list[float]:
+def _correct(sizes: tuple[int, ...], train: Array, test: Array) -> list[float]:
     """Train on one array of (units, problems, classes, trials), and test on the other."""
-    train, test = halves
     means = train.mean(3)
     total = train.var((1, 2, 3))
     # With one trial of each class, a unit's overall variance has to stand in for its noise.

@@ -14,7 +14,7 @@ from metamerlab.analysis.neural.common import names, simulated
 from metamerlab.errors import InputError
 from metamerlab.formats.photographs.folders import ImageLabels, label_key
 from metamerlab.formats.tables import Table, column_key, read_table
-from metamerlab.formats.tables.cells import share_of_numbers
+from metamerlab.formats.tables.cells import MissingColumn, share_of_numbers
 
 Values = Literal["dissimilarity", "similarity", "confusion"]
 
@@ -158,7 +158,7 @@ class Reader:
         except InputError as error:
             if square := self._square(path):
                 return self._matrix(square)
-            if "no column named" not in str(error):
+            if not isinstance(error, MissingColumn):
                 raise
             raise InputError(
                 f"{path}: no column is named image or stimulus, nor image_a and image_b. A matrix "
@@ -182,7 +182,7 @@ class Reader:
             used |= {*_present(table, *UNIT, *ORDER)} - {table.find("session")}
             unused = ", ".join(name for name in table.columns if name not in used)
             note = f"Rows count as repeats whatever they hold in {unused[:200]}."
-            return replace(rows, note=note * bool(unused))
+            return replace(rows, note=note) if unused else rows
         return self._matrix(table) if self._heads_images(table, image) else self._wide(table, image)
 
     def _rows(
@@ -283,10 +283,8 @@ def _meaning(
 ) -> Values:
     """What a matrix holds, where its diagonal and its symmetry leave no doubt."""
     cells = pd.Series(value).groupby([row, column]).mean().dropna().unstack()
-    cells = cells.reindex(
-        index=cells.index.union(cells.columns), columns=cells.index.union(cells.columns)
-    )
-    matrix = cells.to_numpy()
+    images = cells.index.union(cells.columns)
+    matrix = cells.reindex(index=images, columns=images).to_numpy()
     diagonal, rest = matrix.diagonal(), matrix[~np.eye(len(matrix), dtype=bool)]
     rest = rest[np.isfinite(rest)]
     symmetric = not (abs(matrix - matrix.T) > 1e-6 * abs(rest).max(initial=0)).any()

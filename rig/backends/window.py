@@ -138,25 +138,22 @@ class WindowDisplay:
             self.window.clearBuffer()  # Or the old color would show for one more flip.
 
     def load(self, name: str, sprite: Callable[[], Sprite]) -> None:
-        with self._drawing():
-            self._upload(name, sprite())
-
-    def _upload(self, name: str, sprite: Sprite) -> None:
-        levels, left, top = sprite
+        levels, left, top = sprite()
         height, width = levels.shape[:2]
         # Only 8-bit RGB(A) PIL images pass through PsychoPy unchanged.
         picture = Image.fromarray(levels)
         picture = picture.convert("RGB") if levels.ndim == 2 else picture
-        if name not in self._stims:  # A discarded one would hold its texture until collected.
-            self._stims[name] = self._visual.ImageStim(
-                self.window, units="pix", interpolate=False, autoLog=False
-            )
-        stim = self._stims[name]
-        stim.image, stim.size = picture, (width, height)
-        x, y = left + self._margin[0] + width / 2, top + self._margin[1] + height / 2
-        stim.pos = x - self.window.size[0] / 2, self.window.size[1] / 2 - y
-        stim.draw()  # Drivers put off the upload until the first draw.
-        self.window.clearBuffer()
+        with self._drawing():
+            if name not in self._stims:  # A discarded one would hold its texture until collected.
+                self._stims[name] = self._visual.ImageStim(
+                    self.window, units="pix", interpolate=False, autoLog=False
+                )
+            stim = self._stims[name]
+            stim.image, stim.size = picture, (width, height)
+            x, y = left + self._margin[0] + width / 2, top + self._margin[1] + height / 2
+            stim.pos = x - self.window.size[0] / 2, self.window.size[1] / 2 - y
+            stim.draw()  # Drivers put off the upload until the first draw.
+            self.window.clearBuffer()
 
     def show(self, scene: Scene) -> float:
         if self.closed:

@@ -19,7 +19,8 @@ def lost_levels(selection: Selection, stored: StimulusSet, profile: RigProfile) 
 
     for name, levels, images in selection.outline:
         spoiled = list(takewhile(is_spoiled, (Family(images[0], name, x) for x in levels)))
-        lost += [f"{name} up to {family.level:.3g}" for family in spoiled[-1:]]
+        if spoiled:
+            lost.append(f"{name} up to {spoiled[-1].level:.3g}")
     if not lost:
         return []
     dither = "" if profile.screen.dither else ", or set screen.dither in the rig profile"

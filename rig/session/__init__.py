@@ -125,10 +125,6 @@ class SessionLoop:
             if schedule:
                 self._between(attempt)
 
-    def _stop_if_closed(self) -> None:
-        if self._devices.display.closed:
-            raise _Quit
-
     def _begin_block(self, block: int) -> None:
         if self._strict and (faults := preflight.gamma_faults(self._devices.display.gamma_ramp())):
             raise InputError(f"{faults[0]} It changed during the last block. {RESUME}")
@@ -153,7 +149,8 @@ class SessionLoop:
                 self._event(kind, report)
         self._since_drift_check += 1
         display.wait(ready_s - display.show(rest))
-        self._stop_if_closed()
+        if display.closed:
+            raise _Quit
         self._devices.responder.prepare(trial)
 
         trace = show_attempt(plan, self._devices)
