@@ -28,13 +28,12 @@ from metamerlab.formats.session import Event, Header, Session, open_log, read_se
 LOG_NOTE = "log_note"
 """The column that says what a row's log lacks."""
 _TEXT = ("condition", "cue", "model", "comparison", "image", "outcome")
-_NUMBERS = {"block": int, "practice": bool, "answer": int} | dict.fromkeys(
-    (
-        "stimulus_ms", "scaling", "level", "response", "correct", "response_time_ms",
-        "dropped_frames", "lost_share", "timing_error_ms",
-    ),
-    float,
-)  # fmt: skip
+_NUMBERS: dict[str, Any] = {
+    "trial": int, "attempt": int, "block": int, "practice": bool, "answer": int,
+    "stimulus_ms": float, "scaling": float, "level": float, "response": float, "correct": float,
+    "response_time_ms": float, "dropped_frames": float, "lost_share": float,
+    "timing_error_ms": float,
+}  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -163,6 +163,8 @@ def table_rows(
         taken |= set(map(column_key, rows))
     else:
         read = [table.find(*spellings) or "" for spellings in LABELS.values()]
+        if table.find("trial"):  # Beside it, `attempt` counts showings, and is no condition.
+            read.append("attempt")
         rows |= _unused(table, taken | set(map(column_key, [*read, *_ORDER])), level)
     if not leveled:
         rows.pop("level_name", None)
@@ -225,7 +227,8 @@ def _exported(table: Table, rows: Mapping[str, object]) -> dict[str, object]:
         found[IMAGE_HASH] = np.where(np.isnan(table.numbers("scaling", missing=True)), "", hashes)
     if table.find("trial") and table.find("attempt"):
         keys = pd.DataFrame({name: table.text(name) for name in ("session_id", "trial", "attempt")})
-        table.refuse("trial", keys.duplicated().to_numpy(), "is there twice. Delete the repeats")
+        repeated = keys.duplicated() & (keys["trial"] != "")  # Rows from other tables have none.
+        table.refuse("trial", repeated.to_numpy(), "is there twice. Delete the repeats")
     return found
 
 

@@ -5,13 +5,14 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from support.behavior import PROTOCOL, experiment, write_log
 
 from metamerlab.analysis.export.tidy import export_csv
 from metamerlab.analysis.fitting import fit
 from metamerlab.analysis.results import analyze
-from metamerlab.analysis.trials import read_trials
+from metamerlab.analysis.trials import read_trials, trial_table
 from metamerlab.errors import InputError
 
 SHORT = PROTOCOL.replace("repeats = 30", "repeats = 4")
@@ -167,3 +168,16 @@ def test_images_made_anew_count_as_those_that_they_replace(tmp_path, protocol, r
             ("b", "old"),
             ("c", "other"),
         }
+
+
+def test_the_numbers_of_trials_and_attempts_neither_divide_nor_annotate_a_fit(protocol, rng):
+    log = write_log(protocol, "a", rng)
+    table = trial_table(log)
+    assert table["trial"].is_unique
+    table["attempt"] = rng.integers(1, 3, len(table))
+    assert fit(table) == fit(log)
+    fits = fit(table.drop(columns="session_id"))
+    assert len(fits) == 2
+    assert not any("attempt" in note for found in fits for note in found.notes)
+    unnumbered = table.assign(observer="b", session_id="", trial=np.nan, attempt=np.nan)
+    assert len(fit(pd.concat([table, unnumbered], ignore_index=True))) == 4
