@@ -24,7 +24,7 @@ from metamerlab.analysis.likelihood.model import (
     Solution,
 )
 from metamerlab.analysis.trials import Data, Labels, Trials, read_trials
-from metamerlab.analysis.trials.grouping import Columns, Group, across_observers, as_list
+from metamerlab.analysis.trials.grouping import Columns, Group, as_list, groups
 from metamerlab.errors import InputError
 
 SHIFT = 3
@@ -157,7 +157,8 @@ def check_reference(trials: Trials, column: str, reference: object) -> None:
 
 def comparable(trials: Trials, column: str, by: Columns, pool: Columns) -> bool:
     """Whether trials that are otherwise alike have two values in this column."""
-    return any(group.varying(column) for group in across_observers(trials, by, pool, column))
+    alike = groups(trials, by, pool, column, each_observer=False)
+    return any(group.varying(column) for group in alike)
 
 
 def compared_column(trials: Trials, name: str, by: Columns, pool: Columns) -> str:
@@ -200,8 +201,7 @@ def compare(
     ``lapse`` and ``link`` as `fit` does, or with `level` the options of `fit_curves`. Where no
     observer has two values there is no result, and `results.analyze` compares groups of observers.
     """
-    columns = [*as_list(by), *as_list(pool), column]
-    trials = read_trials(data, task=task, level=level, columns=columns)
+    trials = read_trials(data, task=task, level=level, columns=as_list(by, pool, column))
     column = compared_column(trials, column, by, pool)
     check_reference(trials, column, reference)
     kinds = fitters(trials, by, pool, level=level, **curve)
@@ -226,9 +226,9 @@ def joint_fits(fitter: Fitter, column: str, reference: object) -> list[JointFit]
     models = [fitter.model(group, parts) for group, *parts in pairs]
     results = {}
     for batch in batches(models, [2 * max(a.levels.size, b.levels.size) for a, b in counts]):
-        changes = _changes([counts[k] for k in batch], models[batch[0]])
-        for k, found in zip(batch, changes, strict=True):
-            results[k] = _describe(column, pairs[k], models[k], *found)
+        model = models[batch[0]]
+        for k, found in zip(batch, _changes([counts[k] for k in batch], model), strict=True):
+            results[k] = _describe(column, pairs[k], model, *found)
     return [results[k] for k in range(len(pairs))]
 
 

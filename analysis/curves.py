@@ -20,7 +20,7 @@ from metamerlab.analysis.likelihood.model import (
 from metamerlab.analysis.likelihood.observer import ScalingModel
 from metamerlab.analysis.likelihood.sigmoid import BETA, SHAPES, SPREAD, Sigmoid
 from metamerlab.analysis.trials import Data, Trials, read_trials
-from metamerlab.analysis.trials.grouping import Columns, Group, across_observers, as_list, groups
+from metamerlab.analysis.trials.grouping import Columns, Group, as_list, groups
 from metamerlab.analysis.trials.sources import CHOICES
 from metamerlab.errors import InputError
 
@@ -86,8 +86,7 @@ class Fitter:
 
     def groups(self, along: str | None = None, *, each_observer: bool = True) -> list[Group]:
         """The trials of each curve, or of each comparison `along` a column."""
-        divide = groups if each_observer else across_observers
-        found = divide(self.trials, self.by, self.pool, along)
+        found = groups(self.trials, self.by, self.pool, along, each_observer=each_observer)
         for group in found:
             if self.choices and group.labels["task"] == "abx":  # It was only assumed.
                 del group.labels["task"]
@@ -202,7 +201,7 @@ def fit_curves(
         The proportion that defines the threshold: by default midway from chance to 1, and 0.7602
         for choices.
     """
-    trials = read_trials(data, task=task, level=level, columns=[*as_list(by), *as_list(pool)])
+    trials = read_trials(data, task=task, level=level, columns=as_list(by, pool))
     (fitter,) = fitters(
         trials, by, pool, lapse=lapse, level=level, shape=shape, chance=chance, criterion=criterion
     )

@@ -89,14 +89,11 @@ class Fit(Fitted):
     n_trials_by_scaling: tuple[int, ...]
 
     @property
-    def located_gain(self) -> float | None:
-        """The gain, or None where it only marks a limit of the search or fits mere guessing."""
-        return self.gain if self.gain_interval[0] and self.gain < 0.99 * GAINS[1] else None
-
-    @property
     def estimates(self) -> dict[Parameter, Estimate]:
         scaling = Estimate(self.critical_scaling, self.critical_scaling_interval)
-        return {CRITICAL_SCALING: scaling, GAIN: Estimate(self.located_gain, self.gain_interval)}
+        # A gain is not located where it only marks a limit of the search, or fits mere guessing.
+        gain = self.gain if self.gain_interval[0] and self.gain < 0.99 * GAINS[1] else None
+        return {CRITICAL_SCALING: scaling, GAIN: Estimate(gain, self.gain_interval)}
 
 
 def fit(
@@ -139,7 +136,7 @@ def fit(
     >>> round(result.critical_scaling, 2)
     0.32
     """
-    trials = read_trials(data, task=task, columns=[*as_list(by), *as_list(pool)])
+    trials = read_trials(data, task=task, columns=as_list(by, pool))
     if "scaling" not in trials.rows or trials.rows["scaling"].isna().all():
         raise InputError("These trials have levels, not scalings. Fit them with `fit_curves`.")
     found = groups(replace(trials.of_level("scaling"), level="scaling"), by, pool)

@@ -121,8 +121,7 @@ def fit_hierarchical(
     """
     if not (2 <= chains <= 64 and 20 <= draws <= 100_000):
         raise InputError("Use 2 to 64 chains, with 20 to 100,000 draws each.")
-    columns = [*as_list(by), *as_list(pool), *filter(None, [compare])]
-    trials = read_trials(data, task=task, level=level, columns=columns)
+    trials = read_trials(data, task=task, level=level, columns=as_list(by, pool, compare))
     kinds = fitters(trials, by, pool, level=level, **curve)
     by, pool = kinds[0].by, kinds[0].pool
     if "observer" in pool:
@@ -144,7 +143,7 @@ def fit_hierarchical(
         if progress:
             progress(done, len(found))
         parts = conditions(fitter.trials, group, column, reference) if modeled else [group]
-        fits.append(_fit(fitter, group, parts, column, (chains, draws), rng))
+        fits.append(_fit(fitter, group, parts, column, chains, draws, rng))
     if progress:
         progress(len(found), len(found))
     return tuple(fits)
@@ -155,7 +154,8 @@ def _fit(
     group: Group,
     parts: Sequence[Group],
     column: str,
-    shape: tuple[int, int],
+    chains: int,
+    draws: int,
     rng: np.random.Generator,
 ) -> HierarchicalFit:
     """Sample the conditions that are located, and put the others back in their places."""
@@ -172,8 +172,9 @@ def _fit(
     located = [part for part, (_, reason) in zip(parts, alone, strict=True) if not reason]
     if located:
         kept = replace(group, rows=pd.concat([part.rows for part in located]))
-        posterior = sample(build_model(kept, located, model), *shape, rng)
-        result = _summarize(posterior, kept, located, column, model, shape)
+        posterior = sample(build_model(kept, located, model), chains, draws, rng)
+        result = _summarize(posterior, kept, located, column, model)
+        result = replace(result, chains=chains, draws=draws)
     else:
         interval, reason = alone[0]
         if len(parts) > 1:
@@ -251,12 +252,7 @@ def _estimate(draws: Array) -> Estimate:
 
 
 def _summarize(
-    posterior: "Draws",
-    group: Group,
-    parts: Sequence[Group],
-    column: str,
-    model: CurveModel,
-    shape: tuple[int, int],
+    posterior: "Draws", group: Group, parts: Sequence[Group], column: str, model: CurveModel
 ) -> HierarchicalFit:
     location = model.parameters[0]
 
@@ -319,8 +315,6 @@ def _summarize(
         conditions=tuple(shown),
         contrasts=tuple(contrasts),
         spreads=tuple(spreads),
-        chains=shape[0],
-        draws=shape[1],
         r_hat=posterior.r_hat,
         effective_samples=posterior.effective_samples,
         divergences=posterior.divergences,

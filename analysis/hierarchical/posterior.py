@@ -30,7 +30,6 @@ from scipy.special import ndtri
 
 from metamerlab.analysis.likelihood import SMALLEST, Array
 from metamerlab.analysis.likelihood.model import CurveModel
-from metamerlab.analysis.likelihood.observer import ScalingModel
 from metamerlab.analysis.likelihood.sigmoid import Shape, Sigmoid
 from metamerlab.psychometric import proportion_correct
 
@@ -144,7 +143,7 @@ class Hierarchy:
         if lapse is None:
             rates = dist.Beta(*LAPSE_PRIOR).expand([cells.observer.max() + 1]).to_event(1)
             lapse = numpyro.sample("lapse", rates)[cells.observer, None]
-        wrong = _ERRORS[type(self.curve)](self.curve, values, lapse, cells.level)
+        wrong = _errors(self.curve, values, lapse, cells.level)
         # Relative to the saturated model, the sum stays small enough for single precision.
         k, n = cells.n_correct, cells.n_trials
         seen = (k + 0.5) / (n + 1)
@@ -152,25 +151,21 @@ class Hierarchy:
         numpyro.factor("responses", terms.sum())
 
 
-def _scaling_errors(curve: ScalingModel, values: Any, lapse: Any, scalings: Array) -> Any:
-    """The link is a fine table, so that the sampler and every other fit share one formula."""
+def _errors(curve: CurveModel, values: Any, lapse: Any, levels: Array) -> Any:
+    """The share of wrong answers, in a form that JAX can trace."""
+    if isinstance(curve, Sigmoid):
+        widths = (curve.axis(levels) - values[:, :1]) * jnp.exp(values[:, 1:])
+        right = curve.proportion(widths, lapse, _SHAPES[curve.shape])
+        return jnp.clip(1 - right, _MARGIN, 1 - _MARGIN)
     values = jnp.exp(values)
-    d_prime = values[:, 1:] * jnp.maximum(1 - values[:, :1] ** 2 / scalings**2, 0)
+    d_prime = values[:, 1:] * jnp.maximum(1 - values[:, :1] ** 2 / levels**2, 0)
+    # The link is a fine table, so that the sampler and every other fit share one formula.
     grid = np.arange(_MAX_D * _STEPS_PER_D + 2) / _STEPS_PER_D
-    table = (1 - proportion_correct(grid, curve.link)).clip(1e-9)
+    table = (1 - proportion_correct(grid, curve.settings["link"])).clip(1e-9)
     position = jnp.minimum(d_prime, _MAX_D) * _STEPS_PER_D
     row = position.astype(int)
     attentive = jnp.asarray(table)[row] + (position - row) * jnp.asarray(np.diff(table))[row]
     return (1 - lapse) * attentive + lapse * (1 - curve.floor)
-
-
-def _sigmoid_errors(curve: Sigmoid, values: Any, lapse: Any, levels: Array) -> Any:
-    widths = (curve.axis(levels) - values[:, :1]) * jnp.exp(values[:, 1:])
-    return jnp.clip(1 - curve.proportion(widths, lapse, _SHAPES[curve.shape]), _MARGIN, 1 - _MARGIN)
-
-
-_ERRORS: dict[type, Callable[..., Any]] = {ScalingModel: _scaling_errors, Sigmoid: _sigmoid_errors}
-"""For each kind of curve, the share of wrong answers in a form that JAX can trace."""
 
 
 def _start(site: Mapping[str, Any]) -> Any:

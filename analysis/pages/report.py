@@ -15,14 +15,13 @@ from metamerlab.analysis.fitting import Fitted
 from metamerlab.analysis.pages import figures, quality, sections
 from metamerlab.analysis.pages.exporting import check_folder, write_files
 from metamerlab.analysis.pages.gallery import shelves
-from metamerlab.analysis.pages.headlines import headlines
 from metamerlab.analysis.pages.items import Listing, Plot, Section
 from metamerlab.analysis.pages.methods import counted, methods
 from metamerlab.analysis.pages.rendering import data_url, refuse_other_page, render
 from metamerlab.analysis.pages.shown import errors_as_shown, shown_section
 from metamerlab.analysis.results import Results, analyze, summary, with_comparisons
 from metamerlab.analysis.trials import Data, Roles, Trials, read_trials
-from metamerlab.analysis.trials.grouping import Columns, across_observers, as_list, groups
+from metamerlab.analysis.trials.grouping import Columns, as_list, groups
 from metamerlab.analysis.trials.where import Where
 from metamerlab.errors import InputError
 from metamerlab.formats.tables import write_table
@@ -94,10 +93,9 @@ def write_report(
         A folder for every figure as PDF and SVG, and every table as CSV. They replace those of an
         earlier report.
     """
-    columns = [*as_list(by), *as_list(pool), *filter(None, [compare])]
     trials = read_trials(
-        data, task=task, where=where, criteria=Criteria(**limits), level=level, columns=columns,
-        roles=column,
+        data, task=task, where=where, criteria=Criteria(**limits), level=level, roles=column,
+        columns=as_list(by, pool, compare),
     )  # fmt: skip
     beside = trials.files[0].resolve().parent if trials.files else Path()
     out = Path(out or beside / "report.html")
@@ -106,8 +104,8 @@ def write_report(
     refuse_other_page("report.html", out, "Give --out another name.")
     by, pool = ([trials.column(name) for name in as_list(names)] for names in (by, pool))
     along = trials.column(compare) if compare else "condition"
-    divide = groups if "observer" in by else across_observers
-    if (count := len(divide(trials, by, pool))) > MAX_GROUPS:
+    count = len(groups(trials, by, pool, each_observer="observer" in by))
+    if count > MAX_GROUPS:
         raise InputError(
             f"{trials.source}: {count} groups are too many for one page (the limit is "
             f"{MAX_GROUPS}). Divide by fewer columns, or get a table from `fit --csv`."
@@ -148,7 +146,7 @@ def write_report(
         or "Results",
         facts=[*_facts(trials), *map(str, trials.selected)],
         banners=_banners(trials),
-        cards=[card for kind in kinds for card in headlines(kind)],
+        cards=[card for kind in kinds for card in sections.headlines(kind)],
         sections=parts,
         files={name: data_url(content, media[name[-3:]]) for name, content in files.items()},
         gallery=gallery,

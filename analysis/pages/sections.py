@@ -1,16 +1,16 @@
-"""The report's sections of estimates, for any kind of curve."""
+"""The report's headlines and sections of estimates, for any kind of curve."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from metamerlab.analysis.comparison import JointFit
 from metamerlab.analysis.fitting import Fitted
 from metamerlab.analysis.hierarchical import Contrast, Member
+from metamerlab.analysis.likelihood.model import Estimate, Parameter
 from metamerlab.analysis.pages import figures
-from metamerlab.analysis.pages.headlines import headlines
 from metamerlab.analysis.pages.items import Item, Listing, Plot, Section
 from metamerlab.analysis.results import Results, summarize, summary, unsummarized
 from metamerlab.analysis.results.averages import ComparisonSummary, Summary
@@ -42,6 +42,41 @@ _THRESHOLDS = _Titles(
 )
 
 
+@dataclass(frozen=True)
+class Headline:
+    """A card at the top of the report: one condition's critical scaling or threshold."""
+
+    name: str
+    parameter: Parameter
+    found: Estimate
+    basis: str
+    """Whom it speaks for, in words that follow the parameter's name."""
+    reason: str | None
+    notes: tuple[str, ...]
+
+
+def headlines(results: Results) -> list[Headline]:
+    """From the hierarchical model, or else the summaries, or else each observer's own fit."""
+    found: list[tuple[Labels, Any, str, tuple[str, ...]]] = []
+    for fit in results.sampled:
+        basis = " in the hierarchical model"
+        found += [(fit.labels | {fit.column: c.name}, c, basis, fit.notes) for c in fit.conditions]
+        if not fit.conditions:
+            found.append((fit.labels, fit, basis, fit.notes))
+    if not results.sampled:
+        for mean in results.summaries:
+            found.append((mean.labels, mean, f" across {mean.n_observers} observers", mean.notes))
+        for own in unsummarized(results.fits, results.summaries):
+            basis = " of one observer" if "observer" in own.labels else ""
+            found.append((own.labels, own, basis, own.notes))
+    cards = []
+    for name, (_, result, basis, notes) in zip(titles(x[0] for x in found), found, strict=True):
+        parameter, location = next(iter(result.estimates.items()))
+        reason = getattr(result, "reason", None)
+        cards.append(Headline(name, parameter, location, basis, reason, notes))
+    return cards
+
+
 def sections(results: Results, column: str) -> list[Section]:
     """For results of one kind, whose conditions lie along `column`."""
     words = _THRESHOLDS if results.fitters[0].shape else _SCALINGS
@@ -70,23 +105,18 @@ def _rows(
     ]
 
 
-def _listing(name: str, fits: Sequence[Fitted], folded: bool = False) -> Listing:
-    cells = [
-        {"trials": f"{f.n_trials:,}"} | summary.named(f.estimates) | summary.details(f)
-        for f in fits
-    ]
-    rows = _rows("", titles(f.labels for f in fits), cells)
-    return Listing(name, rows, summary.frame(fits), folded)
-
-
-def _means(name: str, means: Sequence[Summary], folded: bool = False) -> Listing:
-    cells = [
-        {"observers": f"{s.n_observers:,}", "trials": f"{s.n_trials:,}"}
-        | summary.named(s.estimates)
-        for s in means
-    ]
-    rows = _rows("Mean across observers", titles(s.labels for s in means), cells)
-    return Listing(name, rows, summary.frame(means), folded)
+def _listing(name: str, found: Sequence[Fitted | Summary], folded: bool = False) -> Listing:
+    """A table of single fits, or one of means across observers."""
+    cells = []
+    for one in found:
+        row = {"trials": f"{one.n_trials:,}"} | summary.named(one.estimates)
+        if isinstance(one, Summary):
+            cells.append({"observers": f"{one.n_observers:,}"} | row)
+        else:
+            cells.append(row | summary.details(one))
+    heading = "Mean across observers" if isinstance(found[0], Summary) else ""
+    rows = _rows(heading, titles(one.labels for one in found), cells)
+    return Listing(name, rows, summary.frame(found), folded)
 
 
 def _members(name: str, heading: str, labels: Sequence[Labels], found: Sequence[Member]) -> Listing:
@@ -107,7 +137,7 @@ def _estimates(results: Results, table: str) -> list[Item]:
     figure = figures.locations(cards[0].parameter, names, found, truth)
     items: list[Item] = [Plot("estimates", figure, caption)]
     if results.summaries and not results.sampled:
-        items.append(_means("summaries", results.summaries))
+        items.append(_listing("summaries", results.summaries))
     if ran := [f for f in results.sampled if not f.reason]:
         cells = [
             {
@@ -231,7 +261,7 @@ def _images(results: Results) -> list[Item]:
         caption += " These are the means across observers."
     items = _effects("images", [f.labels for f in shown], shown, caption)
     if means:
-        items.append(_means("image-summaries", means, folded=True))
+        items.append(_listing("image-summaries", means, folded=True))
     if alone:
         items.append(_listing("images", alone, folded=True))
     return items

@@ -129,20 +129,17 @@ def analyze(
     seed, rng
         For sampling and the goodness of fit. A generator takes the seed's place.
     """
-    columns = [*as_list(by), *as_list(pool), *filter(None, [compare])]
     trials = read_trials(
-        data, task=task, where=where, criteria=Criteria(**limits), level=level, columns=columns,
-        roles=column,
+        data, task=task, where=where, criteria=Criteria(**limits), level=level, roles=column,
+        columns=as_list(by, pool, compare),
     )  # fmt: skip
     if reference is not None and not (compare or hierarchical):
         raise InputError("--reference needs --compare COLUMN.")
     curve: dict[str, Any] = {"lapse": lapse, "link": link, "level": level}
     curve |= {"shape": shape, "chance": chance, "criterion": criterion}
-    apart = as_list(by)
     if compare:
         compare = comparison.compared_column(trials, compare, by, pool)
-        apart.append(compare)
-    kinds = tuple(fitters(trials, apart, pool, **curve))
+    kinds = tuple(fitters(trials, as_list(by, compare), pool, **curve))
     rng = rng or np.random.default_rng(seed)
     fits: list[Fitted] = []
     summaries: list[Summary] = []
@@ -176,9 +173,10 @@ def summarize(fitter: Fitter, fits: Sequence[Fitted]) -> Iterator[Summary]:
     for group in fitter.groups(each_observer=False):
         own = alike.get(frozenset(group.labels.items()), [])
         if len(own) > 1:
-            group.lapse(fitter.lapse)  # These refuse protocols that disagree.
+            # These refuse protocols that disagree.
             if not fitter.shape:
                 group.link(fitter.link)
+            group.lapse(fitter.lapse)
             common = [note for note in own[0].notes if all(note in fit.notes for fit in own)]
             notes = list(dict.fromkeys([*group.notes("observer"), *common]))
             yield averages.summarize_fits(group.labels, own, notes)

@@ -140,18 +140,15 @@ def p_value(p: float | None) -> str:
     return "not tested" if p is None else "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
-def worded(found: Estimate) -> str:
-    """An estimate with its interval, and with its test if it has one."""
-    text = estimate(found.value, found.interval)
-    return f"{text}, {p_value(found.p)}" if isinstance(found, Change) else text
-
-
 def named(estimates: Mapping[Parameter, Estimate], change: bool = False) -> dict[str, str]:
-    """Estimates in words, under their names in words."""
-    return {
-        f"{key.words} {key.change}" if change else key.words: worded(found)
-        for key, found in estimates.items()
-    }
+    """Estimates with their intervals and any tests, under their names in words."""
+    texts = {}
+    for key, found in estimates.items():
+        name = f"{key.words} {key.change}" if change else key.words
+        texts[name] = estimate(found.value, found.interval)
+        if isinstance(found, Change):
+            texts[name] += f", {p_value(found.p)}"
+    return texts
 
 
 def areas(interval: Interval) -> str:

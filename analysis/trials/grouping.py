@@ -159,31 +159,40 @@ def ranks(rows: pd.DataFrame, columns: Sequence[str]) -> NDArray[np.intp]:
     return found
 
 
-def as_list(columns: Columns) -> list[str]:
-    """No name, one or several, as a list."""
-    return [columns] if isinstance(columns, str) else list(columns or ())
+def as_list(*given: Columns) -> list[str]:
+    """The names in these arguments, each of which is no name, one or several."""
+    names: list[str] = []
+    for columns in filter(None, given):
+        names += [columns] if isinstance(columns, str) else columns
+    return names
 
 
 def groups(
-    trials: Trials, by: Columns = (), pool: Columns = (), along: str | None = None
+    trials: Trials,
+    by: Columns = (),
+    pool: Columns = (),
+    along: str | None = None,
+    *,
+    each_observer: bool = True,
 ) -> list[Group]:
     """Divide trials by `by`, by `NEVER_POOLED`, and by those of `APART` that are not in `pool`.
 
-    `along` is a column whose values are to be compared, so each group keeps them all.
+    `along` is a column whose values are to be compared, so each group keeps them all. Without
+    `each_observer`, a group is what a summary or the hierarchical model covers.
     """
     by = [trials.column(name) for name in as_list(by)]
     pool = [trials.column(name) for name in as_list(pool)]
+    if not each_observer and "observer" in trials.rows and "observer" not in pool:
+        by = [name for name in by if name != "observer"]
+        pool.append("observer")
     for name in pool:
         if name in (*NEVER_POOLED, "recipe"):
             raise InputError(f"--pool {name}: one curve cannot describe several. Leave it out.")
         if name in by:
             raise InputError(f"'{name}' is given to both --by and --pool. Leave out one.")
-    accepted = [column_key(UNUSED + name) for name in [*pool, *filter(None, [along])]]
-    rows = trials.rows.drop(
-        columns=[
-            n for n in trials.rows.columns if n.startswith(UNUSED) and column_key(n) in accepted
-        ]
-    )
+    accepted = [column_key(UNUSED + name) for name in as_list(pool, along)]
+    unused = [name for name in trials.rows.columns if name.startswith(UNUSED)]
+    rows = trials.rows.drop(columns=[name for name in unused if column_key(name) in accepted])
     columns = [name for name in NEVER_POOLED if name in rows]
     # Two protocols may give one name to models with other windows or scales.
     if "recipe" in rows and _varies(rows, "recipe", columns):
@@ -204,16 +213,6 @@ def groups(
     always = [name for name in columns if name in NEVER_POOLED]
     columns = [*always, *(name for name in by if name != along), *columns]
     return list(Group({}, rows, trials.level).split(list(dict.fromkeys(columns))))
-
-
-def across_observers(
-    trials: Trials, by: Columns = (), pool: Columns = (), along: str | None = None
-) -> list[Group]:
-    """`groups`, with all observers together: what a summary or the hierarchical model covers."""
-    if "observer" not in trials.rows or "observer" in map(trials.column, as_list(pool)):
-        return groups(trials, by, pool, along)
-    by = [name for name in as_list(by) if trials.column(name) != "observer"]
-    return groups(trials, by, [*as_list(pool), "observer"], along)
 
 
 def _varies(rows: pd.DataFrame, name: str, within: Sequence[str]) -> bool:

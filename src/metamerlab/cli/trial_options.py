@@ -17,19 +17,17 @@ def _option(text: str, metavar: str | None = None) -> Any:
     return typer.Option(help=text, metavar=metavar)
 
 
+def _repeated(text: str, metavar: str) -> Any:
+    return typer.Option(help=f"{text} May be repeated.", metavar=metavar)
+
+
 PoolOption = Annotated[
     list[str] | None,
-    _option(
-        "Fit one curve through every observer, condition or procedure. May be repeated.",
-        "COLUMN",
-    ),
+    _repeated("Fit one curve through every observer, condition or procedure.", "COLUMN"),
 ]
 ColumnOption = Annotated[
     list[str] | None,
-    _option(
-        "A table's own name for a column, as in correct=key_resp.corr. May be repeated.",
-        "ROLE=NAME",
-    ),
+    _repeated("A table's own name for a column, as in correct=key_resp.corr.", "ROLE=NAME"),
 ]
 
 
@@ -40,18 +38,13 @@ class TrialOptions:
     task: Annotated[
         str | None, _option("abx, oddity, split-screen or 2afc, for a table. Default: abx.")
     ] = None
-    by: Annotated[list[str] | None, _option("Fit each value apart. May be repeated.", "COLUMN")] = (
-        None
-    )
+    by: Annotated[list[str] | None, _repeated("Fit each value apart.", "COLUMN")] = None
     pool: PoolOption = None
     lapse: Annotated[float | None, _option("Fix the share of guessed trials.", "RATE")] = None
     link: Annotated[str | None, _option("abx, abx-differencing, 2afc or oddity.")] = None
     where: Annotated[
         list[str] | None,
-        _option(
-            "Use only these rows. OP is =, !=, <, <=, > or >=. May be repeated.",
-            "'COLUMN OP VALUE'",
-        ),
+        _repeated("Use only these rows. OP is =, !=, <, <=, > or >=.", "'COLUMN OP VALUE'"),
     ] = None
     column: ColumnOption = None
     compare: Annotated[str | None, _option("Test what differs along it.", "COLUMN")] = None
