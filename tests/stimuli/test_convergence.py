@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import PIL.Image
+import PIL.ImageDraw
 import pytest
 import skimage.data
 import skimage.transform
@@ -114,6 +115,17 @@ def calibrate(folder, gamma):
     update_profile(
         folder / "rig.toml", {"luminance": {"date": "2026-01-01", "luminance_cd_m2": table}}
     )
+
+
+def test_the_advice_for_a_true_stall_works(tmp_path):
+    drawing = PIL.Image.new("L", SHAPE)
+    for ends in np.random.default_rng(0).integers(0, 64, (4, 4)).tolist():
+        PIL.ImageDraw.Draw(drawing).line(ends, 255)
+    lines, large = np.asarray(drawing) / 255, {"scalings": [1.448]}
+    (advice,) = unconverged(build(write(tmp_path, lines, large)).selection)
+    assert "It stalled" in advice and "luminance_range, to [0.05, 0.95]" in advice
+    cured = build(write(tmp_path, lines, large, luminance_range=[0.05, 0.95]))
+    assert not cured.selection.unconverged
 
 
 def shown_error(built, gamma):
