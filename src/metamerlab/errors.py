@@ -7,7 +7,7 @@ from contextlib import contextmanager
 EXTRAS = {
     "synthesis": ("imagecodecs", "numba", "psutil", "skimage", "submitit", "tifffile", "torch"),
     "rig": ("psychopy", "pyglet", "pylink"),
-    "analysis": ("eyelinkio", "jax", "jinja2", "numpyro", "polars"),
+    "analysis": ("eyelinkio", "jax", "jinja2", "numpyro"),
     "probe": ("huggingface_hub", "plenoptic", "safetensors"),
     "color": ("colour",),
     "photometer": ("psychopy_crs", "psychopy_minolta", "psychopy_photoresearch", "serial"),
