@@ -41,7 +41,8 @@ def test_the_readme_lists_every_page():
 
 def test_the_formats_page_names_every_key_and_its_readers_work(tmp_path, monkeypatch):
     named = set(re.findall(r"`(\w+)`", prose(DOCS / "formats.md")))
-    assert {*Header.model_fields, *Attempt.__struct_encode_fields__, *Stimulus.model_fields} <= named
+    keys = {*Header.model_fields, *Attempt.__struct_encode_fields__, *Stimulus.model_fields}
+    assert keys <= named
     released = Path(__file__).parent / "formats" / "released" / __version__
     monkeypatch.chdir(shutil.copytree(released, tmp_path / "copy"))
     run_page("formats.md")
