@@ -111,7 +111,7 @@ JOBS = [
     ("gaze eye.asc", "analysis.gaze.quality", "gaze_quality(use('analysis.gaze.read.read_recording')('eye.asc'))"),
     ("inspect stimuli.h5", "formats.inspection", "inspect('stimuli.h5')"),
     (f"inspect {LOG}", "formats.inspection", f"inspect('{LOG}')"),
-    ("analyze units command-noise.h5 --out {out}.csv", "stimuli.units", "model_responses('command-noise.h5', rng=rng)"),
+    ("analyze units command-noise.h5 --out {out}.csv", "stimuli.models.units", "model_responses('command-noise.h5', rng=rng)"),
     ("analyze modulation neurons.csv", "analysis.neural.textures", "modulation('neurons.csv')"),
     ("analyze decoding neurons.csv", "analysis.neural.textures", "decoding('neurons.csv')"),
     ("analyze crowding letters.csv --chance 0.1", "analysis.neural.crowding", "critical_spacing('letters.csv', chance=0.1)"),
