@@ -13,6 +13,7 @@ import torch
 from support.images import batch, dense_weights, picture, windows
 from support.rigs import SCREEN
 
+from metamerlab.calibration.luminance import DisplayTable
 from metamerlab.experiment.flaws import unconverged
 from metamerlab.formats.profile import update_profile
 from metamerlab.formats.stimulus_set import StimulusSet, write_set
@@ -36,11 +37,9 @@ def band_error(model, image, target):
     return bands.square().mean().sqrt().item()
 
 
-def on_display(image, gamma=2.2):
-    """The nearest of a power-law display's 256 levels, to luminance held in 16 bits."""
-    image = np.rint(image * 65535.0) / 65535
-    levels = np.linspace(0, 1, 256) ** gamma
-    return levels[np.abs(image[..., None] - levels).argmin(-1)].astype("f4")
+def on_display(image, gamma):
+    """As the rig paints it on a power-law display."""
+    return DisplayTable(np.linspace(0, 1, 256) ** gamma).shown(image)
 
 
 def test_a_window_s_support_is_the_area_that_it_depends_on():
@@ -141,7 +140,7 @@ def test_build_mends_for_the_display_and_again_after_a_recalibration(cli, tmp_pa
     assert built.selection.stimuli[1].quality.mended and not built.spoiled
     assert shown_error(built, 2.2) <= 0.01
     assert check(protocol).as_shown[0].worst_band_error == pytest.approx(
-        shown_error(built, 2.2), rel=0.02
+        shown_error(built, 2.2), rel=1e-3
     )
     assert build(protocol).made == 0 and not earlier_sets(built.path)
 

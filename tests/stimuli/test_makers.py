@@ -90,7 +90,7 @@ def test_a_new_maker_builds_with_workers_and_gives_back_a_threshold(tmp_path, br
     means = [stimulus.mean_luminance for stimulus in built.selection.stimuli]
     assert means == pytest.approx(0.4 * np.array([1, 1.04, 1.08, 1.12, 1.2, 1.4]))
     assert repr(built) == f"{built.path}: 6 images, 6 new."
-    assert repr(check(protocol)).startswith("6 images, built, for 400 trials.")
+    assert repr(check(protocol)).startswith("Images:   6, 48 × 40 pixels, 4.8° × 4.0°, built\n")
     logs = simulate(protocol, Weibull(0.1, 2.5), tmp_path / "sessions")
     assert list(analyze(logs).table()["threshold"]) == pytest.approx([0.1], rel=0.15)
 
