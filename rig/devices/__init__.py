@@ -5,7 +5,7 @@ Times are seconds on the display's clock.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -15,6 +15,7 @@ from pydantic import JsonValue
 
 from metamerlab.errors import InputError
 from metamerlab.rig.design.schedule import Trial
+from metamerlab.rig.devices.triggers import Triggers
 
 Levels = NDArray[np.uint8]
 Sample = Sequence[float]
@@ -144,3 +145,4 @@ class Devices:
     display: Display
     tracker: Tracker
     responder: Responder
+    triggers: Triggers = field(default_factory=Triggers)

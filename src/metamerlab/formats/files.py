@@ -1,6 +1,7 @@
 """Writing a file so that it is either whole or absent, and by one process at a time."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +23,20 @@ def replacing(path: Path) -> Iterator[Path]:
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """Yield a hidden folder inside `folder`, for files that are renamed out of it once whole.
+
+    It is not `tempfile`'s: on Windows, those files would stay closed to all other accounts.
+    """
+    staged = folder / f".{uuid.uuid4().hex[:8]}.partial"
+    staged.mkdir()
+    try:
+        yield staged
+    finally:
+        shutil.rmtree(staged, ignore_errors=True)
 
 
 @contextmanager

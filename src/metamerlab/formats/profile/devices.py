@@ -47,6 +47,11 @@ class TrackerSettings(Record):
             raise ValueError("an EyeLink needs `address`. Add the host PC's IP address")
         return self
 
+    @property
+    def is_real(self) -> bool:
+        """Whether its samples come from an eye."""
+        return self.kind in ("eyelink", "own")
+
 
 class KeySettings(Record):
     """The keys that observer and operator press, by PsychoPy's names."""

@@ -1,0 +1,49 @@
+"""The part of a protocol that says which code marks each event in another device's record."""
+
+from collections.abc import Collection
+from typing import Annotated
+
+from pydantic import Field
+
+from metamerlab.formats.schema import Record
+
+MAX_CODE = 255
+"""A port has eight lines."""
+
+
+class TriggerCodes(Record):
+    """A phase's code is its own plus its condition's."""
+
+    phases: dict[str, Annotated[int, Field(ge=1, le=MAX_CODE)]] = {}
+    """By a phase's name, or as ``stimulus_2`` for the second of that name in a trial."""
+    conditions: dict[str, Annotated[int, Field(ge=0, le=MAX_CODE)]] = {}
+    """By a condition's name. One that is left out adds 0."""
+    wait_for_scanner: bool = False
+    """Whether each block begins at the scanner's key."""
+
+    def code(self, phase: str, number: int, condition: str) -> int | None:
+        """For a trial's `number`th phase of this name, from 1. None if it has no code."""
+        own = self.phases.get(f"{phase}_{number}") or self.phases.get(phase)
+        return None if own is None else own + self.conditions.get(condition, 0)
+
+    def check(self, conditions: Collection[str]) -> None:
+        """Raise ValueError unless the codes fit a port, and tell the events apart."""
+        if unknown := [name for name in self.conditions if name not in conditions]:
+            raise ValueError(
+                f"triggers.conditions: no condition is named '{unknown[0]}'. Use "
+                f"{', '.join(map(repr, conditions))}"
+            )
+        offsets = {self.conditions.get(name, 0) for name in conditions}
+        owners: dict[int, int] = {}
+        for phase, own in self.phases.items():
+            for code in (own + offset for offset in offsets):
+                if code > MAX_CODE:
+                    raise ValueError(
+                        f"triggers.phases.{phase}: with its condition's code this comes to {code}. "
+                        f"Keep every sum at or under {MAX_CODE}"
+                    )
+                if owners.setdefault(code, own) != own:
+                    raise ValueError(
+                        f"triggers.phases.{phase}: {code} would also stand for another phase in "
+                        "another condition. Space the conditions' codes further apart"
+                    )
