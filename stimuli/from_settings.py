@@ -14,6 +14,7 @@ from metamerlab.geometry import Geometry
 from metamerlab.registry import OWN, POOLED, Limits, ModelKind, find_kind
 from metamerlab.stimuli.catalog import code_folder, load_model
 from metamerlab.stimuli.models import PoolingModel
+from metamerlab.stimuli.models.acuity import Blurred, acuity_sigma_deg
 from metamerlab.stimuli.models.module import trial_errors
 from metamerlab.stimuli.pooling.pyramid import check_scales
 from metamerlab.stimuli.synthesis import Tolerance
@@ -25,9 +26,11 @@ def make_windows(
 ) -> Windows:
     """The windows that `settings` describe, at one scaling."""
     if settings.eccentricity_deg is None:
-        return FoveatedWindows(geometry, scaling, settings.window, fovea_deg)
+        return FoveatedWindows(
+            geometry, scaling, settings.window, fovea_deg, settings.aspect, settings.overlap
+        )
     width_px = scaling * settings.eccentricity_deg * geometry.pixels_per_degree
-    return UniformWindows(geometry.shape, width_px, settings.window)
+    return UniformWindows(geometry.shape, width_px, settings.window, settings.overlap)
 
 
 def make_model(
@@ -42,8 +45,13 @@ def make_model(
 
     An own model is refused unless the user has allowed the code in the folder `trusted`.
     """
+    if settings.imported:
+        raise InputError(
+            f"'{settings.name}' is imported, so its model is not known. Name one that is, such as "
+            "texture or energy."
+        )
     name = settings.source or settings.model
-    return load_model(
+    model = load_model(
         name,
         geometry.shape,
         color=color,
@@ -51,6 +59,10 @@ def make_model(
         folder=code_folder(name, trusted),
         options=settings.model_dump(include={*settings.kind.options}),
     )
+    if not settings.acuity:
+        return model
+    eccentricity_deg = settings.eccentricity_deg or geometry.polar_grid()[0]
+    return Blurred(model, acuity_sigma_deg(eccentricity_deg) * geometry.pixels_per_degree)
 
 
 def check_model(

@@ -1,9 +1,14 @@
 """The arrays that users hold. Nothing here needs torch."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from metamerlab.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Image = NDArray[np.float32]
 """Linear values in 0..1, of shape (height, width) or (height, width, 3)."""
@@ -30,3 +35,16 @@ def checked_image(values: ArrayLike, name: object) -> Image:
             "Scale them to linear luminance in 0..1."
         )
     return np.ascontiguousarray(array, dtype=np.float32)
+
+
+def plot_image(image: ArrayLike, ax: "Axes | None" = None, title: str = "") -> "Axes":
+    """Draw linear luminance or RGB as an sRGB screen should show it, on `ax` or a new figure."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(layout="constrained")[1]
+    linear = checked_image(image, "The image")
+    encoded = np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+    ax.imshow(encoded.clip(0, 1), cmap="gray", vmin=0, vmax=1)
+    ax.set(title=title, xticks=[], yticks=[])
+    return ax

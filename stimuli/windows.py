@@ -8,22 +8,38 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from metamerlab.errors import InputError
-from metamerlab.geometry import Geometry, WindowShape, window_spacing
+from metamerlab.geometry import (
+    ASPECT,
+    GAUSSIAN_WIDTH,
+    MAX_OVERLAP,
+    Geometry,
+    WindowShape,
+    window_spacing,
+    window_width,
+)
+from metamerlab.stimuli.images import plot_image
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Array = NDArray[np.float64]
 MAX_WINDOWS = 2**24
+GAUSSIAN_REACH = 4
+"""Gaussians are cut at this many standard deviations, where they are 0.0003 of their peak."""
 
 
 class Windows(ABC):
     """A layout of windows over images of one size."""
 
     profile: WindowShape
+    overlap: float | None = None
+    """The share of its width at half maximum that a window has in common with the next."""
     circular: ClassVar[bool] = False
     """Whether the second coordinate wraps around."""
 
@@ -42,6 +58,10 @@ class Windows(ABC):
         """The coordinates of points given in pixels."""
 
     @abstractmethod
+    def pixels(self, first: Array, second: Array) -> tuple[Array, Array]:
+        """The inverse of `coordinates`: rows and columns."""
+
+    @abstractmethod
     def size_px(self, distance_px: float) -> tuple[float, float]:
         """A window's smaller width at half maximum, and the pixels there are to each window."""
 
@@ -58,10 +78,52 @@ class Windows(ABC):
         return np.zeros(self.shape, bool)
 
     @property
-    def _width_in_spacings(self) -> float:
-        return 2 * math.sqrt(2 * math.log(2)) if self.profile == "gaussian" else 1.0
+    def width(self) -> float:
+        """A window's width at half maximum, in spacings."""
+        return window_width(self.profile, self.overlap)
 
-    def _check_count(self) -> None:
+    @property
+    def reach(self) -> int:
+        """The spacings beyond which `weight` is nothing."""
+        if self.profile == "gaussian":
+            return math.ceil(GAUSSIAN_REACH * self.width / GAUSSIAN_WIDTH)
+        return math.ceil(0.75 * self.width)
+
+    def weight(self, x: NDArray[Any]) -> NDArray[Any]:
+        """A window along either axis, `x` spacings from its center. Its integral is one."""
+        if self.profile == "gaussian":
+            variance = (self.width / GAUSSIAN_WIDTH) ** 2
+            return np.asarray(np.exp(x * x * (-0.5 / variance)) / math.sqrt(2 * math.pi * variance))
+        ramp = np.clip(0.75 - np.abs(x) / self.width, 0, 0.5)
+        return np.asarray(np.sin(np.float32(np.pi) * ramp) ** 2 / self.width)
+
+    def plot(self, image: ArrayLike | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Outline the windows at half maximum, over `image` or over gray.
+
+        Where they overlap, only every second or third is drawn, so that no outlines cross.
+        """
+        from matplotlib.collections import LineCollection
+
+        image = np.full(self.shape, 0.2) if image is None else np.asarray(image)
+        if image.shape[:2] != self.shape:
+            raise InputError(f"The image has shape {image.shape}, and the windows {self.shape}.")
+        ax = plot_image(image, ax)
+        step = math.ceil(self.width)
+        visible = [k for k, at in enumerate(self.distances_px()) if self.size_px(at)[0] >= 2]
+        last = self.counts[1] - (step - 1 if self.circular else 0)
+        first, second = np.meshgrid(visible[::step], np.arange(0, last, step))
+        side, end = np.linspace(-0.5, 0.5, 9), np.full(9, 0.5)
+        rows, columns = self.pixels(
+            first.reshape(-1, 1) + self.width * np.concatenate([side, end, -side, -end]),
+            second.reshape(-1, 1) + self.width * np.concatenate([-end, side, end, -side]),
+        )
+        outlines = list(np.stack([columns, rows], -1))
+        ax.add_collection(LineCollection(outlines, colors="gold", linewidths=0.6), autolim=False)
+        return ax
+
+    def _check_layout(self) -> None:
+        if not 0 <= (self.overlap or 0) <= MAX_OVERLAP:
+            raise InputError(f"The overlap must be from 0 to {MAX_OVERLAP}, not {self.overlap}.")
         if math.prod(self.counts) > MAX_WINDOWS:
             raise InputError(
                 f"These settings need {math.prod(self.counts):,} windows, and the limit is "
@@ -83,12 +145,18 @@ class FoveatedWindows(Windows):
         Gaussian as in Broderick et al., or raised cosine as in Freeman & Simoncelli (2011).
     fovea_deg
         The eccentricity of the first ring, inside which pixels are copied.
+    aspect
+        A window's radial length over its width.
+    overlap
+        From 0 to 0.75. By default 0 for cosine windows, which then tile, and 0.58 for Gaussians.
     """
 
     geometry: Geometry
     scaling: float
     profile: WindowShape = "gaussian"
     fovea_deg: float = 0.5
+    aspect: float = ASPECT
+    overlap: float | None = None
     circular = True
 
     def __post_init__(self) -> None:
@@ -99,7 +167,13 @@ class FoveatedWindows(Windows):
                 f"The fovea's radius must be above 0° and below the {self._farthest_deg:.2g}° "
                 f"that the image reaches, not {self.fovea_deg}°. Check the pixels per degree."
             )
-        self._check_count()
+        if not 0.5 <= self.aspect <= 8:
+            raise InputError(f"The aspect must be from 0.5 to 8, not {self.aspect}.")
+        self._check_layout()
+
+    @property
+    def _spacing(self) -> tuple[float, int]:
+        return window_spacing(self.profile, self.scaling, self.aspect, self.overlap)
 
     @property
     def _farthest_deg(self) -> float:
@@ -112,22 +186,31 @@ class FoveatedWindows(Windows):
 
     @property
     def counts(self) -> tuple[int, int]:
-        spacing, wedges = window_spacing(self.profile, self.scaling)
+        spacing, wedges = self._spacing
         return math.ceil(math.log(self._farthest_deg / self.fovea_deg) / spacing) + 1, wedges
 
     def coordinates(self, rows: Array, columns: Array) -> tuple[Array, Array]:
-        spacing, wedges = window_spacing(self.profile, self.scaling)
+        spacing, wedges = self._spacing
         eccentricity, angle = self.geometry.polar(rows, columns)
         ring = np.log(np.maximum(eccentricity / self.fovea_deg, 1e-9)) / spacing
         return ring, (angle + math.pi) * (wedges / (2 * math.pi)) + 0.25
 
+    def polar(self, first: Array, second: Array) -> tuple[Array, Array]:
+        """From coordinates to eccentricity and angle, as `Geometry.polar` gives them."""
+        spacing, wedges = self._spacing
+        angle = (second - 0.25) * (2 * math.pi / wedges) - math.pi
+        return self.fovea_deg * np.exp(spacing * first), angle
+
+    def pixels(self, first: Array, second: Array) -> tuple[Array, Array]:
+        return self.geometry.pixels(*self.polar(first, second))
+
     def size_px(self, distance_px: float) -> tuple[float, float]:
-        spacing, wedges = window_spacing(self.profile, self.scaling)
+        spacing, wedges = self._spacing
         arc_px = distance_px * 2 * math.pi / wedges
-        return arc_px * self._width_in_spacings, arc_px * distance_px * spacing
+        return min(arc_px, distance_px * spacing) * self.width, arc_px * distance_px * spacing
 
     def distances_px(self) -> Array:
-        spacing, _ = window_spacing(self.profile, self.scaling)
+        spacing, _ = self._spacing
         fovea_px = self.fovea_deg * self.geometry.pixels_per_degree
         return np.asarray(fovea_px * np.exp(spacing * np.arange(self.counts[0])))
 
@@ -151,15 +234,16 @@ class UniformWindows(Windows):
     image_shape: tuple[int, int]
     width_px: float
     profile: WindowShape = "cosine"
+    overlap: float | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.width_px < math.inf:
             raise InputError(f"The windows' width must be above 0 pixels, not {self.width_px}.")
-        self._check_count()
+        self._check_layout()
 
     @property
     def _spacing_px(self) -> float:
-        return self.width_px / self._width_in_spacings
+        return self.width_px / self.width
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -176,6 +260,13 @@ class UniformWindows(Windows):
             for at, size, count in zip((rows, columns), self.shape, self.counts, strict=True)
         )
         return first, second
+
+    def pixels(self, first: Array, second: Array) -> tuple[Array, Array]:
+        rows, columns = (
+            (at - (count - 1) / 2) * self._spacing_px + (size - 1) / 2
+            for at, size, count in zip((first, second), self.shape, self.counts, strict=True)
+        )
+        return rows, columns
 
     def size_px(self, distance_px: float) -> tuple[float, float]:
         return self.width_px, self._spacing_px**2
@@ -199,6 +290,10 @@ class WholeImage(Windows):
     def coordinates(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         return np.zeros_like(rows), np.zeros_like(columns)
 
+    def pixels(self, first: Array, second: Array) -> tuple[Array, Array]:
+        height, width = self.shape
+        return (first + 0.5) * height - 0.5, (second + 0.5) * width - 0.5
+
     def size_px(self, distance_px: float) -> tuple[float, float]:
         return math.inf, math.prod(self.shape)
 
@@ -211,6 +306,7 @@ class HalvedWindows(Windows):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "profile", self.full.profile)
+        object.__setattr__(self, "overlap", self.full.overlap)
         object.__setattr__(self, "circular", self.full.circular)
 
     @property
@@ -224,6 +320,11 @@ class HalvedWindows(Windows):
     def coordinates(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         down, across = np.divide(self.full.shape, self.shape)
         return self.full.coordinates(rows * down, columns * across)
+
+    def pixels(self, first: Array, second: Array) -> tuple[Array, Array]:
+        down, across = np.divide(self.full.shape, self.shape)
+        rows, columns = self.full.pixels(first, second)
+        return rows / down, columns / across
 
     def size_px(self, distance_px: float) -> tuple[float, float]:
         width_px, area_px = self.full.size_px(2 * distance_px)

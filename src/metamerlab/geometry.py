@@ -18,6 +18,12 @@ WindowShape = Literal["gaussian", "cosine"]
 
 MAX_PIXELS = 2**26
 """The largest image, 8192 × 8192."""
+ASPECT = 2.0
+"""The published windows' radial length over their width."""
+MAX_OVERLAP = 0.75
+"""A pixel then lies under 36 cosine windows, and costs that much to pool."""
+GAUSSIAN_WIDTH = 2 * math.sqrt(2 * math.log(2))
+"""At half maximum, in standard deviations."""
 
 
 def offset_px(angle_deg: float, pixels_per_degree: float) -> float:
@@ -131,17 +137,48 @@ class Geometry:
         x, y = x - shrink * x0, y - shrink * y0
         return np.degrees(np.arctan2(np.hypot(x, y), reach + along)), np.arctan2(y, x)
 
+    def pixels(
+        self, eccentricity_deg: ArrayLike, angle: ArrayLike
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The inverse of `polar`: rows and columns. NaN where a direction misses the screen."""
+        eccentricity = np.asarray(eccentricity_deg, float)
+        if self.projection == "linear":
+            radius = eccentricity * self.pixels_per_degree
+            row, column = self.fixation
+            return row + radius * np.sin(angle), column + radius * np.cos(angle)
+        distance = math.degrees(self.pixels_per_degree)
+        y0, x0 = self.fixation[0] - self.center[0], self.fixation[1] - self.center[1]
+        reach = math.sqrt(x0**2 + y0**2 + distance**2)
+        # Take the direction in the eye's frame, and turn the eye back to the screen's center.
+        sideways, ahead = np.sin(np.radians(eccentricity)), np.cos(np.radians(eccentricity))
+        x, y = sideways * np.cos(angle), sideways * np.sin(angle)
+        along = (x * x0 + y * y0) / reach
+        shift = ahead / reach - along / (reach + distance)
+        depth = ahead * distance / reach - along
+        scale = distance / np.where(depth > 0, depth, np.nan)
+        return self.center[0] + scale * (y + shift * y0), self.center[1] + scale * (x + shift * x0)
+
     def polar_grid(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """`polar` of every pixel."""
         return self.polar(np.arange(self.height_px)[:, None], np.arange(self.width_px))
 
 
-def window_spacing(shape: WindowShape, scaling: float) -> tuple[float, int]:
+def window_width(shape: WindowShape, overlap: float | None = None) -> float:
+    """A window's width at half maximum, in spacings. With no `overlap`, it is as published."""
+    if overlap is not None:
+        return 1 / (1 - overlap)
+    return GAUSSIAN_WIDTH if shape == "gaussian" else 1.0
+
+
+def window_spacing(
+    shape: WindowShape, scaling: float, aspect: float = ASPECT, overlap: float | None = None
+) -> tuple[float, int]:
     """Distance between rings in ln(eccentricity), and the number of wedges.
 
     Ring n is centered on ``fovea_deg * exp(n * distance)``.
     """
-    if shape == "gaussian":
-        ring = math.asinh(scaling / 2) / math.sqrt(2 * math.log(2))
-        return ring, round(4 * math.pi / ring)
-    return 2 * math.asinh(scaling / 2), round(4 * math.pi / scaling)
+    width = window_width(shape, overlap)
+    ring = 2 * math.asinh(scaling / 2) / width
+    # Freeman & Simoncelli count wedges by the scaling, and Broderick et al. by the rings.
+    length = ring if shape == "gaussian" else scaling / width
+    return ring, round(2 * math.pi * aspect / length)

@@ -56,6 +56,8 @@ class ModelKind:
     is_plain: bool = False
     """Whether only its pyramid can fail to fit an image, so that `check` need not make it."""
     start_label: str = "the model's own noise"
+    always_sampled: bool = False
+    """Whether the metamers of 0.2.0 and before were already of today's default kind."""
     observer_noise: float | None = None
     """As a band error, if a model observer's usual noise does not suit it."""
     labeler: str = ""
@@ -70,7 +72,8 @@ OWN = ModelKind("")
 POOLED = {
     "luminance": ModelKind(
         "metamerlab.stimuli.models.luminance:LuminanceModel", Limits(), is_plain=True,
-        start_label="uniform noise", bytes_per_pixel=330, core_seconds_per_megapixel=3,
+        start_label="uniform noise", always_sampled=True,
+        bytes_per_pixel=330, core_seconds_per_megapixel=3,
     ),
     "energy": ModelKind(
         "metamerlab.stimuli.models.energy:EnergyModel", Limits(),

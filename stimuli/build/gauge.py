@@ -20,6 +20,7 @@ from metamerlab.formats.stimulus_set import Stimulus
 from metamerlab.formats.stimulus_set.store import Store, sole_writer
 from metamerlab.geometry import offset_px
 from metamerlab.progress import Progress
+from metamerlab.stimuli.build.likeness import likeness_notes
 from metamerlab.stimuli.from_settings import make_model
 from metamerlab.stimuli.makers import Request
 from metamerlab.stimuli.tensors import choose_device, to_tensor
@@ -106,7 +107,8 @@ def measure_as_shown(
 ) -> None:
     """Measure the metamers not yet measured for this display, and store the result in the set.
 
-    Read it with `experiment.as_shown.summarize`, which needs no torch.
+    Read it with `experiment.as_shown.summarize`, which needs no torch. Any likeness that the set
+    lacks is measured too.
     """
     with sole_writer(path), closing(Store(path)) as store:
         header = store.headers[path]
@@ -115,14 +117,16 @@ def measure_as_shown(
         gauge = Gauge(
             Request(settings, header.geometry, path.parent, profile, None, trusted), store
         )
-        steps = [(model, scaling) for model in settings.models for scaling in model.scalings]
+        known = [model for model in settings.models if not model.imported]
+        steps = [(model, scaling) for model in known for scaling in model.scalings]
         for done, (model, scaling) in enumerate(steps):
             if progress:
                 progress(done, len(steps))
             gauge.measure(model, scaling, selection.by_level[model.name, scaling])
             if off_fixation:
                 gauge.measure_off_fixation(model, scaling, selection.by_level[model.name, scaling])
-        if not gauge.notes().items() <= store.notes.items():
-            store.merge(header, gauge.notes())
+        notes = gauge.notes() | likeness_notes(settings, selection, header.geometry, store)
+        if not notes.items() <= store.notes.items():
+            store.merge(header, notes)
     if progress:
         progress(len(steps), len(steps))

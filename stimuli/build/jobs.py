@@ -1,14 +1,15 @@
 """A job: a few images of any kind, made together and saved as one shard."""
 
+import platform
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import torch
 
 from metamerlab.formats.protocol.stimuli import short_digest
-from metamerlab.formats.schema import Record
+from metamerlab.formats.schema import Record, software_versions
 from metamerlab.formats.stimulus_set import SetHeader, StimulusSet, StoredImage, write_set
 from metamerlab.stimuli.build.checkpoint import FileCheckpoint
 from metamerlab.stimuli.build.metamers import MetamerSynthesis
@@ -82,11 +83,23 @@ class Worker:
         self._order = self._order or order_for(replace(job.request, device=str(self.device)))
         needed = {key: self._read(file, key) for key, file in job.files.items()}
         # The number in the name changes with the solver's state, which older files would lack.
-        checkpoint = FileCheckpoint(job.shard.with_suffix(".2.npz"), job.checkpoint_s)
+        checkpoint = FileCheckpoint(job.shard.with_suffix(".3.npz"), job.checkpoint_s)
         made = self._order.make(job.pieces, needed, checkpoint, heed)
         images = {stimulus.id: image for stimulus, image in made}
-        write_set(job.shard, job.header, [row for row, _ in made], lambda row: images[row.id])
+        made_with = self._setup | {"threads": str(torch.get_num_threads()), "batch": str(len(made))}
+        rows = [row.model_copy(update={"made_with": made_with}) for row, _ in made]
+        write_set(job.shard, job.header, rows, lambda row: images[row.id])
         checkpoint.path.unlink(missing_ok=True)
+
+    @cached_property
+    def _setup(self) -> dict[str, str]:
+        """What decides the last digits of a sum here, and with them a solver's path."""
+        if self.device.type == "cuda":
+            device = torch.cuda.get_device_name(self.device)
+        else:
+            device = f"cpu {platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+        versions = software_versions("torch", "numpy", "scipy")
+        return versions | {"system": platform.system(), "device": device}
 
 
 def _read(file: Path, key: str) -> StoredImage:

@@ -8,15 +8,18 @@ from itertools import product
 from pydantic import JsonValue
 
 from metamerlab.calibration.luminance import DisplayTable
+from metamerlab.errors import InputError
 from metamerlab.experiment.as_shown import note_name
 from metamerlab.experiment.cue import cue_notes
 from metamerlab.experiment.selection import select_from, stimulus_id, within_tolerance
+from metamerlab.experiment.synthesis import kind_of
 from metamerlab.formats.protocol import Protocol
-from metamerlab.formats.protocol.models import ModelSettings
+from metamerlab.formats.protocol.models import LATER_KEYS, ModelSettings
 from metamerlab.formats.stimulus_set import Quality, SetHeader, Stimulus, StoredImage, pixel_facts
 from metamerlab.formats.stimulus_set.store import Store
 from metamerlab.stimuli.build.checkpoint import FileCheckpoint
 from metamerlab.stimuli.build.gauge import Gauge
+from metamerlab.stimuli.build.likeness import likeness_notes
 from metamerlab.stimuli.buildable import MetamerOrder, Piece, start_label
 from metamerlab.stimuli.catalog import source_hash
 from metamerlab.stimuli.framing import prepare
@@ -76,14 +79,37 @@ class MetamerSynthesis(MetamerOrder):
 
     def _recorded(self, model: ModelSettings) -> dict[str, JsonValue]:
         """How the index records the settings."""
-        settings = model.model_dump(mode="json", exclude={"scalings", "name", "source"})
+        settings = model.model_dump(
+            mode="json", exclude={"scalings", "name", "source", *LATER_KEYS}
+        )
+        settings |= model.later_settings()
         if model.source:
             settings |= {"source": model.source, "code_sha256": self._code[model.name]}
         return settings | {"fovea_deg": self.request.settings.fovea_deg}
 
     def due(self, store: Store) -> list[Piece]:
-        steps = [(model, scaling) for model in self._models.values() for scaling in model.scalings]
-        return [piece for step in steps for piece in self._due_at(store, *step)]
+        due = []
+        for model in self._models.values():
+            pieces = [piece for x in model.scalings for piece in self._due_at(store, model, x)]
+            self._refuse_mixing(store, model, [p for p in pieces if p.id not in p.needs])
+            due += pieces
+        return due
+
+    def _refuse_mixing(self, store: Store, model: ModelSettings, new: list[Piece]) -> None:
+        """In one set a model's metamers are of one kind, whichever protocols select from it."""
+        recipe = self.request.settings.recipe(model)
+        stored = (s for s in store.stimuli.values() if s.recipe == recipe)
+        if not new or all(kind_of(metamer, model) != "earlier" for metamer in stored):
+            return
+        raise InputError(
+            f"{store.path}: an earlier release made its '{model.name}' metamers, and {len(new)} "
+            f"would have to be added or made again, such as {new[0].id}. Today's keep less of the "
+            "photograph, so the two kinds cannot share a curve. The set is left as it is.\n"
+            "- To go on with the study, put the protocol and photographs back as they were, and "
+            "restore a damaged set from a copy.\n"
+            "- To begin anew, copy the protocol, give the copy another `name`, add "
+            'set = "new-stimuli.h5" under its [stimuli], and build that.'
+        )
 
     def _due_at(self, store: Store, model: ModelSettings, scaling: float) -> list[Piece]:
         """Those that have converged and that the display's levels spoil, and then those to make."""
@@ -147,7 +173,9 @@ class MetamerSynthesis(MetamerOrder):
         start = self.start(model)
         if pieces[0].id in needed:
             metamers = [_as_metamer(needed[piece.id]) for piece in pieces]
+            kind = kind_of(needed[pieces[0].id].stimulus, model)
         else:
+            kind = "apart" if model.apart else "sampled"
             metamers = synthesize_batch(
                 [needed[piece.needs[0]].image for piece in pieces],
                 pooler,
@@ -175,7 +203,7 @@ class MetamerSynthesis(MetamerOrder):
                 scaling=piece.scaling,
                 seed=piece.seed,
                 start=start_label(model, start),
-                quality=Quality.model_validate(kept.summary()),
+                quality=Quality.model_validate(kept.summary() | {"synthesis": kind}),
                 settings=self._recorded(model),
                 **pixel_facts(kept.image),
             )
@@ -192,9 +220,11 @@ class MetamerSynthesis(MetamerOrder):
         for model in self._models.values():
             for scaling in model.scalings:
                 self._gauge.measure(model, scaling, selection.by_level[model.name, scaling])
+        notes |= likeness_notes(design.stimuli, selection, self.request.geometry, store)
         return notes | self._gauge.notes()
 
 
 def _as_metamer(stored: StoredImage) -> Metamer:
     assert stored.stimulus.quality
-    return replace(Metamer(image=stored.image, **dict(stored.stimulus.quality)), converged=True)
+    quality = {k: v for k, v in stored.stimulus.quality if k in Metamer.__dataclass_fields__}
+    return replace(Metamer(image=stored.image, **quality), converged=True)

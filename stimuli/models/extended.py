@@ -1,4 +1,4 @@
-"""A pooling model with statistics of the user's own."""
+"""Models that are built on another, such as one with statistics of the user's own."""
 
 from collections.abc import Callable, Mapping
 
@@ -15,7 +15,33 @@ Maps = Callable[[Tensor], Mapping[str, Tensor]]
 """From images to named maps, each of shape (batch, any number, height, width)."""
 
 
-class Extended(PoolingModel):
+class Wrapper(PoolingModel):
+    """Has the windows of `base`, and is solved as that is."""
+
+    def __init__(self, base: PoolingModel) -> None:
+        super().__init__(base.windows, base.channels == 3)
+        self.base = base
+        self.border = base.border
+        self.limits = base.limits
+        self.converges_soon = base.converges_soon
+        self.settles_at = base.settles_at
+        self.determined_px = base.determined_px
+
+    def count(self, statistics: Statistics) -> int:
+        return self.base.count(statistics)
+
+    def noise(self, target: Tensor, generator: torch.Generator) -> Tensor:
+        return self.base.noise(target, generator)
+
+    def settled(self, start: Tensor, target: Tensor, widen: float = 1) -> Tensor:
+        return self.base.settled(start, target, widen)
+
+    @property
+    def coarser(self) -> PoolingModel | None:
+        return self.base.coarser
+
+
+class Extended(Wrapper):
     """The statistics of `base`, and the mean of each of `maps` under each of its windows.
 
     Each added block is one more group of errors. The band error is the larger of the base's and
@@ -23,14 +49,9 @@ class Extended(PoolingModel):
     """
 
     def __init__(self, base: PoolingModel, maps: Maps) -> None:
-        super().__init__(base.windows, base.channels == 3)
-        self.base = base
+        super().__init__(base)
         self.maps = maps
-        self.border = base.border
         self.limits = own_limits(base)
-        self.converges_soon = base.converges_soon
-        self.settles_at = base.settles_at
-        self.determined_px = base.determined_px
         self.pooling = Pooling(base.windows, Grid.of_pixels(base.windows.shape))
         generator = torch.Generator().manual_seed(0)
         image, step = torch.randn(2, 1, self.channels, *self.windows.shape, generator=generator)
@@ -67,16 +88,6 @@ class Extended(PoolingModel):
     def count(self, statistics: Statistics) -> int:
         base = {name: block for name, block in statistics.items() if name not in self._gains}
         return self.base.count(base) + sum(statistics[name][0].numel() for name in self._gains)
-
-    def noise(self, target: Tensor, generator: torch.Generator) -> Tensor:
-        return self.base.noise(target, generator)
-
-    def settled(self, start: Tensor, target: Tensor, widen: float = 1) -> Tensor:
-        return self.base.settled(start, target, widen)
-
-    @property
-    def coarser(self) -> PoolingModel | None:
-        return self.base.coarser
 
 
 class _ExtendedCriterion(Criterion):

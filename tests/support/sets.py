@@ -21,6 +21,7 @@ GOOD = Quality(
     evaluations=50,
     seconds=0.1,
     starts=1,
+    synthesis="sampled",
 )
 
 

@@ -38,7 +38,9 @@ def command(
     found = checked.overview
     warnings = [*found.warnings, *checked.warnings]
     shown = checked.as_shown and [row.model_dump() for row in checked.as_shown]
-    facts = asdict(found) | {"built": checked.built, "as_shown": shown, "warnings": warnings}
+    likeness = checked.likeness and [row.model_dump() for row in checked.likeness]
+    facts = asdict(found) | {"built": checked.built, "as_shown": shown, "likeness": likeness}
+    facts["warnings"] = warnings
     common.show(json, facts, repr(checked))
 
 

@@ -83,11 +83,14 @@ def spoiled(
 def summarize(
     settings: StimulusSettings, stored: StimulusSet, profile: RigProfile
 ) -> tuple[ShownSummary, ...] | None:
-    """A row for each model and scaling, or None if any metamer has not been measured."""
+    """A row for each model and scaling, or None if any metamer has not been measured.
+
+    Imported metamers have no model here to be measured by, and so no rows.
+    """
     errors = stored_errors(stored, profile)
     selection = select(settings, stored)
     rows = []
-    for model in settings.models:
+    for model in (model for model in settings.models if not model.imported):
         for scaling in model.scalings:
             ids = [metamer.id for _, metamer in selection.by_level[model.name, scaling]]
             if not errors.keys() >= set(ids):

@@ -1,6 +1,7 @@
 """What `build` and the rig both say of a protocol's stimuli."""
 
 from metamerlab.experiment.selection import Selection
+from metamerlab.registry import OWN, POOLED
 
 
 def unconverged(selection: Selection) -> list[str]:
@@ -9,14 +10,23 @@ def unconverged(selection: Selection) -> list[str]:
         return []
     first = selection.unconverged[0]
     count = f"{len(selection.unconverged)}, such as {first.id}"
+    series = next(p.series for p in selection.listed.pairs if first.id in (p.test, p.reference))
     if first.scaling is None:
         return [
-            f"Unconverged syntheses are in use: {count}. Build them from a protocol with a higher "
-            "max_evaluations in its stimuli.options. If they stall, raise max_band_error there, "
-            "and max_group_error for textures, and report that tolerance."
+            f"Unconverged syntheses are in use: {count} in the series '{series}'. Build them from "
+            "a protocol with a higher max_evaluations in its stimuli.options. If they stall, raise "
+            "max_band_error there, and max_group_error for textures, and report that tolerance."
         ]
     assert first.quality
-    if first.quality.converged or not first.quality.starts:
+    if (
+        first.quality.synthesis == "earlier"
+        and not POOLED.get(first.model or "", OWN).always_sampled
+    ):
+        cure = (
+            "An earlier release made them, and today's cannot be mixed with them. Leave out "
+            f'{first.source}, or add set = "new-stimuli.h5" under [stimuli] and build all anew.'
+        )
+    elif first.quality.converged or not first.quality.starts:
         cure = "Run `metamerlab build`, which makes them again."
     elif first.quality.evaluations == first.settings.get("max_evaluations"):
         cure = "It ran out of evaluations. Raise the model's max_evaluations, and build again."
@@ -26,7 +36,7 @@ def unconverged(selection: Selection) -> list[str]:
             "black or white do this. Narrow stimuli.luminance_range, to [0.05, 0.95] or further, "
             f"or leave out {first.source}, and build again."
         )
-    return [f"Unconverged {first.model} metamers would bias the critical scaling: {count}. {cure}"]
+    return [f"Unconverged {series} metamers would bias the critical scaling: {count}. {cure}"]
 
 
 def near_copies(selection: Selection) -> list[str]:

@@ -1,5 +1,6 @@
 """Everything that can be known about an experiment before an observer sits down."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from metamerlab.experiment.as_shown import ShownSummary, summarize
 from metamerlab.experiment.cue import check_aperture_and_cue
 from metamerlab.experiment.layout import lay_out
 from metamerlab.experiment.selection import select
+from metamerlab.experiment.synthesis import LikenessSummary, summarize_likeness
 from metamerlab.formats.profile import RigProfile, read_profile
 from metamerlab.formats.protocol import Protocol, profile_path, read_protocol, set_path
 from metamerlab.formats.stimulus_set import StimulusSet
@@ -30,6 +32,8 @@ class Checked:
     """None until the set is built and has been measured for this display."""
     warnings: tuple[str, ...]
     """Besides those of the overview."""
+    likeness: tuple[LikenessSummary, ...] | None = None
+    """None until the set is built, and for one from 0.2.0 until `check` has run with torch."""
 
     def __repr__(self) -> str:
         found = self.overview
@@ -56,8 +60,28 @@ class Checked:
                 f"{row.worst_log_error:.1%}, {row.outside_tolerance} of {row.metamers} outside "
                 f"tolerance{strayed}"
             )
+        lines += _likeness_lines(self.likeness or ())
         lines += [f"Warning: {warning}" for warning in (*found.warnings, *self.warnings)]
         return "\n".join(lines + [f"`run` would refuse: {fault}" for fault in found.faults])
+
+
+def _likeness_lines(rows: Sequence[LikenessSummary]) -> list[str]:
+    if not rows:
+        return []
+    labels = [f"{row.model} {row.scaling:<5g} {row.synthesis}" for row in rows]
+    width = max(map(len, labels))
+    periods = "".join(f"{period:>9} px   " for period in rows[0].to_photograph.outer)
+    lines = [
+        "Likeness in the outer half, by octave (to the photograph / between seeds):",
+        f"  {'':{width}}{periods}".rstrip(),
+    ]
+    for label, row in zip(labels, rows, strict=True):
+        line = f"  {label:{width}}"
+        for period, value in row.to_photograph.outer.items():
+            seeds = f"{row.between_seeds.outer[period]:5.2f}" if row.between_seeds else "    -"
+            line += f"   {value:5.2f} /{seeds}"
+        lines.append(line)
+    return lines
 
 
 def check(
@@ -90,21 +114,27 @@ def check(
                 _check_unbuilt(design, file, profile, request)
             raise
         geometry = lay_out(settings, profile.screen, stored).geometry
-        found = buildable.at_hand(settings.photographs, file.parent)
+        found = {} if settings.ready else buildable.at_hand(settings.photographs, file.parent)
         order = _order(replace(request, geometry=geometry, found=found))
         if changes := order.changes(stored.header, selection):
             return _outdated(_check_unbuilt(design, file, profile, request), changes)
         shown = summarize(settings, stored, profile)
+        unmeasured = shown is None or summarize_likeness(settings, selection, stored) is None
     has_code = trusted or not any(model.source for model in settings.models)
-    if (shown is None or (shown and rig)) and has_code and buildable.can_synthesize():
+    if (unmeasured or (shown and rig)) and has_code and buildable.can_synthesize():
         from metamerlab.stimuli.build.gauge import measure_as_shown
 
-        measure_as_shown(settings, path, profile, progress, trusted, off_fixation=bool(rig))
+        try:
+            measure_as_shown(settings, path, profile, progress, trusted, off_fixation=bool(rig))
+        except PermissionError:
+            if shown is None:  # Else the set is fit to run, and may well be an archived one.
+                raise
     with StimulusSet(path) as stored:
         shown = summarize(settings, stored, profile) or None
+        likeness = summarize_likeness(settings, selection, stored) or None
         counted = overview(design, profile, selection.listed, stored)
     copies = buildable.identical_copies(order.request, selection)
-    return Checked(counted, True, shown, tuple(copies))
+    return Checked(counted, True, shown, tuple(copies), likeness)
 
 
 def _order(request: Request) -> buildable.Order:

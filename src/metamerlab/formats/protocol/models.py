@@ -1,12 +1,12 @@
 """The ``[[stimuli.models]]`` tables of a protocol."""
 
 from collections.abc import Iterable
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from metamerlab.formats.schema import Record
-from metamerlab.geometry import WindowShape
+from metamerlab.geometry import ASPECT, MAX_OVERLAP, WindowShape
 from metamerlab.registry import (
     MAX_EVALUATIONS,
     OWN,
@@ -21,13 +21,15 @@ from metamerlab.registry import (
 
 Scaling = Annotated[float, Field(gt=0, le=3)]
 Positive = Annotated[float, Field(gt=0)]
+LATER_KEYS = {"aspect", "overlap", "acuity", "apart"}
+"""Those that 0.2.0 lacked. At their defaults they must leave what it stored as it is."""
 
 
 class ModelSettings(Record):
     """One pooling model, and the scalings at which its metamers are built."""
 
     model: str
-    """One of `registry.POOLED`, which gives the defaults below, or ``"own"``."""
+    """One of `registry.POOLED`, which gives the defaults below, ``"own"`` or ``"imported"``."""
     scalings: tuple[Scaling, ...] = Field(min_length=1, max_length=200)
     name: str = Field(min_length=1, max_length=60)
     """What logs and fits call it. The same as `model` unless given."""
@@ -36,12 +38,19 @@ class ModelSettings(Record):
     window: WindowShape
     eccentricity_deg: Positive | None = None
     """Makes the windows uniform: everywhere as wide as they would be at this eccentricity."""
+    aspect: float = Field(default=ASPECT, ge=0.5, le=8)
+    overlap: float | None = Field(default=None, ge=0, le=MAX_OVERLAP)
+    """See `stimuli.windows.FoveatedWindows` for these two."""
+    acuity: bool = False
+    """Blurs images first, as the Texture Tiling Model does."""
     scales: int = Field(default=4, ge=1, le=10)
     highpass: bool = True
     border: Border
     groups_off: tuple[TextureGroup, ...] = ()
     start: str = "noise"
     """``"noise"``, or the path of a starting image."""
+    apart: bool = False
+    """Makes metamers as unlike the photograph as the tolerance allows."""
     max_band_error: Positive = 0.01
     max_log_error: Positive = 0.1
     max_group_error: Positive = 0.1
@@ -66,20 +75,26 @@ class ModelSettings(Record):
     @field_validator("model")
     @classmethod
     def _is_listed(cls, name: str) -> str:
-        if name.lower() not in (*POOLED, "own"):
+        if name.lower() not in (*POOLED, "own", "imported"):
             raise ValueError(f"must be {', '.join(map(repr, POOLED))} or 'own', not {name!r:.80}")
         return name.lower()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         kind = self.kind
-        if (kind is OWN) != bool(self.source) or self.source in POOLED:
+        if (self.model == "own") != bool(self.source) or self.source in POOLED:
             raise ValueError('model = "own" and source = "FILE.py:FUNCTION" go together')
         if self.source and (self.scales, self.border) != (4, "wrap"):
             raise ValueError("an own model sets its scales and border in its code. Remove them")
         if kind.only_regions and (self.window, self.border) != (kind.window, kind.border):
             only = f'only {kind.window} windows and the border "{kind.border}"'
             raise ValueError(f"{self.model} has {only}. Remove those keys")
+        if kind.only_regions and self.overlap is not None:
+            raise ValueError(f"the windows of {self.model} always overlap by half. Remove overlap")
+        if self.eccentricity_deg and self.aspect != ASPECT:
+            raise ValueError("uniform windows are square. Remove aspect, or the eccentricity")
+        if self.imported and self.later_settings():
+            raise ValueError("imported metamers are shown as they are. Keep name and scalings only")
         for key, is_changed in (("groups_off", self.groups_off), ("highpass", not self.highpass)):
             if is_changed and key not in kind.options:
                 takers = " or ".join(name for name in POOLED if key in POOLED[name].options)
@@ -93,10 +108,20 @@ class ModelSettings(Record):
         """The model's entry in the registry."""
         return POOLED.get(self.model, OWN)
 
+    @property
+    def imported(self) -> bool:
+        """Whether another program made its metamers, so that they can only be shown."""
+        return self.model == "imported"
+
+    def later_settings(self) -> dict[str, Any]:
+        """Those of `LATER_KEYS` that are not at their defaults."""
+        return self.model_dump(include=LATER_KEYS, exclude_defaults=True)
+
     def states(self, key: str) -> bool:
         """Whether the protocol gives this tolerance itself."""
         fields = ModelSettings.model_fields
-        if self.model_fields_set == fields.keys():  # A log's copy, with its defaults filled in.
+        # A log's copy has its defaults filled in.
+        if self.model_fields_set | LATER_KEYS == fields.keys():
             return bool(getattr(self, key) != fields[key].default)
         return key in self.model_fields_set
 

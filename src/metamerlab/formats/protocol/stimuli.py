@@ -57,6 +57,8 @@ class StimulusSettings(Record):
             raise ValueError("metamers need photographs. List some")
         if self.models and (self.maker or self.levels or self.series):
             raise ValueError("models go with none of maker, levels and series. Remove those")
+        if len({model.imported for model in self.models}) > 1:
+            raise ValueError("a set is all imported or all built. Give each kind a protocol")
         if self.set is not None and not self.set.lower().endswith(".h5"):
             raise ValueError("the name of a set must end in .h5. Correct `set`")
         if self.options and not self.maker:
@@ -76,7 +78,7 @@ class StimulusSettings(Record):
     @property
     def ready(self) -> bool:
         """Whether the set is shown as it is, with nothing to build."""
-        return not (self.models or self.maker)
+        return not self.maker and all(model.imported for model in self.models)
 
     def geometry(self, pixels_per_degree: float) -> Geometry:
         """The images' geometry on a display with this many pixels per degree."""
@@ -93,10 +95,12 @@ class StimulusSettings(Record):
         setting added later does not orphan the sets that labs have built.
         """
         settings = self.model_dump(include={"color", "encoding", "framing", "luminance_range"})
+        if model and model.imported:
+            return short_digest(model.name)
         if model is not None:
             settings |= self.model_dump(include={"fovea_deg"})
             keys = {"model", "window", "eccentricity_deg", "scales", "highpass", "border", "start"}
-            settings |= model.model_dump(include=keys)
+            settings |= model.model_dump(include=keys) | model.later_settings()
             settings["groups_off"] = sorted(model.groups_off)
             settings |= {"source": model.source} if model.source else {}
         return short_digest(settings)

@@ -22,6 +22,8 @@ PAIRS_NOTE = "pairs"
 """The note that lists a ready set's pairs. A maker's has its recipe after a space."""
 Image = NDArray[np.float32]
 """(height, width), or (height, width, 3) for linear RGB, in 0..1. Row 0 is the top."""
+Profile = tuple[tuple[float, float], ...]
+"""(eccentricity in degrees, correlation) for each ring about fixation."""
 
 
 class Mismatch(Record):
@@ -37,8 +39,12 @@ class Quality(Mismatch):
 
     converged: bool
     near_copy: bool
-    likeness: tuple[tuple[float, float], ...]
-    """(eccentricity in degrees, the finest band's correlation with the photograph)."""
+    likeness: Profile
+    """To the photograph, in the finest octave."""
+    octave_likeness: dict[int, Profile] = {}
+    """The same in every octave, by its period in pixels."""
+    outer_likeness: dict[int, float] = {}
+    """For each octave, over the outer half of the field."""
     statistics_per_pixel: float
     evaluations: int
     seconds: float
@@ -46,6 +52,8 @@ class Quality(Mismatch):
     """More than one if the synthesis stalled. 0 if it is from before stalls were noticed."""
     mended: bool = False
     """Whether it was solved again for a display's levels. These errors are then as that showed."""
+    synthesis: Literal["earlier", "sampled", "apart"] = "earlier"
+    """Read it through `experiment.synthesis.kind_of`. Up to 0.2.0 it was not recorded."""
 
 
 class Stimulus(Record):
@@ -71,6 +79,8 @@ class Stimulus(Record):
     quality: Quality | None = None
     settings: dict[str, JsonValue] = {}
     """The parameters that it was made with."""
+    made_with: dict[str, str] = {}
+    """The versions, device and threads that it takes to repeat these pixels."""
 
 
 class StoredImage(NamedTuple):
