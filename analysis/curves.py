@@ -252,7 +252,7 @@ def _describe(
         spread_interval=None if choice else width_interval,
         beta=1 / width if weibull and least and 1 / width < steepest else None,
         beta_interval=exponents if weibull else None,
-        lapse=float(fitted[LAPSE]),
+        lapse=round(float(fitted[LAPSE]), 12),
         lapse_fixed=model.lapse is not None,
         shape=model.shape,
         deviance=max(float(best.deviance[0, 0]), 0.0),

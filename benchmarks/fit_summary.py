@@ -7,10 +7,10 @@ Observers are log-normal about the truth, lapse on 2% of trials, and see eight s
 
 import numpy as np
 
+from metamerlab.analysis.comparison.averages import mean_of
 from metamerlab.analysis.likelihood import Counts
 from metamerlab.analysis.likelihood.model import Estimate
 from metamerlab.analysis.likelihood.observer import ScalingModel
-from metamerlab.analysis.results.averages import mean_of
 from metamerlab.psychometric import proportion_correct, sensitivity
 
 SCALINGS = np.array([0.2, 0.26, 0.35, 0.46, 0.6, 0.8, 1.05, 1.4])

@@ -101,6 +101,10 @@ class Problem:
     """(data sets, P), like `high`."""
     high: Array
 
+    def take(self, rows: NDArray[np.intp]) -> "Problem":
+        """The same for some of the data sets."""
+        return Problem(self.predict, self.counts.take(rows), self.low[rows], self.high[rows])
+
     def climb(self, starts: Array, hold: Sequence[int] = ()) -> Points:
         """The local optimum from each start, with the parameters in `hold` left as they are."""
         sets = np.arange(len(starts)).repeat(starts.shape[1])

@@ -5,8 +5,8 @@ Comparisons, summaries, plans and the hierarchical model know a curve only throu
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -144,6 +144,17 @@ class Solution:
     """Whether the responses show any curve at all."""
     hidden_step: NDArray[np.bool_]
     """Whether a step fits as well, in a valley too narrow for any search to find."""
+
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        """Some of the data sets."""
+        return replace(
+            self,
+            problem=self.problem.take(rows),
+            ridge=Points(*(values[rows] for values in self.ridge)),
+            best=Points(*(values[rows] for values in self.best)),
+            reliable=self.reliable[rows],
+            hidden_step=self.hidden_step[rows],
+        )
 
     def interval(self) -> Array:
         """95% intervals of the location, as (data sets, 2), infinite where open."""

@@ -1,6 +1,6 @@
 """Maximum likelihood for the observer model: critical scaling, gain and lapse rate."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -72,10 +72,8 @@ class _ScalingSolution(Solution):
         rows = np.flatnonzero(~self.reliable)
         if len(rows):
             # With no gain at all, any critical scaling explains guessing: a bound needs a floor.
-            low = self.problem.low[rows]
-            low[:, STEEPNESS] = np.log(ATTENTIVE_GAIN)
-            counts = self.problem.counts.take(rows)
-            attentive = replace(self.problem, counts=counts, low=low, high=self.problem.high[rows])
+            attentive = self.problem.take(rows)
+            attentive.low[:, STEEPNESS] = np.log(ATTENTIVE_GAIN)
             ends[rows] = attentive.interval(LOCATION, *_search(attentive))
             ends[rows, 1] = np.inf
         return ends

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from metamerlab.analysis.comparison import JointFit
+from metamerlab.analysis.comparison.averages import ComparisonSummary, Summary
 from metamerlab.analysis.fitting import Fitted
 from metamerlab.analysis.hierarchical import Contrast, Member
 from metamerlab.analysis.likelihood.model import Estimate, Parameter
 from metamerlab.analysis.pages import figures
 from metamerlab.analysis.pages.items import Item, Listing, Plot, Section
 from metamerlab.analysis.results import Results, summarize, summary, unsummarized
-from metamerlab.analysis.results.averages import ComparisonSummary, Summary
 from metamerlab.analysis.trials import Labels, title, titles
 
 MAX_MARKS, MAX_PANELS = 120, 60

@@ -9,14 +9,14 @@ import pandas as pd
 
 from metamerlab.analysis import comparison
 from metamerlab.analysis.checks import ObserverCheck, check_observers
-from metamerlab.analysis.comparison import JointFit
+from metamerlab.analysis.comparison import JointFit, averages
+from metamerlab.analysis.comparison.averages import ComparisonSummary, Summary
 from metamerlab.analysis.curves import Fitter, fitters
 from metamerlab.analysis.exclusions import Criteria
 from metamerlab.analysis.fitting import Fitted
 from metamerlab.analysis.hierarchical import HierarchicalFit, fit_hierarchical
 from metamerlab.analysis.likelihood.observer import CRITICAL_SCALING
-from metamerlab.analysis.results import averages, summary
-from metamerlab.analysis.results.averages import ComparisonSummary, Summary
+from metamerlab.analysis.results import summary
 from metamerlab.analysis.trials import Data, Labels, Roles, Trials, read_trials
 from metamerlab.analysis.trials.grouping import Columns, as_list
 from metamerlab.analysis.trials.where import Where

@@ -11,15 +11,16 @@ from typing import Any
 import pandas as pd
 
 from metamerlab.analysis.checks import ObserverCheck
-from metamerlab.analysis.comparison import Change, JointFit
+from metamerlab.analysis.comparison import JointFit
+from metamerlab.analysis.comparison.averages import ComparisonSummary, MeanChange, Summary
+from metamerlab.analysis.comparison.pairs import Change
 from metamerlab.analysis.curves import CurveFit
 from metamerlab.analysis.fitting import Fit, Fitted
 from metamerlab.analysis.hierarchical import HierarchicalFit
 from metamerlab.analysis.likelihood import Interval
-from metamerlab.analysis.likelihood.model import Estimate, Named, Parameter
+from metamerlab.analysis.likelihood.model import MAX_LAPSE, Estimate, Named, Parameter
 from metamerlab.analysis.likelihood.observer import CRITICAL_SCALING
 from metamerlab.analysis.physiology import HingedLine, consistent_areas
-from metamerlab.analysis.results.averages import ComparisonSummary, Summary
 from metamerlab.analysis.trials import title
 from metamerlab.errors import InputError
 
@@ -105,25 +106,23 @@ def number(value: float | None, digits: int = 3) -> str:
     return f"{value:,.0f}" if whole else f"{value:#.{digits}g}"
 
 
-def _digits(interval: Interval | None) -> int:
+def _digits(interval: Interval) -> int:
     """Enough significant digits to tell the ends of an interval apart."""
-    low, high = interval or (None, None)
+    low, high = interval
     if low is None or high is None or high <= low:
         return 3
     return min(max(3, math.ceil(math.log10(max(abs(low), abs(high)) / (high - low))) + 1), 9)
 
 
-def span(interval: Interval | None) -> str:
+def span(interval: Interval) -> str:
     """An interval in words, open ends and all."""
-    if interval is None:
-        return "fixed"
     low, high = (None if end is None else number(end, _digits(interval)) for end in interval)
     if low is None:
         return "unbounded" if high is None else f"below {high}"
     return f"above {low}" if high is None else f"{low} to {high}"
 
 
-def estimate(value: float | None, interval: Interval | None) -> str:
+def estimate(value: float | None, interval: Interval) -> str:
     """A value with its interval.
 
     >>> estimate(0.5, (0.4, 0.6)), estimate(None, (None, 0.2))
@@ -146,8 +145,10 @@ def named(estimates: Mapping[Parameter, Estimate], change: bool = False) -> dict
     for key, found in estimates.items():
         name = f"{key.words} {key.change}" if change else key.words
         texts[name] = estimate(found.value, found.interval)
-        if isinstance(found, Change):
+        if isinstance(found, Change | MeanChange) and found.p is not None:
             texts[name] += f", {p_value(found.p)}"
+        if isinstance(found, MeanChange) and found.p_tested is not None:
+            texts[name] += f"; in the observers tested, {p_value(found.p_tested)}"
     return texts
 
 
@@ -213,12 +214,21 @@ def describe(result: Any) -> str:
 
 def _physiology(estimates: Mapping[Parameter, Estimate]) -> str | None:
     found = estimates.get(CRITICAL_SCALING)
-    return areas(found.interval) if found and any(found.interval) else None
+    return areas(found.interval) if found and found.value else None
+
+
+def _rate(lapse: float) -> str:
+    return f"{round(lapse, 4):g}"
 
 
 def details(fit: Fitted) -> dict[str, str]:
     """What a fit says besides its two estimates."""
-    lapse = estimate(fit.lapse, fit.lapse_interval) if isinstance(fit, Fit) else number(fit.lapse)
+    lapse = _rate(fit.lapse)
+    if fit.model.lapse is not None:
+        lapse += " (fixed)"
+    elif isinstance(fit, Fit) and fit.lapse_interval:
+        low, high = fit.lapse_interval
+        lapse += f" ({_rate(low or 0)} to {_rate(MAX_LAPSE if high is None else high)})"
     lines = {"lapse": lapse, "deviance": f"{fit.deviance:.2f}, {p_value(fit.goodness_p)}"}
     if isinstance(fit, CurveFit):
         lines["slope"] = f"{number(fit.slope)} per unit of level"

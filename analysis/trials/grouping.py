@@ -197,6 +197,7 @@ def groups(
     # Two protocols may give one name to models with other windows or scales.
     if "recipe" in rows and _varies(rows, "recipe", columns):
         columns.append("recipe")
+    columns = [name for name in columns if name != along]
     candidates = ["condition", "protocol", "procedure", "scaling"]
     if {along, trials.level} & {"stimulus_ms", "cue"} and "condition" not in pool:
         candidates[:1] = ["stimulus_ms", "cue"]  # A condition is a duration with a cue.

@@ -8,11 +8,11 @@ import pytest
 from scipy import stats
 from support.behavior import counts_table, observers
 
+from metamerlab.analysis.comparison.averages import mean_of
 from metamerlab.analysis.fitting import fit
 from metamerlab.analysis.likelihood.model import Estimate
 from metamerlab.analysis.likelihood.observer import ScalingModel
 from metamerlab.analysis.results import analyze
-from metamerlab.analysis.results.averages import mean_of
 from metamerlab.errors import InputError
 
 TRUTHS = {"a": 0.27, "b": 0.30, "c": 0.33}

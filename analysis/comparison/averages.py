@@ -1,13 +1,14 @@
 """Summaries across observers, with intervals that include their spread."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtr, stdtr, stdtrit
 
 from metamerlab.analysis.comparison import JointFit, conclude
+from metamerlab.analysis.comparison.pairs import Change
 from metamerlab.analysis.fitting import Fitted
 from metamerlab.analysis.likelihood.model import OPEN, Estimate, Named, Parameter, side_by_side
 from metamerlab.analysis.likelihood.observer import CRITICAL_SCALING
@@ -28,6 +29,20 @@ class Average(Estimate):
 
     reason: str | None = None
     left_out: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class MeanChange(Average):
+    """The mean change over observers. Its interval and `p` are for observers in general."""
+
+    p: float | None = None
+    z_tested: float | None = None
+    """The evidence for a change in the very observers tested, from `combined_z`."""
+
+    @property
+    def p_tested(self) -> float | None:
+        """Of the test that none of these observers has a change."""
+        return None if self.z_tested is None else float(2 * ndtr(-abs(self.z_tested)))
 
 
 @dataclass(frozen=True)
@@ -58,12 +73,16 @@ class ComparisonSummary(Named):
     reference: str | float
     condition: str | float
     n_observers: int
-    estimates: Mapping[Parameter, Estimate]
+    estimates: Mapping[Parameter, MeanChange]
     conclusion: str
     notes: tuple[str, ...]
 
     def by_name(self) -> dict[str, Any]:
-        return side_by_side(self.estimates, change=True)
+        named = {}
+        for key, mean in self.estimates.items():
+            named |= side_by_side({key: mean}, change=True)
+            named |= {f"{key.name}_p": mean.p, f"{key.name}_p_tested": mean.p_tested}
+        return named
 
 
 def mean_of(observers: Mapping[str, Estimate], *, geometric: bool = True) -> Average:
@@ -127,49 +146,81 @@ def _of_all(observers: Mapping[str, Estimate]) -> Average:
     return Average(None, (ends[0], ends[1]))
 
 
-def _averages(
-    found: Sequence[Fitted | JointFit],
-) -> tuple[dict[Parameter, Estimate], str | None, list[str]]:
-    """Each parameter's mean over one result for each observer, why any is missing, and notes."""
-    means: dict[Parameter, Estimate] = {}
-    reason, notes = None, []
-    for parameter in found[0].estimates:
-        own = {str(one.labels["observer"]): one.estimates[parameter] for one in found}
-        if parameter == CRITICAL_SCALING and isinstance(found[0], Fitted):
-            # Only guessing leaves the upper end open. Its bound holds only if the gain is not 0.
-            own |= {name: Estimate(None, OPEN) for name, x in own.items() if x.interval[1] is None}
-        mean = (
-            _of_all(own) if parameter.often_open else mean_of(own, geometric=parameter.logarithmic)
-        )
-        means[parameter] = Estimate(mean.value, mean.interval)
-        reason = reason or mean.reason
-        if mean.left_out:
-            names = ", ".join(mean.left_out)
-            notes.append(f"The mean leaves out {names}, for whom it is not located.")
-    return means, reason, list(dict.fromkeys(notes))
+def _average(observers: Mapping[str, Estimate], parameter: Parameter) -> Average:
+    if parameter.often_open:
+        return _of_all(observers)
+    return mean_of(observers, geometric=parameter.logarithmic)
+
+
+def combined_z(z: Sequence[float]) -> float:
+    """Stouffer's sum of the observers' own tests, which needs no closed interval."""
+    return float(np.sum(z) / np.sqrt(len(z)))
+
+
+def mean_change(observers: Mapping[str, Change], parameter: Parameter) -> MeanChange:
+    """The mean of a change that was measured within each observer, and its two tests."""
+    mean = _average(observers, parameter)
+    p = _p_value(mean, parameter, len(observers) - len(mean.left_out))
+    # Where nothing is known of the change, as for a guesser, its sign means nothing.
+    z_tested = combined_z([0 if x.interval == OPEN else x.z for x in observers.values()])
+    return MeanChange(mean.value, mean.interval, mean.reason, mean.left_out, p, z_tested)
+
+
+def _p_value(change: Estimate, parameter: Parameter, observers: int) -> float | None:
+    """Student's test with the interval's own width, so that the two always agree."""
+    if change.value is None:
+        return None
+    scale = np.log if parameter.logarithmic else np.asarray
+    value, low, high = scale(np.array([change.value, *change.interval], float))
+    reach = value - low if value > 0 else high - value
+    t = abs(value) / reach * stdtrit(observers - 1, 0.975)
+    return float(2 * stdtr(observers - 1, -t))
+
+
+def _left_out(means: Iterable[Average]) -> list[str]:
+    names = dict.fromkeys(", ".join(mean.left_out) for mean in means if mean.left_out)
+    return [f"The mean leaves out {some}, for whom it is not located." for some in names]
 
 
 def summarize_fits(labels: Labels, fits: Sequence[Fitted], notes: Sequence[str]) -> Summary:
     """The summary of one fit for each observer."""
-    means, reason, left_out = _averages(fits)
+    found = {}
+    for parameter in fits[0].estimates:
+        own = {str(fit.labels["observer"]): fit.estimates[parameter] for fit in fits}
+        if parameter == CRITICAL_SCALING:
+            # Only guessing leaves the upper end open. Its bound holds only if the gain is not 0.
+            own |= {name: Estimate(None, OPEN) for name, x in own.items() if x.interval[1] is None}
+        found[parameter] = _average(own, parameter)
+    means = {key: Estimate(mean.value, mean.interval) for key, mean in found.items()}
+    reason = next((mean.reason for mean in found.values() if mean.reason), None)
     n_trials = sum(fit.n_trials for fit in fits)
-    return Summary(labels, len(fits), n_trials, means, reason, areas_of(means), (*left_out, *notes))
+    notes = [*_left_out(found.values()), *notes]
+    return Summary(labels, len(fits), n_trials, means, reason, areas_of(means), tuple(notes))
 
 
 def summarize_comparisons(labels: Labels, found: Sequence[JointFit]) -> ComparisonSummary:
     """The mean of changes that were each measured within one observer."""
-    means, reason, notes = _averages(found)
-    if reason:
-        notes.append(reason)
+    means = {
+        key: mean_change({str(one.labels["observer"]): one.estimates[key] for one in found}, key)
+        for key in found[0].estimates
+    }
+    notes = [*_left_out(means.values()), *(x.reason for x in means.values() if x.reason)]
+    notes += (note for note in found[0].notes if all(note in one.notes for one in found))
+    conclusion = conclude(means, [mean.z_tested or 0 for mean in means.values()])
     names = found[0].column, found[0].reference, found[0].condition
-    return ComparisonSummary(labels, *names, len(found), means, conclude(means), tuple(notes))
+    return ComparisonSummary(
+        labels, *names, len(found), means, conclusion, (*dict.fromkeys(notes),)
+    )
 
 
 def compare_summaries(
     labels: Labels, column: str, base: Summary, other: Summary
 ) -> ComparisonSummary:
     """The change between two separate groups of observers."""
-    changes = {key: _change(key, x, other.estimates[key]) for key, x in base.estimates.items()}
+    fewest, changes = min(base.n_observers, other.n_observers), {}
+    for key, mean in base.estimates.items():
+        change = _change(key, mean, other.estimates[key])
+        changes[key] = MeanChange(change.value, change.interval, p=_p_value(change, key, fewest))
     names = column, base.labels[column], other.labels[column]
     count = base.n_observers + other.n_observers
     notes = ("These are different observers.",)
