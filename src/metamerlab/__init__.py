@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # For editors, which do not run `__getattr__`.
     from metamerlab.analysis.trials import trial_table as trials
     from metamerlab.formats.inspection import inspect
     from metamerlab.geometry import Geometry
+    from metamerlab.stimuli.diff import diff, statistics
     from metamerlab.stimuli.models import EnergyModel, LuminanceModel, TextureModel
     from metamerlab.stimuli.single import metamer
     from metamerlab.stimuli.windows import FoveatedWindows, UniformWindows
@@ -24,6 +25,7 @@ if TYPE_CHECKING:  # For editors, which do not run `__getattr__`.
     from metamerlab.workflows.calibrate import calibrate, measure_display, verify_display
     from metamerlab.workflows.check import check
     from metamerlab.workflows.demo import demo
+    from metamerlab.workflows.exchange.importing import import_stimuli
     from metamerlab.workflows.export import export, gaze
     from metamerlab.workflows.init import init
     from metamerlab.workflows.plan import plan
@@ -32,9 +34,9 @@ if TYPE_CHECKING:  # For editors, which do not run `__getattr__`.
 
 __all__ = [
     "EnergyModel", "FoveatedWindows", "Geometry", "InputError", "LuminanceModel", "TextureModel",
-    "UniformWindows", "__version__", "browse", "build", "calibrate", "check", "demo", "export",
-    "fit", "gaze", "init", "inspect", "measure_display", "metamer", "plan", "report", "run",
-    "simulate", "trials", "verify_display",
+    "UniformWindows", "__version__", "browse", "build", "calibrate", "check", "demo", "diff",
+    "export", "fit", "gaze", "import_stimuli", "init", "inspect", "measure_display", "metamer",
+    "plan", "report", "run", "simulate", "statistics", "trials", "verify_display",
 ]  # fmt: skip
 _HOMES = {
     "metamer": "stimuli.single.metamer",
@@ -60,6 +62,9 @@ _HOMES = {
     "fit": "analysis.results.analyze",
     "report": "analysis.pages.report.write_report",
     "export": "workflows.export.export",
+    "diff": "stimuli.diff.diff",
+    "statistics": "stimuli.diff.statistics",
+    "import_stimuli": "workflows.exchange.importing.import_stimuli",
     "inspect": "formats.inspection.inspect",
 }
 

@@ -1,6 +1,6 @@
 """Weighted means under every window, at a cost that follows the number of samples.
 
-A sample lies under at most four cosine windows, so one sparse matrix pools exactly. Gaussian
+A sample lies under only a few cosine windows, so one sparse matrix pools exactly. Gaussian
 windows overlap far more. For them the matrix spreads each sample over four cells of a lattice twice
 as fine as the windows, and a separable blur of the lattice does the rest.
 """
@@ -16,6 +16,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from metamerlab.geometry import GAUSSIAN_WIDTH
 from metamerlab.stimuli.pooling.kernels.choice import suits_numba, suits_triton
 from metamerlab.stimuli.pooling.linear import SparseMatrix, apply_linear
 from metamerlab.stimuli.pooling.pointwise import power
@@ -27,21 +28,17 @@ Taps = tuple[NDArray[np.int32], Array]
 """For each point, the cells that it touches along one axis and its weights in them."""
 COMPILED_SAMPLES = 2**16
 """On smaller grids the CPU kernel would not repay the time that it takes to load."""
-REACH = 4
-"""Gaussians are cut at this many standard deviations, where they are 0.0003 of their peak."""
+LATTICE_WIDTH = 2
+"""In spacings. The lattice is too coarse for narrower Gaussians."""
 COSINE_MEAN_WEIGHT = (7 / 8) ** 2
 """Σw²/Σw of a whole cosine window."""
-
-
-def _cosine(x: Array) -> Array:
-    return np.sin(np.float32(np.pi) * np.clip(0.75 - np.abs(x), 0, 0.5)) ** 2
 
 
 def _tent(x: Array) -> Array:
     return 1 - np.abs(x)
 
 
-def _gaussian(x: Array, variance: float = 1.0) -> Array:
+def _gaussian(x: Array, variance: float) -> Array:
     return np.asarray(np.exp(x * x * (-0.5 / variance)) / math.sqrt(2 * math.pi * variance))
 
 
@@ -95,7 +92,8 @@ class Pooling(nn.Module):
         count = self.counts[0] * self.counts[1]
         gaussian = windows.profile == "gaussian"
         # Where windows far outnumber samples, their exact weights are the cheaper form.
-        self.lattice = gaussian and grid.shape[0] * grid.shape[1] > count / 4
+        many_samples = grid.shape[0] * grid.shape[1] > count / 4
+        self.lattice = gaussian and many_samples and windows.width >= LATTICE_WIDTH
         wraps = False, windows.circular
         at = windows.coordinates(grid.rows[:, None], grid.columns)
         inside = [
@@ -106,7 +104,7 @@ class Pooling(nn.Module):
         first, second = (np.broadcast_to(axis, grid.shape).ravel() for axis in at)
 
         kept = np.zeros(self.counts, bool)
-        near = _cosine if not gaussian else _tent
+        near = _tent if gaussian else windows.weight
         (m, m_weight), (n, n_weight) = (
             _taps(axis, near, 1, size, wrap)
             for axis, size, wrap in zip((first, second), self.counts, wraps, strict=True)
@@ -118,7 +116,7 @@ class Pooling(nn.Module):
 
         self.cells = self.counts
         if self.lattice:
-            margins = [0 if wrap else 2 * REACH for wrap in wraps]
+            margins = [0 if wrap else 2 * windows.reach for wrap in wraps]
             self.cells = 2 * (self.counts[0] + margins[0]), 2 * (self.counts[1] + margins[1])
             (m, m_weight), (n, n_weight) = (
                 _taps(2 * axis + margin, _tent, 1, size, wrap)
@@ -126,12 +124,12 @@ class Pooling(nn.Module):
                     (first, second), margins, self.cells, wraps, strict=True
                 )
             )
-            blurs = list(map(_blur, self.counts, self.cells, margins, wraps))
+            blurs = list(map(partial(_blur, windows), self.counts, self.cells, margins, wraps))
             self.blurs = nn.ModuleList(SparseMatrix(blur) for blur in blurs)
             self.unblurs = nn.ModuleList(SparseMatrix(blur.T.tocsr()) for blur in blurs)
-        elif gaussian:
+        elif windows.reach > 1:
             (m, m_weight), (n, n_weight) = (
-                _taps(axis, _gaussian, REACH, size, wrap)
+                _taps(axis, windows.weight, windows.reach, size, wrap)
                 for axis, size, wrap in zip((first, second), self.counts, wraps, strict=True)
             )
         cells = (m[:, None] * self.cells[1] + n).reshape(-1, len(first))
@@ -149,7 +147,7 @@ class Pooling(nn.Module):
         self.register_buffer("area", mass * grid.step_px**2, persistent=False)
         support = self.area
         if not gaussian:
-            mean_weight = torch.from_numpy(gather.power(2).sum(1)) / mass
+            mean_weight = torch.from_numpy(gather.power(2).sum(1)) / mass * windows.width**2
             support = self.area * (COSINE_MEAN_WEIGHT / mean_weight).clamp(min=1)
         self.register_buffer("support", support, persistent=False)
 
@@ -242,9 +240,11 @@ def _multiply(matrix: SparseMatrix, transposed: SparseMatrix, vectors: Tensor) -
     )[0]
 
 
-def _blur(count: int, cells: int, margin: int, wrap: bool) -> "scipy.sparse.csr_array":
+def _blur(
+    windows: Windows, count: int, cells: int, margin: int, wrap: bool
+) -> "scipy.sparse.csr_array":
     """From lattice cells to windows along one axis."""
     # Spreading over a tent has already added a variance of 1/24 of a squared spacing.
-    profile = partial(_gaussian, variance=1 - 1 / 24)
+    profile = partial(_gaussian, variance=(windows.width / GAUSSIAN_WIDTH) ** 2 - 1 / 24)
     at = 2.0 * np.arange(count) + margin
-    return _matrix(*_taps(at, lambda x: profile(x / 2), 2 * REACH, cells, wrap), cells)
+    return _matrix(*_taps(at, lambda x: profile(x / 2), 2 * windows.reach, cells, wrap), cells)

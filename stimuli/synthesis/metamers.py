@@ -3,19 +3,24 @@
 import base64
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from metamerlab.errors import InputError
+from metamerlab.stimuli.images import plot_image
 from metamerlab.stimuli.models.base import Criterion, PoolingModel
 from metamerlab.stimuli.synthesis.coarse import FULL_SIZE, from_coarse
-from metamerlab.stimuli.synthesis.likeness import likeness
+from metamerlab.stimuli.synthesis.likeness import Likeness, Profile, measure_likeness
 from metamerlab.stimuli.synthesis.mending import Rounding, mend, rounded
 from metamerlab.stimuli.synthesis.solver import Checkpoint, SolverProgress, Tolerance, solve
 from metamerlab.stimuli.tensors import Image, checked_image, choose_device, to_image, to_tensor
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 RESTARTS = 2, 4, 4, 8
 """For each further start after a stall, the `widen` of `PoolingModel.settled`."""
@@ -34,8 +39,8 @@ class Metamer:
     group_errors: dict[str, float]
     near_copy: bool
     """Whether it has rebuilt the target in the outer half of the field."""
-    likeness: tuple[tuple[float, float], ...]
-    """(eccentricity in degrees, the finest band's correlation with the target)."""
+    likeness: Profile
+    """(eccentricity in degrees, the finest octave's correlation with the target)."""
     statistics_per_pixel: float
     evaluations: int
     seconds: float
@@ -43,6 +48,16 @@ class Metamer:
     """More than one if the synthesis stalled."""
     mended: bool = False
     """Whether it missed its tolerance once rounded, and was solved again for those levels."""
+    synthesis: str = "sampled"
+    """Or "apart", if it was made as unlike its target as the tolerance allows."""
+    octave_likeness: dict[int, Profile] = field(default_factory=dict)
+    """`likeness` for every octave, by its period in pixels."""
+    outer_likeness: dict[int, float] = field(default_factory=dict)
+    """For each octave, over the outer half of the field."""
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the image, with its verdict, on `ax` or a new figure."""
+        return plot_image(self.image, ax, repr(self))
 
     def summary(self) -> dict[str, object]:
         """Everything but the image."""
@@ -93,7 +108,7 @@ def judge(
     errors = criterion.errors(statistics)
     met, density = tolerance.met(errors), model.count(statistics) / images[0].numel()
     alike = [
-        ((), False) if targets is None else likeness(image, targets[k], model.windows)
+        Likeness({}, {}) if targets is None else measure_likeness(image, targets[k], model.windows)
         for k, image in enumerate(images)
     ]
     return [
@@ -103,8 +118,10 @@ def judge(
             band_error=float(errors.band[k]),
             log_error=float(errors.log[k]),
             group_errors=dict(zip(criterion.groups, errors.groups[k].tolist(), strict=True)),
-            likeness=alike[k][0],
-            near_copy=alike[k][1],
+            likeness=alike[k].finest,
+            octave_likeness=alike[k].by_ring,
+            outer_likeness=alike[k].outer,
+            near_copy=alike[k].near_copy,
             statistics_per_pixel=density,
             evaluations=evaluations[k],
             seconds=(time.perf_counter() - began_s) / len(images),
@@ -118,6 +135,7 @@ def synthesize_batch(
     model: PoolingModel,
     seeds: Sequence[int],
     *,
+    apart: bool = False,
     start: ArrayLike | None = None,
     tolerance: Tolerance | None = None,
     rounding: Rounding | None = None,
@@ -158,7 +176,7 @@ def synthesize_batch(
         if rounding:
             shown = as_rounded(model, made[k], to_image(wanted[k]), tolerance, rounding, progress)
             made[k] = replace(shown, image=rounding(shown.image))
-    return made
+    return [replace(metamer, synthesis="apart" if apart else "sampled") for metamer in made]
 
 
 def _descend(
@@ -245,7 +263,8 @@ def as_rounded(
     def judged(image: Tensor, evaluations: int) -> Metamer:
         shown = rounded(image, rounding)
         (result,) = judge(model, criterion, shown, shown_target, tolerance, [evaluations], began_s)
-        return replace(result, image=to_image(image[0]), starts=made.starts)
+        kept = {"starts": made.starts, "synthesis": made.synthesis}
+        return replace(result, image=to_image(image[0]), **kept)  # type: ignore[arg-type]
 
     result = judged(image, made.evaluations)
     if result.converged or not made.converged:
@@ -263,6 +282,7 @@ def synthesize(
     model: PoolingModel,
     *,
     seed: int = 0,
+    apart: bool = False,
     start: ArrayLike | None = None,
     tolerance: Tolerance | None = None,
     rounding: Rounding | None = None,
@@ -311,6 +331,7 @@ def synthesize(
         [target],
         model,
         [seed],
+        apart=apart,
         start=start,
         tolerance=tolerance,
         rounding=rounding,

@@ -12,7 +12,7 @@ from metamerlab import __version__
 from metamerlab.errors import InputError, MissingExtra, naming_extras
 
 VERBS = (
-    "demo", "init", "check", "synth", "build", "stim", "calibrate", "run", "simulate",
+    "demo", "init", "check", "synth", "diff", "build", "stim", "calibrate", "run", "simulate",
     "fit", "plan", "probe", "analyze", "learn", "report", "browse", "gaze", "export", "inspect",
 )  # fmt: skip
 
@@ -64,8 +64,9 @@ def _system_message(error: OSError) -> str:
 
 def main() -> None:
     """Run a verb. What the user can cure ends in one message and status 2."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has no d′ or Δ otherwise.
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):  # A pipe on Windows has no d′ or Δ otherwise.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         with naming_extras():
             app(prog_name="metamerlab")
