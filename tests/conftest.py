@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 # The suite runs one worker on each core, so threads would only fight.
@@ -46,7 +47,7 @@ def cli():
 
     def run(*arguments, status=0, **options):
         command = [sys.executable, "-m", "metamerlab", *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
         assert done.returncode == status, done.stdout + done.stderr
         assert "Traceback" not in done.stderr, done.stderr
         return done
@@ -57,6 +58,8 @@ def cli():
 @pytest.fixture
 def x_screen(tmp_path):
     """The environment for a process that opens windows on a private 1280 × 1024 X screen."""
+    if sys.platform == "win32":
+        pytest.skip("drives an X screen; tests/windows drives a window of Windows")
     if not shutil.which("Xvfb"):
         unavailable("Xvfb is not installed")
     command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1280x1024x24", "-nolisten", "tcp"]
@@ -64,3 +67,21 @@ def x_screen(tmp_path):
         number = server.stdout.readline().decode().strip()
         yield os.environ | {"DISPLAY": f":{number}", "HOME": str(tmp_path)}
         server.terminate()
+
+
+@pytest.fixture
+def any_screen(request, model_cache):
+    """The environment for a process that opens windows, in a test that needs no X tools."""
+    if sys.platform != "win32":
+        yield request.getfixturevalue("x_screen")
+        return
+    with FileLock(model_cache.with_name("screen.lock")):  # The workers share one desktop.
+        yield dict(os.environ)
+
+
+@pytest.fixture
+def odd_folder(tmp_path):
+    """A folder whose name has spaces, and letters that no one code page of Windows holds."""
+    folder = tmp_path / "Zoë’s study 視覚 Δ"
+    folder.mkdir()
+    return folder
