@@ -1,5 +1,7 @@
 """A simulated observer does a whole protocol, through the real loop on a virtual clock."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from metamerlab.errors import InputError
@@ -12,7 +14,8 @@ from metamerlab.rig.checks.visibility import refuse_identical_pairs
 from metamerlab.rig.devices import Devices, Tracker
 from metamerlab.rig.devices.virtual import VirtualDisplay
 from metamerlab.rig.experiment import open_experiment
-from metamerlab.rig.observers import Observer, Parametric, SimulatedResponder, Weibull
+from metamerlab.rig.observers import Observer, Perceiving, SimulatedResponder, Weibull
+from metamerlab.rig.observers.parametric import usual_criterion
 from metamerlab.rig.session import SessionLoop
 from metamerlab.rig.session.course import due, new_header
 from metamerlab.rig.session.logbook import Logbook, observer_id
@@ -46,12 +49,12 @@ def simulate(
     if seed < 0:
         raise InputError(f"The seed must be 0 or more, not {seed}.")
     operator = operator or Operator()
-    if name is None and isinstance(observer, Parametric):
-        name = f"sim-s{observer.critical_scaling:.4g}-g{observer.gain:.4g}-{seed}".replace("+", "")
-    if name is None and isinstance(observer, Weibull):
-        name = f"sim-weibull-{short_digest(observer.description)[:6]}-{seed}"
-    name = observer_id(name or f"sim-model-{seed}")
-    book = Logbook(Path(out), name, read_protocol(protocol), Path(protocol).parent, simulated=True)
+    design = read_protocol(protocol)
+    form = design.task.form
+    if form.has_criterion and not isinstance(observer, Perceiving) and observer.criterion is None:
+        observer = replace(observer, criterion=usual_criterion(form.kind))  # So that it is logged.
+    name = observer_id(name or f"sim-{_label(observer)}-{seed}")
+    book = Logbook(Path(out), name, design, Path(protocol).parent, simulated=True)
     with open_experiment(protocol, rig, stimuli, book.begun) as experiment:
         refuse_identical_pairs(experiment)
         settings, profile, selection = experiment.protocol, experiment.profile, experiment.selection
@@ -83,3 +86,16 @@ def simulate(
                 devices = Devices(display, tracker, responder)
                 SessionLoop(course, devices, operator, refresh_hz=refresh_hz, real_time=False).run()
         return [book.path(n) for n in range(1, settings.blocks.sessions + 1)]
+
+
+def _label(observer: Observer) -> str:
+    """Observers with other parameters have other labels."""
+    if isinstance(observer, Perceiving):
+        return "model"
+    digest = short_digest(observer.description)[:6]
+    if isinstance(observer, Weibull):
+        return f"weibull-{digest}"
+    critical, gain = observer.critical_scaling, observer.gain
+    if isinstance(critical, Mapping) or isinstance(gain, Mapping) or observer.criterion is not None:
+        return digest
+    return f"s{critical:.4g}-g{gain:.4g}".replace("+", "")

@@ -3,21 +3,24 @@
 import datetime
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 from metamerlab.experiment import flaws
+from metamerlab.experiment.description import steps_of
 from metamerlab.experiment.design import curves
 from metamerlab.experiment.layout import lay_out
+from metamerlab.experiment.places import with_places
 from metamerlab.experiment.selection import select
 from metamerlab.formats.pairs import PairList, color_faults, outline_of
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import Protocol
-from metamerlab.formats.protocol.session import gaps_ms
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.rig.checks import preflight
+from metamerlab.rig.checks.legibility import check_words
 from metamerlab.rig.checks.quantization import lost_levels
 from metamerlab.rig.checks.visibility import identical_pairs
-from metamerlab.rig.experiment import Experiment, check_design
-from metamerlab.rig.trial.phases import TAIL_MS, ShownDuration, durations, is_cued
+from metamerlab.rig.experiment import Experiment, check_design, free_keys
+from metamerlab.rig.trial.phases import TAIL_MS, ShownDuration, durations
 
 RESPONSE_MS, BREAK_S, SETUP_S = 700, 30, 300
 """Guesses at an observer's answer, a break, and setting up a tracker."""
@@ -32,7 +35,7 @@ class Overview:
     """(width, height), as is `size_deg`."""
     size_deg: tuple[float, float]
     trials: int
-    """Over all sessions, without practice."""
+    """Over all sessions, without practice or catch trials."""
     sessions: int
     trials_per_session: int
     durations: tuple[ShownDuration, ...]
@@ -46,40 +49,48 @@ class Overview:
 def session_seconds(protocol: Protocol, trials: int) -> float:
     """A rough length for a session of this many trials, with practice and breaks."""
     timing = protocol.timing
-    gaps = gaps_ms(protocol.task, protocol.timing)
-    shown = [curve.condition.stimulus_ms for curve in curves(protocol) for _ in curve.levels]
-    shown = shown or [condition.stimulus_ms for condition in protocol.conditions]
+    shown = [curve.condition for curve in curves(protocol) for _ in curve.levels]
+    steps_ms = [
+        sum((step.least_ms + step.most_ms) / 2 for step in steps_of(protocol, condition))
+        for condition in shown or protocol.conditions
+    ]
     trial_ms = (
         protocol.fixation.hold_ms
-        + (protocol.cue.duration_ms + protocol.cue.gap_ms if is_cued(protocol) else 0)
-        + (len(gaps) + 1) * sum(shown) / len(shown)
-        + sum(gaps)
-        + RESPONSE_MS
+        + sum(steps_ms) / len(steps_ms)
+        + RESPONSE_MS * len(protocol.task.questions)
         + (timing.feedback_ms if protocol.task.feedback else TAIL_MS)
         + timing.intertrial_ms
     )
     pauses_s = BREAK_S * (trials // protocol.blocks.trials_per_block)
     setup_s = SETUP_S if protocol.fixation.tracked else 0
-    return (trials + protocol.blocks.practice_trials) * trial_ms / 1000 + pauses_s + setup_s
+    extra = protocol.blocks.practice_trials + protocol.blocks.catch_trials
+    return (trials + extra) * trial_ms / 1000 + pauses_s + setup_s
 
 
 def overview(
-    protocol: Protocol, profile: RigProfile, planned: PairList, stored: StimulusSet | None = None
+    protocol: Protocol,
+    profile: RigProfile,
+    planned: PairList,
+    stored: StimulusSet | None = None,
+    folder: Path = Path(),
 ) -> Overview:
     """Count images, trials and frames, and find what would stop `run`.
 
     It is an error if the design cannot be shown, or if `stored` is for another geometry, lacks
-    stimuli or has a damaged one.
+    stimuli or has a damaged one. `folder` is the protocol's.
     """
     settings = protocol.stimuli
     layout = lay_out(settings, profile.screen, stored)
+    trials = check_design(protocol, layout, planned)
+    layout = with_places(protocol, layout)
+    profile, warnings = free_keys(protocol, profile, outline_of(planned.pairs))
+    check_words(protocol, profile, layout, planned, folder)
     faults = preflight.profile_faults(protocol, profile, layout)
-    warnings = preflight.old_calibration(profile, datetime.date.today())
-    trials = check_design(protocol, layout, outline_of(planned.pairs))
+    warnings += preflight.old_calibration(profile, datetime.date.today())
     faults += color_faults(planned, profile)
     if stored:
         selection = select(settings, stored)
-        experiment = Experiment(protocol, profile, stored, selection, layout)
+        experiment = Experiment(protocol, profile, stored, selection, layout, folder=folder)
         faults += identical_pairs(experiment)
         faults += preflight.spoiled_by_display(experiment) + preflight.unmeasured(experiment)
         faults += flaws.unconverged(selection) + preflight.primaries_faults(stored, profile)

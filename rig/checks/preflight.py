@@ -2,6 +2,7 @@
 
 import datetime
 import shutil
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,12 +15,27 @@ from metamerlab.formats.profile import PRIMARIES_NOTE, RigProfile, ScreenSetting
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.rig.devices import Display, Scene, Sprite
+from metamerlab.rig.devices.needs import device_faults
 from metamerlab.rig.experiment import Experiment
 from metamerlab.rig.trial.phases import durations
 
 MAX_RATE_ERROR = 0.01
 MIN_FREE_BYTES = 50 * 2**20
 """No trial starts with less."""
+EXCUSABLE = ("calibration", "as-shown", "photodiode", "durations", "refresh", "gamma")
+"""The checks that an amendment can excuse."""
+
+
+class Excusable(str):
+    """A fault that an amendment can excuse, by the name of its `check`."""
+
+    check: str
+
+
+def _excusable(check: str, message: str) -> str:
+    fault = Excusable(message)
+    fault.check = check
+    return fault
 
 
 @dataclass(frozen=True)
@@ -31,11 +47,18 @@ class Refresh:
     late_share: float
 
 
-def refuse(faults: list[str]) -> None:
-    """Stop with one message that has every fault."""
-    if faults:
-        lines = "".join(f"\n- {fault}" for fault in faults)
-        raise InputError(f"the rig is not ready.{lines}\n--pilot runs anyway, and marks the data.")
+def refuse(faults: list[str], excused: Container[str] = ()) -> None:
+    """Stop with one message that has every fault, other than those of the `excused` checks."""
+    faults = [f for f in faults if not (isinstance(f, Excusable) and f.check in excused)]
+    if not faults:
+        return
+    lines = "".join(f"\n- {fault}" for fault in faults)
+    ways = "--pilot runs anyway, and marks the data."
+    checks = [fault.check for fault in faults if isinstance(fault, Excusable)]
+    if len(checks) == len(faults):
+        options = " ".join(f"--excuse {check}" for check in dict.fromkeys(checks))
+        ways += f' To count the session all the same, and log why: {options} --amend "REASON".'
+    raise InputError(f"the rig is not ready.{lines}\n{ways}")
 
 
 def spoiled_by_display(experiment: Experiment) -> list[str]:
@@ -55,11 +78,12 @@ def unmeasured(experiment: Experiment) -> list[str]:
     """Metamers of which it is not known whether they hold on this display's levels."""
     if summarize(experiment.protocol.stimuli, experiment.stored, experiment.profile) is not None:
         return []
-    return [
+    message = (
         "The metamers have not been measured on this calibration of the display. Run `metamerlab "
         "build` with this rig profile on a machine that has the synthesis extra, and use the set "
         "that it leaves. It changes only those that do not hold."
-    ]
+    )
+    return [_excusable("as-shown", message)]
 
 
 def old_calibration(profile: RigProfile, today: datetime.date) -> list[str]:
@@ -87,17 +111,24 @@ def profile_faults(protocol: Protocol, profile: RigProfile, layout: Layout) -> l
             f"The display failed its verification on {profile.luminance.failed}. Restore its "
             "settings and run `metamerlab calibrate verify`, or measure and fit it again."
         )
-    if protocol.fixation.tracked and profile.tracker.kind != "eyelink":
-        faults.append(
-            f'The protocol enforces fixation, and the tracker is "{profile.tracker.kind}". Set '
-            'tracker.kind = "eyelink" and its address in the rig profile, or fixation.tracked = '
-            "false in the protocol."
-        )
-    if diode := profile.photodiode:
-        rows, columns = layout.box
-        if max(rows.start, columns.start) < diode.size_px and protocol.task.aperture == "none":
-            faults.append("The photodiode's patch covers part of the image. Shrink its size_px.")
+    faults = [_excusable("calibration", fault) for fault in faults]
+    faults += device_faults(protocol, profile)
+    if _diode_covers(protocol, profile, layout):
+        message = "The photodiode's patch covers part of the image. Shrink its size_px."
+        faults.append(_excusable("photodiode", message))
     return faults + duration_faults(protocol, profile.screen.refresh_hz)
+
+
+def _diode_covers(protocol: Protocol, profile: RigProfile, layout: Layout) -> bool:
+    diode, screen = profile.photodiode, profile.screen
+    if not diode or protocol.task.aperture != "none":
+        return False
+    for rows, columns in (spot.box for spot in layout.spots):
+        across = screen.width_px - columns.stop if "right" in diode.corner else columns.start
+        along = screen.height_px - rows.stop if "bottom" in diode.corner else rows.start
+        if max(across, along) < diode.size_px:
+            return True
+    return False
 
 
 def primaries_faults(stored: StimulusSet, profile: RigProfile) -> list[str]:
@@ -113,12 +144,13 @@ def primaries_faults(stored: StimulusSet, profile: RigProfile) -> list[str]:
 
 def duration_faults(protocol: Protocol, refresh_hz: float) -> list[str]:
     """Durations that are too far from any whole number of frames."""
-    return [
+    faults = [
         f"At {refresh_hz:g} Hz, the {d.name} would last {d.shown_ms:.1f} ms, not {d.asked_ms:g}. "
         f"Ask for {d.shown_ms:.1f} ms, change the refresh rate, or raise timing.tolerance."
         for d in durations(protocol, refresh_hz)
         if abs(d.shown_ms / d.asked_ms - 1) > protocol.timing.tolerance + 1e-9
     ]
+    return [_excusable("durations", fault) for fault in faults]
 
 
 def disk_faults(folder: Path, needed_bytes: float = 0) -> list[str]:
@@ -157,15 +189,17 @@ def refresh_faults(refresh: Refresh, screen: ScreenSettings) -> list[str]:
             "variable refresh rate and screen mirroring, and run full screen."
         ]
     if abs(refresh.rate_hz / screen.refresh_hz - 1) > MAX_RATE_ERROR:
-        return [
+        message = (
             f"The display refreshes at {refresh.rate_hz:.1f} Hz, and the rig profile says "
             f"{screen.refresh_hz:g}. Set the display to that rate, or correct screen.refresh_hz "
             "and calibrate again."
-        ]
+        )
+        return [_excusable("refresh", message)]
     if refresh.late_share > 0.05:
-        return [
+        message = (
             f"The display dropped {refresh.late_share:.0%} of its frames. Close other programs."
-        ]
+        )
+        return [_excusable("refresh", message)]
     return []
 
 
@@ -183,18 +217,20 @@ def resolution_faults(size_px: tuple[int, int], screen: ScreenSettings) -> list[
 def gamma_faults(ramp: np.ndarray | None) -> list[str]:
     """A graphics card that changes drive levels after our own table has set them."""
     if ramp is None or ramp.shape[-1] < 2:
-        return [
+        message = (
             "The graphics card's gamma ramp cannot be read, so it cannot be verified. Use the "
             "card's own driver and a local session (X11 on Linux), with no CI variables set."
-        ]
+        )
+        return [_excusable("gamma", message)]
     # Identity ramps are written both as i × 256 and as i × 257 of 65535, a level apart at the top.
     error = float(abs(ramp - np.linspace(0, 1, ramp.shape[-1])).max()) * 255
     if error <= 1.01:
         return []
-    return [
+    message = (
         f"The graphics card's gamma ramp is up to {error:.0f} levels from the identity. Turn off "
         "night light and color profiles, and log in again to clear a ramp that a program left."
-    ]
+    )
+    return [_excusable("gamma", message)]
 
 
 def pixel_faults(display: Display, box: tuple[slice, slice]) -> list[str]:

@@ -61,15 +61,15 @@ class Adaptive:
                 self._rules[key] = Staircase(curve.levels, protocol.blocks.staircase_down)
 
     def choose(self, trial: Trial) -> Trial:
-        """The trial at the level that its rule asks for. Practice is left as it is."""
-        if not self._rules or trial.block == 0:
+        """The trial at the level that its rule asks for. Practice and catch trials keep theirs."""
+        if not self._rules or trial.block == 0 or trial.catch:
             return trial
         rule = self._rules[trial.condition.name, trial.model, trial.comparison]
         return replace(trial, level=rule.best_scaling() if isinstance(rule, Belief) else rule.level)
 
     def learn(self, attempt: Attempt) -> None:
         """Take in an attempt from this session or an earlier one."""
-        if not self._rules or attempt.practice or attempt.correct is None:
+        if not self._rules or attempt.practice or attempt.catch or attempt.correct is None:
             return
         rule = self._rules[attempt.condition, attempt.model, attempt.comparison]
         if isinstance(rule, Staircase):

@@ -35,7 +35,7 @@ class LogWriter:
             with self._gaze.open("rb+") as file:
                 file.truncate(len(file.readline()) + self.gaze_rows * SAMPLE.itemsize)
         elif header.protocol.fixation.tracked:
-            simulated = header.simulated or header.profile.tracker.kind != "eyelink"
+            simulated = header.simulated or not header.profile.tracker.is_real
             first = GazeHeader(session_id=header.session_id, simulated=simulated)
             _create(self._gaze, first.model_dump_json())
 

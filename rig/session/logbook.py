@@ -25,6 +25,7 @@ from metamerlab.formats.session import (
     read_session,
 )
 from metamerlab.psychometric import Link
+from metamerlab.rig.session.amendments import fixed_parts
 
 
 def observer_id(text: str) -> str:
@@ -169,7 +170,7 @@ class Logbook:
 
     def read(self) -> dict[int, Session]:
         """The sessions that were begun, by number."""
-        for number in range(1, self._protocol.blocks.sessions + 1):
+        for number in sorted({*range(1, self._protocol.blocks.sessions + 1), *self._paths}):
             known = self._sessions.get(number)
             path = self.path(number)
             if path.exists() and not (known and is_finished(known.events)):
@@ -191,9 +192,9 @@ def relative_path(path: Path, start: Path) -> str:
 
 
 def _changed_sections(then: Protocol, now: Protocol) -> list[str]:
-    """Those that say how trials go. Stimuli are compared by their pixels."""
-    names = sorted(Protocol.model_fields.keys() - {"analysis", "stimuli"})
-    return [name for name in names if getattr(then, name) != getattr(now, name)]
+    """Those that differ in more than an amendment can change."""
+    before, after = fixed_parts(then), fixed_parts(now)
+    return [name for name in sorted(after) if before[name] != after[name]]
 
 
 def _same_experiment(one: Header, other: Header) -> bool:

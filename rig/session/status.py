@@ -41,7 +41,9 @@ class Status:
 
 @dataclass(frozen=True)
 class Operator:
-    """How a session reports to whoever runs it. Both are called only between trials."""
+    """How a session reports to whoever runs it. Each is called only between trials."""
 
     progress: Callable[[Status], None] = lambda status: None
     warn: Callable[[str], None] = lambda message: None
+    tell: Callable[[str], None] = lambda message: None
+    """For what the observer's screen must not show, such as the operator's keys."""

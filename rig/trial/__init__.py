@@ -16,6 +16,10 @@ class Phase(NamedTuple):
     scene: Scene
     frames: int
     enforced: bool = False
+    exact: bool = False
+    """Whether a late flip, during it or at its end, voids the attempt."""
+    keys: tuple[str, ...] = ()
+    """For "response", the key of each alternative."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +27,11 @@ class TrialPlan:
     """Everything that is fixed before an attempt."""
 
     phases: tuple[Phase, ...]
-    """From "fixation" to "response", then the three endings: right, wrong and aborted."""
+    """From "fixation" to each question's "response", then the endings: right, wrong, aborted."""
     answer_keys: tuple[str, ...]
-    answer: int
+    """Those of every question."""
+    answer: int | None
+    """To the task's own question."""
     commands: Mapping[str, str]
     """The operator's keys, and what each asks for."""
     window: FixationWindow | None
@@ -33,6 +39,12 @@ class TrialPlan:
     stale_s: float
     frame_s: float
     void_late_frames: bool = True
+    own: int = 0
+    """Which of the questions is the task's own."""
+    further: tuple[tuple[str, int | None], ...] = ()
+    """The name and the right answer of each other question."""
+    planned_ms: tuple[tuple[str, float], ...] = ()
+    """For the log."""
 
 
 RIGHT, WRONG, ABORTED = -3, -2, -1
@@ -51,8 +63,8 @@ class TrialResult(NamedTuple):
 
     outcome: Outcome | None = None
     """Any fault of gaze is "fixation_break" here. `FixationWindow.cause` refines it afterward."""
-    response: int | None = None
-    response_time_s: float | None = None
+    responses: tuple[tuple[int, float], ...] = ()
+    """For each question that was answered, the alternative and the seconds that it took."""
     early_presses: int = 0
     command: str | None = None
 
@@ -103,13 +115,16 @@ def step(
             judged = samples if phase.enforced else [s for s in samples if s[0] <= flip_s]
             if not _gaze_holds(plan, judged, flip_s - sample_s):
                 failure = "fixation_break"
-            elif previous.scene.phase == "stimulus" and off_beat(flip_s - previous_s, plan.frame_s):
+            elif previous.exact and off_beat(flip_s - previous_s, plan.frame_s):
                 failure = "dropped_frame" if plan.void_late_frames else None
         if failure:
             result = result._replace(outcome=failure)
+    answered = False
     for key in keys:
-        result = _press(plan, result, key, onset_s if name == "response" else math.inf)
-    if name == "response" and result.outcome is None and shown >= phase.frames:
+        before = len(result.responses)
+        result = _press(plan, result, key, () if answered else phase.keys, onset_s)
+        answered = answered or len(result.responses) > before
+    if name == "response" and result.outcome is None and not answered and shown >= phase.frames:
         result = result._replace(outcome="timeout")
 
     following = index
@@ -117,10 +132,10 @@ def step(
         if shown >= phase.frames:
             return state._replace(result=result), None, onsets
     elif result.outcome == "completed":
-        following = RIGHT if result.response == plan.answer else WRONG
+        following = RIGHT if result.responses[plan.own][0] == plan.answer else WRONG
     elif result.outcome:
         following = ABORTED
-    elif (shown if index else held) >= phase.frames:
+    elif answered or (shown if index else held) >= phase.frames:
         following = index + 1
     shown = shown if following == index else 0
     state = State(following, shown, held, onset_s, flip_s, index, sample_s, result)
@@ -136,15 +151,16 @@ def _gaze_holds(plan: TrialPlan, samples: Sequence[Sample], age_s: float) -> boo
     return plan.window is None or (age_s <= plan.stale_s and plan.window.holds(samples))
 
 
-def _press(plan: TrialPlan, result: TrialResult, key: KeyPress, open_s: float) -> TrialResult:
+def _press(
+    plan: TrialPlan, result: TrialResult, key: KeyPress, awaited: tuple[str, ...], onset_s: float
+) -> TrialResult:
     if key.name in plan.commands:
         outcome = result.outcome or "interrupted"
         return result._replace(outcome=outcome, command=plan.commands[key.name])
     if key.name not in plan.answer_keys or result.outcome:
         return result
-    if key.time_s < open_s:
+    if key.name not in awaited or key.time_s < onset_s:
         return result._replace(early_presses=result.early_presses + 1)
-    response = plan.answer_keys.index(key.name)
-    return result._replace(
-        outcome="completed", response=response, response_time_s=key.time_s - open_s
-    )
+    responses = (*result.responses, (awaited.index(key.name), key.time_s - onset_s))
+    last = len(responses) > len(plan.further)
+    return result._replace(outcome="completed" if last else None, responses=responses)

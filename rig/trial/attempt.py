@@ -36,6 +36,7 @@ def show_attempt(plan: TrialPlan, devices: Devices) -> Trace:
     try:
         while scene is not None:
             flip_s = display.show(scene)
+            devices.triggers.flipped(None if state.shown else scene.phase, flip_s)
             keys = responder.keys(scene)
             if display.closed:
                 keys = [
@@ -70,13 +71,11 @@ def measure(plan: TrialPlan, trace: Trace) -> tuple[dict[str, Any], SampleRows]:
     spans = [(name, first, end) for (name, first), end in zip(trace.onsets, ends, strict=False)]
     stimuli = [(first, end) for name, first, end in spans if name == "stimulus"]
     enforced = [(first, end) for name, first, end in spans[1:] if name != "response"]
-    lit_s = flips_s[stimuli[0][0] : stimuli[-1][1] + 1] if stimuli else []
+    lit = [(first, end) for name, first, end in spans if name in ("stimulus", "mask")]
+    lit_s = flips_s[lit[0][0] : lit[-1][1] + 1] if lit else []
     outcome = result.outcome
-    answered = result.response_time_s is not None
-    fields: dict[str, Any] = {
-        "response": result.response,
-        "correct": result.response == plan.answer if answered else None,
-        "response_time_ms": round(1000 * (result.response_time_s or 0), 2) if answered else None,
+    fields: dict[str, Any] = _answers(plan, result) | {
+        "planned_ms": plan.planned_ms,
         "early_presses": result.early_presses,
         "flips_s": np.round(flips_s, 6).tolist(),
         "phases": trace.onsets,
@@ -95,3 +94,20 @@ def measure(plan: TrialPlan, trace: Trace) -> tuple[dict[str, Any], SampleRows]:
     if trace.fault and outcome != "completed":
         outcome = "interrupted"
     return fields | {"outcome": outcome}, samples
+
+
+def _answers(plan: TrialPlan, result: TrialResult) -> dict[str, Any]:
+    """An attempt that was not completed keeps what was pressed, but is not scored."""
+    answers: list[dict[str, Any]] = [
+        {"response": response, "response_time_ms": round(1000 * seconds, 2)}
+        for response, seconds in result.responses
+    ]
+    unanswered = 1 + len(plan.further) - len(answers)
+    answers += [{"response": None, "response_time_ms": None}] * unanswered
+    own = answers.pop(plan.own)
+    scored = result.outcome == "completed" and plan.answer is not None
+    replies = [
+        {"question": name, "answer": right, **reply}
+        for (name, right), reply in zip(plan.further, answers, strict=True)
+    ]
+    return own | {"correct": own["response"] == plan.answer if scored else None, "replies": replies}

@@ -8,7 +8,9 @@ import typer
 import metamerlab as ml
 from metamerlab.cli import common
 from metamerlab.cli.run import terminal_operator
-from metamerlab.errors import InputError
+from metamerlab.experiment import parameters
+
+BY_NAME = "[NAME=]NUMBER"
 
 
 def command(
@@ -16,15 +18,22 @@ def command(
     protocol: common.ProtocolArgument,
     out: Annotated[Path, typer.Option(help="The folder for the logs.")],
     critical_scaling: Annotated[
-        float | None, typer.Option(help="Of the parametric observer.")
+        list[str] | None, typer.Option(metavar=BY_NAME, help="Of the parametric observer.")
     ] = None,
-    gain: Annotated[float | None, typer.Option(help="Its d′ at large scalings.")] = None,
+    gain: Annotated[
+        list[str] | None, typer.Option(metavar=BY_NAME, help="Its d′ at large scalings.")
+    ] = None,
     threshold: Annotated[
         list[str] | None,
-        typer.Option(metavar="[SERIES=]LEVEL", help="Of a Weibull observer, for other stimuli."),
+        typer.Option(metavar=BY_NAME, help="Of a Weibull observer, for other stimuli."),
     ] = None,
     slope: Annotated[
-        float | None, typer.Option(help="Its exponent, which `fit` calls beta.")
+        list[str] | None,
+        typer.Option(metavar=BY_NAME, help="Its exponent, which `fit` calls beta."),
+    ] = None,
+    criterion: Annotated[
+        list[str] | None,
+        typer.Option(metavar=BY_NAME, help="Of either, in a yes-no or same-different task."),
     ] = None,
     lapse: Annotated[
         float | None, typer.Option(help="The share of trials that it guesses.")
@@ -49,11 +58,18 @@ def command(
 ) -> None:
     """Let one simulated observer do the whole protocol, on a virtual clock.
 
+    Repeat an option to give a condition, model or place its own value: --gain 4 --gain cued=6.
+
     Example: metamerlab simulate protocol.toml --critical-scaling 0.5 --gain 4 --seed 1 --out sim
     """
     from metamerlab.formats.session import open_log
 
-    given = common.keywords(context, threshold=thresholds(threshold) if threshold else None)
+    named = {
+        key: parameters.parse(f"--{key.replace('_', '-')}", words) if words else None
+        for key, words in context.params.items()
+        if key in ("critical_scaling", "gain", "threshold", "slope", "criterion")
+    }
+    given = common.keywords(context, **named)
     with terminal_operator(real_time=False) as operator:
         logs = ml.simulate(**given, operator=operator)
     described = open_log(logs[-1])[0].simulated_observer
@@ -61,12 +77,5 @@ def command(
     common.show(json, facts, "Simulated data:", *map(str, logs))
 
 
-def thresholds(given: list[str]) -> float | dict[str, float]:
-    """What ``--threshold`` says: one level, or one for each series."""
-    try:
-        named = {name: float(level) for name, _, level in (x.rpartition("=") for x in given)}
-    except ValueError:
-        raise InputError("--threshold takes a number, or SERIES=NUMBER for each series.") from None
-    if len(named) < len(given):
-        raise InputError("--threshold is given twice for one series. Write SERIES=NUMBER.")
-    return named[""] if set(named) == {""} else named
+def thresholds(given: list[str]) -> parameters.ByName:  # TO GO
+    return parameters.parse("--threshold", given)

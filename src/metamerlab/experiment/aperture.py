@@ -1,10 +1,13 @@
 """The part of an image that the observer sees."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from metamerlab.errors import InputError
 from metamerlab.formats.protocol.session import TaskSettings
+from metamerlab.formats.protocol.trial import Place
 from metamerlab.geometry import Geometry
 
 
@@ -46,16 +49,26 @@ def check_aperture(task: TaskSettings, geometry: Geometry) -> None:
     )
 
 
-def contrast(task: TaskSettings, geometry: Geometry) -> NDArray[np.float32]:
+def contrast(
+    task: TaskSettings, geometry: Geometry, place: Place | None = None
+) -> NDArray[np.float32]:
     """Each pixel's share of the image, from 0 where only the background shows to 1."""
     weight = np.ones(geometry.shape, np.float32)
     if task.aperture == "circle":
         inner, outer = clear_annulus_deg(task, geometry)
         eccentricity = geometry.polar_grid()[0]
         beyond = np.maximum(inner - eccentricity, eccentricity - outer)
-        ramp = (beyond / max(task.aperture_edge_deg, 1e-9)).clip(0, 1)
-        weight[:] = (1 + np.cos(np.pi * ramp)) / 2
+        weight[:] = _soft_edge(beyond, task.aperture_edge_deg)
+    if place and place.radius_deg:
+        from_center = replace(geometry, fixation_px=None).polar_grid()[0]
+        weight *= _soft_edge(from_center - (place.radius_deg - place.edge_deg), place.edge_deg)
     if task.form.split:
         sideways = geometry.polar(geometry.fixation[0], np.arange(geometry.width_px))[0]
         weight[:, sideways < task.divider_deg / 2] = 0
     return weight
+
+
+def _soft_edge(beyond_deg: NDArray[np.float64], edge_deg: float) -> NDArray[np.float64]:
+    """A raised cosine, from 1 where the edge begins to 0 where it ends."""
+    ramp = (beyond_deg / max(edge_deg, 1e-9)).clip(0, 1)
+    return (1 + np.cos(np.pi * ramp)) / 2

@@ -11,6 +11,7 @@ from pydantic import JsonValue
 from metamerlab.errors import InputError
 from metamerlab.experiment.aperture import check_aperture, clear_annulus_deg, inscribed_radius_deg
 from metamerlab.experiment.design import curves, shown_pairs
+from metamerlab.experiment.places import check_places
 from metamerlab.experiment.selection import Selection
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.stimulus_set import Image, Stimulus
@@ -54,10 +55,11 @@ class Sectors:
 
 
 def check_aperture_and_cue(protocol: Protocol, geometry: Geometry, file: Path | str = "") -> None:
-    """Refuse an aperture or a cue that does not fit images of this geometry. It needs no pixels."""
+    """Refuse an aperture, place or cue that does not fit such images. It needs no pixels."""
     try:
         check_aperture(protocol.task, geometry)
-        if any(condition.cue != "uncued" for condition in protocol.conditions):
+        check_places(protocol, geometry)
+        if protocol.cued and not protocol.places:
             Sectors(protocol, geometry)
     except InputError as error:
         raise InputError(f"{file}: {error}" if file else error) from None
@@ -78,7 +80,7 @@ def cue_notes(
     cued = [
         curve for curve in curves(protocol, selection.outline) if curve.condition.cue != "uncued"
     ]
-    if not cued:
+    if not cued or protocol.places:  # Then it points to the place.
         return {}
     sectors = Sectors(protocol, geometry)
     stimuli = {stimulus.id: stimulus for stimulus in selection.stimuli}

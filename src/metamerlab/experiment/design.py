@@ -53,7 +53,7 @@ def shown_pairs(
 
 
 def trial_count(protocol: Protocol, images: Outline | int) -> int:
-    """Trials for one observer over all sessions, without practice.
+    """Trials for one observer over all sessions, without practice or catch trials.
 
     For metamers, `images` may be the number of photographs.
     It is an error if the design cannot be run.

@@ -2,33 +2,60 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from metamerlab.errors import InputError
 from metamerlab.formats.profile import ScreenSettings
 from metamerlab.formats.protocol.stimuli import StimulusSettings
+from metamerlab.formats.protocol.trial import Place
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.geometry import Geometry, extent_deg, viewing_distance_cm
 
 MAX_SIZE_ERROR = 0.02
 
 
+class Spot(NamedTuple):
+    """Where on the screen the images of one place go."""
+
+    box: tuple[slice, slice]
+    """The rows and columns that they cover."""
+    place: Place | None = None
+    mirrored: tuple[int, ...] = ()
+    """The axes along which they are reversed: 0 for up-down, and 1 for left-right."""
+
+
 @dataclass(frozen=True)
 class Layout:
-    """An image centered on a screen, with its edges on whole pixels."""
+    """Images on a screen, with their edges on whole pixels.
+
+    They are centered on it, unless the protocol has places. Then the fixation point is.
+    """
 
     geometry: Geometry
     screen: ScreenSettings
+    placed: tuple[Spot, ...] = ()
+
+    @property
+    def spots(self) -> tuple[Spot, ...]:
+        """Everywhere that images are shown."""
+        height, width = self.geometry.shape
+        top, left = (self.screen.height_px - height) // 2, (self.screen.width_px - width) // 2
+        return self.placed or (Spot((slice(top, top + height), slice(left, left + width))),)
+
+    def spot(self, place: str | None) -> Spot:
+        """That of the place with this name."""
+        return next(spot for spot in self.spots if not spot.place or spot.place.name == place)
 
     @property
     def box(self) -> tuple[slice, slice]:
-        """The rows and columns that the image covers."""
-        height, width = self.geometry.shape
-        top, left = (self.screen.height_px - height) // 2, (self.screen.width_px - width) // 2
-        return slice(top, top + height), slice(left, left + width)
+        """The rows and columns that the image covers, at the first place if there are several."""
+        return self.spots[0].box
 
     @property
     def fixation_px(self) -> tuple[float, float]:
         """(x, y) on the screen."""
+        if self.placed:
+            return (self.screen.width_px - 1) / 2, (self.screen.height_px - 1) / 2
         (rows, columns), (row, column) = self.box, self.geometry.fixation
         return columns.start + column, rows.start + row
 

@@ -143,6 +143,8 @@ def built_metamers(
 ) -> PairList:
     """`metamer_pairs` of the photographs that a set was built from, if it has them all."""
     cure = "Run `metamerlab build` on this protocol."
+    if settings.ready:  # Imported.
+        cure = "List only the images, scalings and number of seeds that were imported."
     photographs: dict[str, str] = {}
     for entry in settings.photographs:
         if entry not in header.photographs:

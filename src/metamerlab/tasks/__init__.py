@@ -7,4 +7,8 @@ TASKS = {
     "oddity": standard.ODDITY,
     "split-screen": standard.SPLIT_SCREEN,
     "2afc": standard.TWO_ALTERNATIVES,
+    "same-different": standard.SAME_DIFFERENT,
+    "yes-no": standard.YES_NO,
+    "identify": standard.IDENTIFY,
+    "rating": standard.RATING,
 }

@@ -1,4 +1,4 @@
-"""The four tasks of the published experiments."""
+"""The tasks that metamerlab comes with."""
 
 import numpy as np
 
@@ -44,4 +44,39 @@ TWO_ALTERNATIVES = TaskForm(
     link="2afc",
     phrase="a two-alternative forced-choice task",
     directed=True,
+)
+SAME_DIFFERENT = TaskForm(
+    orders=((0, 0), (0, 1)),
+    gaps_ms=(500,),
+    alternatives=("same", "different"),
+    instructions="Two images follow each other. Were they the same, or different?",
+    decide=None,
+    link="same-different",
+    phrase="a same-different task",
+    kind="same-different",
+)
+YES_NO = TaskForm(
+    orders=((0,), (1,)),
+    gaps_ms=(),
+    alternatives=("no", "yes"),
+    instructions="",
+    decide=None,
+    link="yes-no",
+    phrase="a yes-no task",
+    directed=True,
+    kind="yes-no",
+)
+RATING = YES_NO._replace(
+    alternatives=("1", "2", "3", "4", "5"), phrase="a rating task", kind="rating"
+)
+IDENTIFY = TaskForm(
+    orders=((1,),),
+    gaps_ms=(),
+    alternatives=(),
+    instructions="One image is shown.",
+    decide=None,
+    link="2afc",  # Never used: it is refused for metamers, and only they need a link.
+    phrase="an identification task",
+    directed=True,
+    about="image",
 )

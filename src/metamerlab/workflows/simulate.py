@@ -2,11 +2,11 @@
 
 import re
 import warnings
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
 from metamerlab.errors import InputError
+from metamerlab.experiment.parameters import ByName
 from metamerlab.formats.protocol import read_protocol, set_path
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.rig import simulate as stage
@@ -21,10 +21,11 @@ def simulate(
     protocol: Path | str,
     *,
     out: Path | str,
-    critical_scaling: float | None = None,
-    gain: float | None = None,
-    threshold: float | Mapping[str, float] | None = None,
-    slope: float | None = None,
+    critical_scaling: ByName | None = None,
+    gain: ByName | None = None,
+    threshold: ByName | None = None,
+    slope: ByName | None = None,
+    criterion: ByName | None = None,
     lapse: float | None = None,
     observer: ObserverKind = "parametric",
     observer_scaling: float | None = None,
@@ -40,8 +41,10 @@ def simulate(
 ) -> list[Path]:
     """Let one simulated observer do every session, on a virtual clock. Return the logs in `out`.
 
-    Give `critical_scaling` and `gain`; or `threshold`, one or one for each series, and `slope`; or
-    ``observer="model"``, which pools the pixels that were drawn, with its scaling or model.
+    Give `critical_scaling` and `gain`; or `threshold` and `slope`; or ``observer="model"``, which
+    pools the pixels that were drawn, with its scaling or model. Each of the first four, and
+    `criterion`, is a number or has one for each condition, model, series, comparison or place:
+    ``gain={"": 4, "cued": 6, "texture/cued": 7}``, where "" stands for all the others.
     """
     check_choice("--observer", observer, ObserverKind)
     layers = several(observer_layer)
@@ -51,7 +54,7 @@ def simulate(
     modeled = observer == "model" or described or noise is not None or bool(layers)
     alone = [scaled, leveled, modeled].count(True) == 1
     simulated: Observer
-    if alone and observer == "model" and described and lapse is None:
+    if alone and observer == "model" and described and lapse is None and criterion is None:
         simulated = _model_observer(
             Path(protocol), stimuli, observer_scaling, observer_model, layers, noise, allow_code
         )
@@ -59,13 +62,13 @@ def simulate(
         scaling = f"-s{observer_scaling:.4g}" if observer_scaling else ""
         name = name or f"sim-{kind}{scaling}-{seed}"
     elif alone and critical_scaling is not None and gain is not None:
-        simulated = Parametric(critical_scaling, gain, lapse or 0.0)
+        simulated = Parametric(critical_scaling, gain, lapse or 0.0, criterion)
     elif alone and threshold is not None and slope is not None:
-        simulated = Weibull(threshold, slope, lapse or 0.0)
+        simulated = Weibull(threshold, slope, lapse or 0.0, criterion)
     else:
         raise InputError(
             "Give either --critical-scaling and --gain, or --threshold and --slope (with either, "
-            "perhaps --lapse), or --observer model with --observer-scaling, "
+            "perhaps --lapse and --criterion), or --observer model with --observer-scaling, "
             "--observer-model or both (and perhaps --noise)."
         )
     operator = operator or Operator(warn=warnings.warn)

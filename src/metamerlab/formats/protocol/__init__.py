@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from metamerlab.formats.protocol import consistency
 from metamerlab.formats.protocol.session import (
     BlockSettings,
     Condition,
@@ -12,9 +13,11 @@ from metamerlab.formats.protocol.session import (
     FixationSettings,
     TaskSettings,
     TimingSettings,
-    check_together,
 )
 from metamerlab.formats.protocol.stimuli import StimulusSettings
+from metamerlab.formats.protocol.trial import Place
+from metamerlab.formats.protocol.triggers import TriggerCodes
+from metamerlab.formats.protocol.words import Words
 from metamerlab.formats.schema import Record, read_toml
 from metamerlab.psychometric import Link
 
@@ -38,8 +41,11 @@ class Protocol(Record):
     timing: TimingSettings = TimingSettings()
     fixation: FixationSettings = FixationSettings()
     cue: CueSettings = CueSettings()
+    places: tuple[Place, ...] = Field(default=(), max_length=36)
     conditions: tuple[Condition, ...] = (Condition(name="200 ms"),)
     blocks: BlockSettings = BlockSettings()
+    words: Words = Words()
+    triggers: TriggerCodes = TriggerCodes()
     analysis: AnalysisSettings = AnalysisSettings()
 
     @field_validator("task")
@@ -52,10 +58,29 @@ class Protocol(Record):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        check_together(
-            self.stimuli, self.task, self.timing, self.fixation, self.conditions, self.blocks
-        )
+        if self.fixation.hold_ms >= self.fixation.acquire_limit_ms:
+            raise ValueError(
+                "fixation.hold_ms: no trial could start. Raise acquire_limit_ms above it"
+            )
+        consistency.check_task(self.stimuli, self.task, self.timing)
+        consistency.check_conditions(self.stimuli, self.task, self.conditions)
+        consistency.check_steps(self.task, self.conditions)
+        consistency.check_places(self.task, self.cue, self.places, self.conditions)
+        consistency.check_blocks(self.stimuli, self.task, self.places, self.conditions, self.blocks)
+        self.triggers.check([condition.name for condition in self.conditions])
         return self
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    @property
+    def cued(self) -> bool:
+        """If any condition has a cue, every trial has its interval, so that all are timed alike."""
+        return any(condition.cue != "uncued" for condition in self.conditions)
+
+    def places_of(self, condition: Condition) -> tuple[str, ...]:
+        """The names of the places that a condition uses."""
+        return condition.places or tuple(place.name for place in self.places)
 
 
 def read_protocol(path: Path | str) -> Protocol:

@@ -5,16 +5,16 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from metamerlab.formats.protocol.models import Scaling
-from metamerlab.formats.protocol.stimuli import StimulusSettings
+from metamerlab.formats.protocol.trial import ColumnName, Duration, Name, Question, SizeDeg, Steps
 from metamerlab.formats.schema import Record
 from metamerlab.tasks import TASKS
 from metamerlab.tasks.form import TaskForm
 
 Comparison = Literal["synth_vs_synth", "original_vs_synth", "test_vs_reference"]
 CueKind = Literal["uncued", "cued", "invalid"]
-Duration = Annotated[float, Field(gt=0, le=60_000)]
 Pause = Annotated[float, Field(ge=0, le=60_000)]
-SizeDeg = Annotated[float, Field(gt=0, lt=80)]
+FACTORS = ("condition", "model", "comparison", "image", "level", "place")
+"""Those of every design. A condition may name more."""
 
 
 class TaskSettings(Record):
@@ -37,6 +37,13 @@ class TaskSettings(Record):
     """Width of the raised-cosine edge, which lies inside the aperture."""
     divider_deg: SizeDeg = 2.0
     """Width of the bar between the halves of a split screen."""
+    orders: tuple[str, ...] = Field(default=(), max_length=26)
+    """For each right answer, which of the pair each stimulus is, as ``"ABA"``. Or the kind's."""
+    steps: Steps = ()
+    """If empty, the stimuli with `timing.gaps_ms` between them."""
+    questions: tuple[Question, ...] = Field(default=(Question(),), min_length=1, max_length=10)
+    movable: bool = False
+    """States that a ready set's images do not depend on where the observer looks."""
 
     @field_validator("kind")
     @classmethod
@@ -46,10 +53,35 @@ class TaskSettings(Record):
             raise ValueError(f"must be {', '.join(others)} or {last}, not {kind!r:.80}")
         return kind.lower()
 
+    @field_validator("orders")
+    @classmethod
+    def _words(cls, orders: tuple[str, ...]) -> tuple[str, ...]:
+        orders = tuple(word.upper() for word in orders)
+        lengths = {len(word) for word in orders}
+        if len(orders) == 1 or len(lengths) > 1 or any({*word} != {"A", "B"} for word in orders):
+            raise ValueError(
+                'list two or more words of one length, each with both A and B, as ["ABA", "ABB"]'
+            )
+        if max(lengths, default=0) > 26:
+            raise ValueError("a trial has at most 26 stimuli. Shorten the words")
+        return orders
+
+    @field_validator("questions")
+    @classmethod
+    def _one_of_its_own(cls, questions: tuple[Question, ...]) -> tuple[Question, ...]:
+        if not any(question.asks == "task" for question in questions):
+            questions = (Question(), *questions)
+        if sum(question.asks == "task" for question in questions) > 1:
+            raise ValueError("two ask the task's own question. Say what the other `asks`")
+        if len({question.name for question in questions}) < len(questions):
+            raise ValueError("two share a name. Give each its own")
+        return questions
+
     @property
     def form(self) -> TaskForm:
         """The task itself."""
-        return TASKS[self.kind]
+        preset = TASKS[self.kind]
+        return preset.with_orders(self.orders) if self.orders else preset
 
 
 class TimingSettings(Record):
@@ -75,6 +107,7 @@ class FixationSettings(Record):
     acquire_limit_ms: Duration = 5000
     stale_ms: Duration = 50
     """The signal counts as lost once the newest sample is this old."""
+    mark: Literal["bullseye", "square"] = "bullseye"
     mark_deg: SizeDeg = 0.3
     drift_check_every: int = Field(default=25, ge=0)
     """Attempts between drift checks, besides the one that opens each block. 0 for no others."""
@@ -85,6 +118,10 @@ class FixationSettings(Record):
 class CueSettings(Record):
     """The attention cue."""
 
+    shape: Literal["line", "ring"] = "line"
+    """A line at fixation that points, or a ring around the place itself."""
+    before_ms: Pause = 0
+    """A blank between the fixation hold and the cue."""
     duration_ms: Duration = 300
     gap_ms: Duration = 300
     length_deg: SizeDeg = 0.8
@@ -98,13 +135,29 @@ class CueSettings(Record):
 class Condition(Record):
     """One way of showing the stimuli."""
 
-    name: str = Field(min_length=1, max_length=60)
+    name: Name
     stimulus_ms: Duration = 200
     cue: CueKind = "uncued"
     comparisons: tuple[Comparison, ...] | None = Field(default=None, min_length=1)
     """Those of the task if None."""
     scalings: tuple[Scaling, ...] | None = Field(default=None, min_length=1)
     """Which of the built scalings it shows. All if None."""
+    steps: Steps = ()
+    """Those of the task if empty."""
+    places: tuple[Name, ...] = ()
+    """Which of the protocol's places it uses. All if empty."""
+    factors: dict[ColumnName, Name] = Field(default={}, max_length=20)
+    """Labels, such as ``{mask = "noise"}``, that become columns and that blocks can go by."""
+
+    @field_validator("factors", mode="before")
+    @classmethod
+    def _as_text(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        return {k: str(v) if isinstance(v, int | float) else v for k, v in given.items()}
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
 
 class BlockSettings(Record):
@@ -116,6 +169,10 @@ class BlockSettings(Record):
     trials_per_block: int = Field(default=100, ge=1)
     """At most. A break follows each block."""
     conditions: Literal["interleaved", "blocked"] = "interleaved"
+    by: tuple[str, ...] = ()
+    """Factors that have one value within each block."""
+    catch_trials: int = Field(default=0, ge=0, le=1000)
+    """Easy trials that are added to each session, and not fitted."""
     practice_trials: int = Field(default=0, ge=0, le=1000)
     """At the start of each session, at the largest scaling."""
     max_attempts: int = Field(default=5, ge=1, le=100)
@@ -125,49 +182,13 @@ class BlockSettings(Record):
     staircase_down: int = Field(default=3, ge=2, le=10)
     """Right answers in a row that take a staircase one level down."""
 
+    @property
+    def factors(self) -> tuple[str, ...]:
+        """All that blocks go by."""
+        by_condition = ("condition",) if self.conditions == "blocked" else ()
+        return tuple(dict.fromkeys((*by_condition, *self.by)))
+
 
 def gaps_ms(task: TaskSettings, timing: TimingSettings) -> tuple[float, ...]:
-    """The blanks between a trial's stimuli."""
+    """The blanks between the stimuli of a trial that has no steps of its own."""
     return task.form.gaps_ms if timing.gaps_ms is None else timing.gaps_ms
-
-
-def check_together(
-    stimuli: StimulusSettings,
-    task: TaskSettings,
-    timing: TimingSettings,
-    fixation: FixationSettings,
-    conditions: tuple[Condition, ...],
-    blocks: BlockSettings,
-) -> None:
-    """Raise ValueError where the sections of a protocol contradict each other."""
-    needed = len(task.form.gaps_ms)
-    if len(gaps_ms(task, timing)) != needed:
-        raise ValueError(f"timing.gaps_ms: the {task.kind} task has {needed} gaps. List {needed}")
-    if fixation.hold_ms >= fixation.acquire_limit_ms:
-        raise ValueError("fixation.hold_ms: no trial could start. Raise acquire_limit_ms above it")
-    if task.aperture == "none" and (task.aperture_radius_deg or task.aperture_hole_deg):
-        raise ValueError('task.aperture: its size is given, but it is "none". Set it to "circle"')
-    if not conditions or len({condition.name for condition in conditions}) < len(conditions):
-        raise ValueError("conditions: list at least one, and give each its own name")
-    if stimuli.paired and blocks.schedule == "adaptive":
-        raise ValueError('blocks.schedule: "adaptive" seeks a critical scaling. Use "staircase"')
-    built = {scaling for model in stimuli.models for scaling in model.scalings}
-    for number, condition in enumerate(conditions, 1):
-        if condition.cue != "uncued" and task.form.split:
-            raise ValueError(
-                f"conditions[{number}].cue: on a split screen, a cue would point to the half that "
-                "changes and give away the answer. Remove the cue, or use abx or oddity"
-            )
-        for comparison in condition.comparisons or task.comparisons:
-            if (comparison == "test_vs_reference") != stimuli.paired:
-                place = f"conditions[{number}]" if condition.comparisons else "task"
-                raise ValueError(
-                    f"{place}.comparisons: these stimuli have no {comparison}. Remove it"
-                )
-        if stimuli.paired and condition.scalings:
-            raise ValueError(f"conditions[{number}].scalings: use stimuli.levels for these stimuli")
-        if missing := set(condition.scalings or ()) - built:
-            raise ValueError(
-                f"conditions[{number}].scalings: no model has {min(missing)}. "
-                "Add it to stimuli.models, or remove it here"
-            )

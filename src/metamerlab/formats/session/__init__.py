@@ -5,6 +5,7 @@ import datetime
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -17,6 +18,7 @@ from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.protocol.session import Comparison, CueKind
 from metamerlab.formats.schema import Record, check_format, validate
 from metamerlab.psychometric import Link
+from metamerlab.tasks.form import QuestionKind
 
 FORMAT = "metamerlab-session"
 VERSION = 1
@@ -27,6 +29,18 @@ Outcome = Literal[
     "completed", "no_fixation", "fixation_break", "blink", "signal_lost", "dropped_frame",
     "timeout", "interrupted",
 ]  # fmt: skip
+
+
+class Asked(Record):
+    """A question of every trial. Answers are indices into its alternatives, from 0."""
+
+    name: str
+    own: bool
+    """Whether it is the task's own, whose answer is the attempt's. The others are its `replies`."""
+    kind: QuestionKind
+    alternatives: tuple[str, ...]
+    chance: float | None
+    """None if there is no right answer."""
 
 
 class Header(Record):
@@ -67,6 +81,36 @@ class Header(Record):
     """The `stimulus_hash` that the observer began with, if damaged images have been made anew."""
     written_to: str | None = None
     """The folder in which the log was begun, relative to the protocol's."""
+    synthesis: dict[str, str] = {}
+    """Which synthesis made each model's metamers. Empty up to 0.2.0."""
+    questions: tuple[Asked, ...] = ()
+    """Older logs have none, so read `asked`."""
+    experimenter: str = ""
+    notes: str = ""
+    earlier_plans: tuple[tuple[int, int], ...] = ()
+    """The protocol's (sessions, repeats) before each amendment that added sessions."""
+
+    @property
+    def asked(self) -> tuple[Asked, ...]:
+        """The questions, in the order asked."""
+        if self.questions:
+            return self.questions
+        names = self.protocol.task.form.alternatives
+        own = Asked(name="task", own=True, kind="choice", alternatives=names, chance=1 / len(names))
+        return (own,)
+
+    @property
+    def own_question(self) -> Asked:
+        """The one that `Attempt.answer`, `response` and `correct` are about."""
+        return next(question for question in self.asked if question.own)
+
+    @property
+    def dealt(self) -> tuple[int, int, int]:
+        """This session's number among those that were planned with it, their count and repeats."""
+        blocks = self.protocol.blocks
+        plans = [(0, 0), *self.earlier_plans, (blocks.sessions, blocks.repeats)]
+        before, plan = next(pair for pair in pairwise(plans) if self.session <= pair[1][0])
+        return self.session - before[0], plan[0] - before[0], plan[1] - before[1]
 
 
 # A million attempts would be slow as pydantic models, so the lines below the header are msgspec's.
@@ -85,6 +129,24 @@ class GazeSummary(msgspec.Struct, frozen=True, forbid_unknown_fields=True, gc=Fa
     lost_samples: int
     max_deviation_deg: float | None
     mean_deviation_deg: float | None
+
+
+class Reply(msgspec.Struct, frozen=True, forbid_unknown_fields=True, gc=False):
+    """What became of a question other than the task's own."""
+
+    question: str
+    answer: int | None
+    """The right alternative, if there is one."""
+    response: int | None
+    response_time_ms: float | None
+    """From when the question was put."""
+
+    @property
+    def correct(self) -> bool | None:
+        """None without a right answer or a response."""
+        return (
+            None if self.answer is None or self.response is None else self.answer == self.response
+        )
 
 
 class Attempt(_Line, tag="attempt", frozen=True, kw_only=True):
@@ -112,19 +174,19 @@ class Attempt(_Line, tag="attempt", frozen=True, kw_only=True):
     stimuli: tuple[str, ...]
     """Ids in the stimulus set, in the order shown. On a split screen, the second fills one half."""
     answer: int
-    """The right alternative, from 0."""
+    """The right alternative, from 0. In a rating task, 1 if the test was shown."""
     outcome: Outcome
     response: int | None
     correct: bool | None
     response_time_ms: float | None
-    """From the end of the last stimulus."""
+    """From when the question was put, which for the first is the end of the last step."""
     early_presses: int = 0
     """Answer keys pressed before that, which do not count."""
     flips_json: msgspec.Raw = msgspec.field(name="flips_s")
     phases_json: msgspec.Raw = msgspec.field(name="phases", default=msgspec.Raw(b"[]"))
     """These two are most of a log, and seldom needed, so they are decoded only when asked for."""
     dropped_frames: int = 0
-    """Flips that came late, from the first stimulus's onset to the last one's end."""
+    """Flips that came late, from the first stimulus or mask to the end of the last."""
     shown_ms: tuple[float, ...]
     """Measured duration of each stimulus."""
     gaze: GazeSummary | None
@@ -132,6 +194,16 @@ class Attempt(_Line, tag="attempt", frozen=True, kw_only=True):
     """Start and stop of this attempt's samples in the gaze file."""
     enforced_s: tuple[float, float] | None = None
     """When the enforcement of fixation began and ended."""
+    replies: tuple[Reply, ...] = ()
+    catch: bool = False
+    place: str | None = None
+    cue_place: str | None = None
+    factors: dict[str, str] = {}
+    """The condition's own labels."""
+    masks: tuple[str, ...] = ()
+    """For each mask, its id in the stimulus set, or "noise"."""
+    planned_ms: tuple[tuple[str, float], ...] = ()
+    """If the protocol lists its steps, each one's phase and duration, with any jitter drawn."""
 
     @property
     def flips_s(self) -> tuple[float, ...]:
@@ -166,6 +238,9 @@ class Attempt(_Line, tag="attempt", frozen=True, kw_only=True):
         """The largest difference between a measured duration and the intended one."""
         if not (shown := self.shown_ms):
             return None
+        if self.planned_ms:
+            planned = (ms for phase, ms in self.planned_ms if phase == "stimulus")
+            return round(max(abs(a - b) for a, b in zip(shown, planned, strict=False)), 6)
         return round(max(max(shown) - self.stimulus_ms, self.stimulus_ms - min(shown)), 6)
 
 
