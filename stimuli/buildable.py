@@ -102,7 +102,24 @@ class Order:
 
     def due(self, store: Store) -> list[Piece]:
         """The images that are missing, damaged or out of date."""
-        return [Piece(key, needs) for key, needs in self._wanted.lacking(store).items()]
+        lacking = self._wanted.lacking(store)
+        pictures = self._wanted.pictures
+        metamers = [key for key in pictures if pictures[key][0].name.endswith("-metamer")]
+        stored = (store.stimuli[key].quality for key in metamers if key in store.stimuli)
+        if any(quality and quality.synthesis == "earlier" for quality in stored):
+            refuse_mixing(store, "texture", [key for key in metamers if key in lacking])
+        return [Piece(key, needs) for key, needs in lacking.items()]
+
+    def doubts(self, store: Store) -> list[str]:
+        """A warning if a search behind a picture, such as an eigendistortion, did not converge."""
+        made = (store.stimuli[key] for key in self._wanted.pictures)
+        missed = [picture.id for picture in made if picture.settings.get("converged") is False]
+        if not missed:
+            return []
+        return [
+            f"The search behind {len(missed)} pictures did not converge, such as {missed[0]}. They "
+            "are stored as it left them. Look at them with `metamerlab browse` before you use them."
+        ]
 
     def make(
         self,
@@ -156,6 +173,9 @@ class MetamerOrder(Order):
                 store and store.holds(stimulus_id(name, photograph.sha256, settings.recipe(None)))
             ):
                 request.photograph(name)
+
+    def doubts(self, store: Store) -> list[str]:
+        return []  # A metamer is judged by its `Quality`.
 
     def _check_count(self, file: Path, photographs: int) -> None:
         settings = self.request.settings
@@ -211,6 +231,20 @@ class MetamerOrder(Order):
         if others:
             raise InputError(f"{model.start}: a start is one image, not a folder. Name the file.")
         return start
+
+
+def refuse_mixing(store: Store, model: str, new: Sequence[str]) -> None:
+    """Explain the choice, if the ids in `new` would join metamers of the earlier kind."""
+    if new:
+        raise InputError(
+            f"{store.path}: an earlier release made its '{model}' metamers, and {len(new)} would "
+            f"have to be added or made again, such as {new[0]}. Today's keep less of the "
+            "photograph, so the two kinds cannot share a curve. Nothing was added.\n"
+            "- To go on with the study, put the protocol and photographs back as they were, and "
+            "restore a damaged set from a copy.\n"
+            "- To begin anew, copy the protocol, give the copy another `name`, add "
+            'set = "new-stimuli.h5" under its [stimuli], and build that.'
+        )
 
 
 def can_synthesize() -> bool:

@@ -42,6 +42,8 @@ def frame(image: Image, shape: tuple[int, int], framing: Framing, name: object) 
 def into_range(image: Image, luminance_range: tuple[float, float]) -> Image:
     """An image with its black and white moved to these luminances."""
     low, high = luminance_range
+    if not 0 <= low < high <= 1:
+        raise InputError("--luminance-range takes a low and a higher value, within 0 to 1.")
     return (image * np.float32(high - low) + np.float32(low)).clip(0, 1)
 
 

@@ -1,5 +1,6 @@
 """The arrays that users hold. Nothing here needs torch."""
 
+import textwrap
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -46,5 +47,5 @@ def plot_image(image: ArrayLike, ax: "Axes | None" = None, title: str = "") -> "
     linear = checked_image(image, "The image")
     encoded = np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
     ax.imshow(encoded.clip(0, 1), cmap="gray", vmin=0, vmax=1)
-    ax.set(title=title, xticks=[], yticks=[])
+    ax.set(title=textwrap.fill(title, 32), xticks=[], yticks=[])
     return ax

@@ -28,7 +28,8 @@ from metamerlab.stimuli.synthesis import Metamer, synthesize, synthesize_texture
 from metamerlab.stimuli.synthesis.solver import SolverProgress
 
 
-def _located(image: Path | str | ArrayLike, name: str) -> Path | Image:
+def located(image: Path | str | ArrayLike, name: str) -> Path | Image:
+    """The file that a name stands for, or else a checked array. An error starts with `name`."""
     if isinstance(image, str | PathLike):
         return locate(str(image), Path())
     return checked_image(image, name)
@@ -52,6 +53,21 @@ def choose_model(
     return ModelChoice(name, scaling, tuple(layers or ()), given)
 
 
+def geometry_of(
+    image: Image,
+    scaling: float | None,
+    ppd: float | None,
+    fixation: tuple[float, float] | None = None,
+    projection: Projection = "linear",
+) -> Geometry:
+    """Where the options put an image. `fixation` is (x, y)."""
+    if scaling and ppd is None:
+        raise InputError("Windows are laid out in degrees. Give the pixels per degree, --ppd.")
+    height, width = image.shape[:2]
+    fixation_px = None if fixation is None else (fixation[1], fixation[0])
+    return Geometry(height, width, 1.0 if ppd is None else ppd, fixation_px, projection)
+
+
 def metamer(
     image: Path | str | ArrayLike,
     *,
@@ -59,9 +75,13 @@ def metamer(
     scaling: float | None = None,
     ppd: float | None = None,
     seed: int = 0,
+    apart: bool = False,
     layers: Sequence[str] | None = None,
     scales: int | None = None,
     window: WindowShape | None = None,
+    aspect: float | None = None,
+    overlap: float | None = None,
+    acuity: bool = False,
     start: Path | str | ArrayLike | None = None,
     color: bool | None = None,
     encoding: Encoding = "auto",
@@ -91,6 +111,12 @@ def metamer(
         A name in the registry, such as ``"texture"``, or ``FILE.py:NAME``.
     scaling, ppd
         For a model that pools: a window's width over its eccentricity, and pixels per degree.
+    apart
+        Make it as unlike `image` as the tolerance allows.
+    aspect, overlap
+        Of the windows. See `FoveatedWindows`.
+    acuity
+        The model first blurs images, as the Texture Tiling Model does.
     fixation
         (x, y) in pixels from the top left. By default the center.
     out
@@ -105,6 +131,9 @@ def metamer(
     """
     options = {
         "window": window,
+        "aspect": aspect,
+        "overlap": overlap,
+        "acuity": acuity or None,
         "eccentricity_deg": eccentricity,
         "scales": scales,
         "highpass": None if highpass else False,
@@ -114,12 +143,8 @@ def metamer(
         "max_evaluations": max_evaluations,
     }
     choice = choose_model(model, scaling, layers, **options)
-    if scaling and ppd is None:
-        raise InputError("Windows are laid out in degrees. Give the pixels per degree, --ppd.")
-    if not 0 <= luminance_range[0] < luminance_range[1] <= 1:
-        raise InputError("--luminance-range takes a low and a higher value, within 0 to 1.")
-    source = _located(image, "The image")
-    first = None if start is None else _located(start, "The starting image")
+    source = located(image, "The image")
+    first = None if start is None else located(start, "The starting image")
     if out is not None:
         check_output(Path(out), *(x for x in (source, first) if isinstance(x, Path)))
     target = into_range(read_as(source, encoding, color), luminance_range)
@@ -127,14 +152,13 @@ def metamer(
         first = into_range(read_as(first, encoding, target.ndim == 3), luminance_range)
 
     began_s = time.perf_counter()
-    height, width = target.shape[:2]
-    fixation_px = None if fixation is None else (fixation[1], fixation[0])
-    geometry = Geometry(height, width, 1.0 if ppd is None else ppd, fixation_px, projection)
+    geometry = geometry_of(target, scaling, ppd, fixation, projection)
     made = choice.make(geometry, target.ndim == 3, fovea)
     result = synthesize(
         target,
         made,
         seed=seed,
+        apart=apart,
         start=first,
         tolerance=choice.tolerance(made),
         rounding=None if out is None else rounding_of(Path(out)),

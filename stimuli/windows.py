@@ -118,7 +118,9 @@ class Windows(ABC):
             second.reshape(-1, 1) + self.width * np.concatenate([-end, side, end, -side]),
         )
         outlines = list(np.stack([columns, rows], -1))
-        ax.add_collection(LineCollection(outlines, colors="gold", linewidths=0.6), autolim=False)
+        ax.add_collection(
+            LineCollection(outlines, colors="orangered", linewidths=0.7), autolim=False
+        )
         return ax
 
     def _check_layout(self) -> None:

@@ -56,8 +56,8 @@ class ModelKind:
     is_plain: bool = False
     """Whether only its pyramid can fail to fit an image, so that `check` need not make it."""
     start_label: str = "the model's own noise"
-    always_sampled: bool = False
-    """Whether the metamers of 0.2.0 and before were already of today's default kind."""
+    has_earlier_kind: bool = False
+    """Whether its metamers up to 0.2.0 kept more of the photograph than today's do."""
     observer_noise: float | None = None
     """As a band error, if a model observer's usual noise does not suit it."""
     labeler: str = ""
@@ -72,8 +72,7 @@ OWN = ModelKind("")
 POOLED = {
     "luminance": ModelKind(
         "metamerlab.stimuli.models.luminance:LuminanceModel", Limits(), is_plain=True,
-        start_label="uniform noise", always_sampled=True,
-        bytes_per_pixel=330, core_seconds_per_megapixel=3,
+        start_label="uniform noise", bytes_per_pixel=330, core_seconds_per_megapixel=3,
     ),
     "energy": ModelKind(
         "metamerlab.stimuli.models.energy:EnergyModel", Limits(),
@@ -84,6 +83,7 @@ POOLED = {
         "metamerlab.stimuli.models.texture:TextureModel", TEXTURE_LIMITS,
         options=("scales", "border", "groups_off"), window="cosine", border="mirror", is_plain=True,
         start_label="gaussian noise", bytes_per_pixel=1400, core_seconds_per_megapixel=200,
+        has_earlier_kind=True,
     ),
     "c1": ModelKind(
         "metamerlab.stimuli.invariance.c1:C1Model", C1_LIMITS, options=("scales",),
@@ -125,7 +125,12 @@ def find_kind(name: str, pooled: bool) -> ModelKind:
     return (POOLED if pooled else UNPOOLED).get(key, OWN)
 
 
-def limits_by_groups(groups: Iterable[str]) -> Limits:
-    """An own model's limits. Its groups of errors show whether it is built on the texture model."""
+def is_built_on_texture(groups: Iterable[str]) -> bool:
+    """Whether an own model with these groups of errors is."""
     texture = set(get_args(TextureGroup))
-    return TEXTURE_LIMITS if len(texture.intersection(groups)) > len(texture) / 2 else Limits()
+    return len(texture.intersection(groups)) > len(texture) / 2
+
+
+def limits_by_groups(groups: Iterable[str]) -> Limits:
+    """An own model's limits, from its groups of errors."""
+    return TEXTURE_LIMITS if is_built_on_texture(groups) else Limits()

@@ -102,6 +102,7 @@ def build(
     kept_before = earlier_sets(path)
     under_way = next(iter(begun_unmeasured(folder, design.name)), None)
     made = 0
+    warnings = []
     if not settings.ready:
         request = request.with_photographs()
         software = software_versions("torch", "numpy", "scipy", "pillow")
@@ -121,13 +122,14 @@ def build(
             )
             made = _make_due(order, store, template, runner, progress)
             store.update(header, order.finish(design, store))
+            warnings += order.doubts(store)
     with StimulusSet(path) as stored:
         selection = select(settings, stored)
         missed = spoiled(settings, selection, stored, profile)
         if settings.ready:  # Nothing can be made again, so it is only read through.
             for stimulus in selection.stimuli:
                 stored.image(stimulus.id)
-    warnings = [
+    warnings += [
         f"This replaced or dropped some images, so the set as it was is kept as {kept}. If "
         "nobody has been shown it, you may delete it."
         for kept in earlier_sets(path) - kept_before

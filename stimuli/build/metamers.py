@@ -8,11 +8,10 @@ from itertools import product
 from pydantic import JsonValue
 
 from metamerlab.calibration.luminance import DisplayTable
-from metamerlab.errors import InputError
 from metamerlab.experiment.as_shown import note_name
 from metamerlab.experiment.cue import cue_notes
 from metamerlab.experiment.selection import select_from, stimulus_id, within_tolerance
-from metamerlab.experiment.synthesis import kind_of
+from metamerlab.experiment.synthesis import cannot_be_repeated
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.protocol.models import LATER_KEYS, ModelSettings
 from metamerlab.formats.stimulus_set import Quality, SetHeader, Stimulus, StoredImage, pixel_facts
@@ -20,7 +19,7 @@ from metamerlab.formats.stimulus_set.store import Store
 from metamerlab.stimuli.build.checkpoint import FileCheckpoint
 from metamerlab.stimuli.build.gauge import Gauge
 from metamerlab.stimuli.build.likeness import likeness_notes
-from metamerlab.stimuli.buildable import MetamerOrder, Piece, start_label
+from metamerlab.stimuli.buildable import MetamerOrder, Piece, refuse_mixing, start_label
 from metamerlab.stimuli.catalog import source_hash
 from metamerlab.stimuli.framing import prepare
 from metamerlab.stimuli.from_settings import make_model, make_tolerance
@@ -91,25 +90,13 @@ class MetamerSynthesis(MetamerOrder):
         due = []
         for model in self._models.values():
             pieces = [piece for x in model.scalings for piece in self._due_at(store, model, x)]
-            self._refuse_mixing(store, model, [p for p in pieces if p.id not in p.needs])
+            # In one set a model's metamers are of one kind, whichever protocols select from it.
+            recipe = self.request.settings.recipe(model)
+            stored = (s for s in store.stimuli.values() if s.recipe == recipe)
+            if any(map(cannot_be_repeated, stored)):
+                refuse_mixing(store, model.name, [p.id for p in pieces if p.id not in p.needs])
             due += pieces
         return due
-
-    def _refuse_mixing(self, store: Store, model: ModelSettings, new: list[Piece]) -> None:
-        """In one set a model's metamers are of one kind, whichever protocols select from it."""
-        recipe = self.request.settings.recipe(model)
-        stored = (s for s in store.stimuli.values() if s.recipe == recipe)
-        if not new or all(kind_of(metamer, model) != "earlier" for metamer in stored):
-            return
-        raise InputError(
-            f"{store.path}: an earlier release made its '{model.name}' metamers, and {len(new)} "
-            f"would have to be added or made again, such as {new[0].id}. Today's keep less of the "
-            "photograph, so the two kinds cannot share a curve. The set is left as it is.\n"
-            "- To go on with the study, put the protocol and photographs back as they were, and "
-            "restore a damaged set from a copy.\n"
-            "- To begin anew, copy the protocol, give the copy another `name`, add "
-            'set = "new-stimuli.h5" under its [stimuli], and build that.'
-        )
 
     def _due_at(self, store: Store, model: ModelSettings, scaling: float) -> list[Piece]:
         """Those that have converged and that the display's levels spoil, and then those to make."""
@@ -173,14 +160,13 @@ class MetamerSynthesis(MetamerOrder):
         start = self.start(model)
         if pieces[0].id in needed:
             metamers = [_as_metamer(needed[piece.id]) for piece in pieces]
-            kind = kind_of(needed[pieces[0].id].stimulus, model)
         else:
-            kind = "apart" if model.apart else "sampled"
             metamers = synthesize_batch(
                 [needed[piece.needs[0]].image for piece in pieces],
                 pooler,
                 [piece.seed for piece in pieces],
                 start=prepare(start.path, settings, shape).image if start else None,
+                apart=model.apart,
                 tolerance=tolerance,
                 device=self.request.device,
                 progress=heed,
@@ -203,7 +189,7 @@ class MetamerSynthesis(MetamerOrder):
                 scaling=piece.scaling,
                 seed=piece.seed,
                 start=start_label(model, start),
-                quality=Quality.model_validate(kept.summary() | {"synthesis": kind}),
+                quality=Quality.model_validate(kept.summary() | {"synthesis": metamer.synthesis}),
                 settings=self._recorded(model),
                 **pixel_facts(kept.image),
             )
@@ -226,5 +212,4 @@ class MetamerSynthesis(MetamerOrder):
 
 def _as_metamer(stored: StoredImage) -> Metamer:
     assert stored.stimulus.quality
-    quality = {k: v for k, v in stored.stimulus.quality if k in Metamer.__dataclass_fields__}
-    return replace(Metamer(image=stored.image, **quality), converged=True)
+    return replace(Metamer(image=stored.image, **dict(stored.stimulus.quality)), converged=True)

@@ -8,8 +8,8 @@ from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.geometry import Geometry
 from metamerlab.stimuli.from_settings import make_windows
 
-CROWDED = 0.35
-"""From about here, a metamer's finest band correlates by over a half with its photograph's."""
+CROWDED = 0.25
+"""From about here, metamers of scenes keep all but the finest octave of the photograph."""
 
 
 def peripheral_density(

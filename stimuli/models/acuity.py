@@ -19,7 +19,7 @@ MAX_SIGMA_PX = 8
 
 def acuity_sigma_deg(eccentricity_deg: ArrayLike) -> NDArray[np.float64]:
     """The standard deviation of the blur with which the Texture Tiling Model begins."""
-    return (0.003833 * np.asarray(eccentricity_deg, float) + 0.01167) / 3
+    return np.asarray((0.003833 * np.asarray(eccentricity_deg) + 0.01167) / 3, float)
 
 
 class Blurred(Wrapper):

@@ -18,6 +18,9 @@ Maps = Callable[[Tensor], Mapping[str, Tensor]]
 class Wrapper(PoolingModel):
     """Has the windows of `base`, and is solved as that is."""
 
+    added: tuple[str, ...] = ()
+    """The blocks that are its own."""
+
     def __init__(self, base: PoolingModel) -> None:
         super().__init__(base.windows, base.channels == 3)
         self.base = base
@@ -60,6 +63,7 @@ class Extended(Wrapper):
             here, there = self._maps(image), self._maps(image + 1e-3 * step)
         # Dividing by how fast each map follows the image gives its loss the units of the base's.
         self._gains = {k: float((there[k] - here[k]).norm() / (1e-3 * step.norm())) for k in here}
+        self.added = tuple(here)
         if shared := sorted(here.keys() & base.statistics(image).keys()):
             raise InputError(f"the base model has a block '{shared[0]}' too. Rename the map.")
         check_model(self.eval())

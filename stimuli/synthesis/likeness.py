@@ -65,12 +65,6 @@ def measure_likeness(image: Tensor, target: Tensor, windows: Windows) -> Likenes
     return Likeness(by_ring, outer)
 
 
-def likeness(image: Tensor, target: Tensor, windows: Windows) -> tuple[Profile, bool]:
-    """The finest octave's correlations, and whether `image` is a near-copy."""
-    alike = measure_likeness(image, target, windows)
-    return alike.finest, alike.near_copy
-
-
 def _rings(windows: Windows) -> tuple[Tensor, float]:
     """Each pixel's ring, which is `RINGS` in the corners, and the rings' width in degrees."""
     if not isinstance(windows, FoveatedWindows):

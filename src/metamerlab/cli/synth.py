@@ -51,6 +51,37 @@ BandErrorOption = Annotated[
     typer.Option(help="Default: 0.01; texture, c1, signatures 0.05; a network 0.1."),
 ]
 EvaluationsOption = Annotated[int | None, typer.Option(help="Default: 3000.")]
+PpdOption = Annotated[float | None, typer.Option(help="Pixels per degree, with --scaling.")]
+AspectOption = Annotated[
+    float | None, typer.Option(help="A window's radial length over its width. Default: 2.")
+]
+OverlapOption = Annotated[
+    float | None,
+    typer.Option(help="Of neighboring windows, up to 0.75. Default: cosine 0, gaussian 0.58."),
+]
+AcuityOption = Annotated[
+    bool, typer.Option("--acuity", help="Blur first, as acuity falls with eccentricity.")
+]
+RangeOption = Annotated[
+    tuple[float, float],
+    typer.Option(metavar="LOW HIGH", help="Where the photograph's black and white go, in 0..1."),
+]
+FixationOption = Annotated[
+    tuple[float, float] | None,
+    typer.Option(metavar="X Y", help="In pixels from the top left. Default: the center."),
+]
+FoveaOption = Annotated[float, typer.Option(help="The radius that a metamer copies, in degrees.")]
+ProjectionOption = Annotated[
+    Literal["linear", "exact"], typer.Option(help="Exact takes true angles on a flat screen.")
+]
+EccentricityOption = Annotated[
+    float | None, typer.Option(help="Uniform windows, as wide as at this many degrees.")
+]
+BorderOption = Annotated[
+    Literal["wrap", "mirror"] | None,
+    typer.Option(help="Beyond the edges. Default: mirror for texture, else wrap."),
+]
+HighpassOption = Annotated[bool, typer.Option(help="Pool the high-pass residual (energy).")]
 
 
 def command(
@@ -59,34 +90,27 @@ def command(
     model: ModelOption,
     out: OutOption,
     scaling: ScalingOption = None,
-    ppd: Annotated[float | None, typer.Option(help="Pixels per degree, with --scaling.")] = None,
+    ppd: PpdOption = None,
     layers: LayersOption = None,
     scales: PoolingScalesOption = None,
     window: WindowOption = None,
+    aspect: AspectOption = None,
+    overlap: OverlapOption = None,
+    acuity: AcuityOption = False,
     seed: SeedOption = 0,
+    apart: Annotated[
+        bool, typer.Option("--apart", help="As unlike the image as the tolerance allows.")
+    ] = False,
     start: StartOption = None,
     color: ColorOption = None,
     encoding: EncodingOption = "auto",
-    luminance_range: Annotated[
-        tuple[float, float],
-        typer.Option(metavar="LOW HIGH", help="Where the image's black and white go, in 0..1."),
-    ] = (0.0, 1.0),
-    fixation: Annotated[
-        tuple[float, float] | None,
-        typer.Option(metavar="X Y", help="In pixels from the top left. Default: the center."),
-    ] = None,
-    fovea: Annotated[float, typer.Option(help="The radius that is copied, in degrees.")] = 0.5,
-    projection: Annotated[
-        Literal["linear", "exact"], typer.Option(help="Exact takes true angles on a flat screen.")
-    ] = "linear",
-    eccentricity: Annotated[
-        float | None, typer.Option(help="Uniform windows, as wide as at this many degrees.")
-    ] = None,
-    border: Annotated[
-        Literal["wrap", "mirror"] | None,
-        typer.Option(help="Beyond the edges. Default: mirror for texture, else wrap."),
-    ] = None,
-    highpass: Annotated[bool, typer.Option(help="Pool the high-pass residual (energy).")] = True,
+    luminance_range: RangeOption = (0.0, 1.0),
+    fixation: FixationOption = None,
+    fovea: FoveaOption = 0.5,
+    projection: ProjectionOption = "linear",
+    eccentricity: EccentricityOption = None,
+    border: BorderOption = None,
+    highpass: HighpassOption = True,
     groups_off: GroupsOption = None,
     max_band_error: BandErrorOption = None,
     max_evaluations: EvaluationsOption = None,

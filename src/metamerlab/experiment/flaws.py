@@ -1,7 +1,7 @@
 """What `build` and the rig both say of a protocol's stimuli."""
 
 from metamerlab.experiment.selection import Selection
-from metamerlab.registry import OWN, POOLED
+from metamerlab.experiment.synthesis import cannot_be_repeated
 
 
 def unconverged(selection: Selection) -> list[str]:
@@ -18,10 +18,7 @@ def unconverged(selection: Selection) -> list[str]:
             "max_band_error there, and max_group_error for textures, and report that tolerance."
         ]
     assert first.quality
-    if (
-        first.quality.synthesis == "earlier"
-        and not POOLED.get(first.model or "", OWN).always_sampled
-    ):
+    if cannot_be_repeated(first):
         cure = (
             "An earlier release made them, and today's cannot be mixed with them. Leave out "
             f'{first.source}, or add set = "new-stimuli.h5" under [stimuli] and build all anew.'

@@ -12,6 +12,7 @@ from metamerlab.formats.protocol.models import ModelSettings
 from metamerlab.formats.protocol.stimuli import StimulusSettings
 from metamerlab.formats.schema import Record, validate
 from metamerlab.formats.stimulus_set import Profile, Stimulus, StimulusSet
+from metamerlab.registry import OWN, POOLED, is_built_on_texture
 
 Synthesis = Literal["earlier", "sampled", "apart", "imported"]
 """Metamers of two kinds never belong in one curve. The earlier kind can no longer be made."""
@@ -47,7 +48,9 @@ def unrecorded_kind(model: ModelSettings) -> Synthesis:
     """The kind of this model's metamers in a set or a log that does not say."""
     if model.imported:
         return "imported"
-    return "sampled" if model.kind.always_sampled or model.start != "noise" else "earlier"
+    # A log does not tell what an own model is built on.
+    may_differ = model.kind.has_earlier_kind or model.source
+    return "earlier" if may_differ and model.start == "noise" else "sampled"
 
 
 def kind_of(metamer: Stimulus, model: ModelSettings) -> Synthesis:
@@ -57,12 +60,24 @@ def kind_of(metamer: Stimulus, model: ModelSettings) -> Synthesis:
     return unrecorded_kind(model)
 
 
+def cannot_be_repeated(metamer: Stimulus) -> bool:
+    """Whether it is of the earlier kind, and today's synthesis would give another."""
+    quality = metamer.quality
+    if not quality or quality.synthesis != "earlier" or metamer.settings.get("start") != "noise":
+        return False
+    kind = POOLED.get(metamer.model or "", OWN)
+    return kind.has_earlier_kind or is_built_on_texture(quality.group_errors)
+
+
 def synthesis_kinds(settings: StimulusSettings, selection: Selection) -> dict[str, Synthesis]:
     """The kind of each model's metamers, by its name. `build` keeps a model to one kind."""
-    return {
-        model.name: kind_of(selection.by_level[model.name, model.scalings[0]][0][1], model)
-        for model in settings.models
-    }
+    kinds: dict[str, Synthesis] = {}
+    for model in settings.models:
+        pairs = (pair for x in model.scalings for pair in selection.by_level[model.name, x])
+        found = {kind_of(metamer, model) for _, metamer in pairs}
+        # An own model whose synthesis has not changed may have been added to.
+        kinds[model.name] = "earlier" if "earlier" in found else found.pop()
+    return kinds
 
 
 def seed_pairs(selection: Selection, model: str, scaling: float) -> Pairs:

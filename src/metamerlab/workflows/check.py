@@ -132,7 +132,7 @@ def check(
     with StimulusSet(path) as stored:
         shown = summarize(settings, stored, profile) or None
         likeness = summarize_likeness(settings, selection, stored) or None
-        counted = overview(design, profile, selection.listed, stored)
+        counted = overview(design, profile, selection.listed, stored, file.parent)
     copies = buildable.identical_copies(order.request, selection)
     return Checked(counted, True, shown, tuple(copies), likeness)
 
@@ -159,4 +159,5 @@ def _check_unbuilt(design: Protocol, file: Path, profile: RigProfile, request: R
         from metamerlab.stimuli.build.near_copies import crowded
 
         warnings += crowded(design.stimuli, request.geometry)
-    return Checked(overview(design, profile, planned), False, None, tuple(warnings))
+    counted = overview(design, profile, planned, folder=file.parent)
+    return Checked(counted, False, None, tuple(warnings))

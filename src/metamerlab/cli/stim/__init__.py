@@ -7,7 +7,7 @@ import typer
 
 from metamerlab.cli import synth
 from metamerlab.cli.common import DeviceOption, JsonOption, SeedOption, keywords
-from metamerlab.cli.stim import classic, color_match, fill
+from metamerlab.cli.stim import classic, color_match, fill, importing
 
 command = typer.Typer(
     help="Make other stimuli.\n\nExample: metamerlab stim texture skimage:gravel --out new.png",
@@ -15,6 +15,7 @@ command = typer.Typer(
 )
 command.command("color-match")(color_match.command)
 command.command("fill")(fill.command)
+command.command("import")(importing.command)
 command.registered_commands += classic.commands.registered_commands
 
 

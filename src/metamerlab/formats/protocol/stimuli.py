@@ -95,8 +95,8 @@ class StimulusSettings(Record):
         setting added later does not orphan the sets that labs have built.
         """
         settings = self.model_dump(include={"color", "encoding", "framing", "luminance_range"})
-        if model and model.imported:
-            return short_digest(model.name)
+        if self.models and self.ready:
+            return imported_recipe(model.name if model else None)
         if model is not None:
             settings |= self.model_dump(include={"fovea_deg"})
             keys = {"model", "window", "eccentricity_deg", "scales", "highpass", "border", "start"}
@@ -111,6 +111,11 @@ class StimulusSettings(Record):
         options = {key.lower(): value for key, value in self.options.items()}
         parts = [asked, options, sorted(self.levels), self.recipe(None)]
         return short_digest(parts) if self.maker else ""
+
+
+def imported_recipe(model: str | None) -> str:
+    """The recipe of an imported model's metamers, or of their originals. No setting shapes them."""
+    return short_digest(["imported", model])
 
 
 def short_digest(data: object) -> str:

@@ -20,6 +20,8 @@ from metamerlab.geometry import Geometry
 FORMAT, VERSION = "metamerlab-stimuli", 1
 PAIRS_NOTE = "pairs"
 """The note that lists a ready set's pairs. A maker's has its recipe after a space."""
+IMPORTED_NOTE = "imported"
+"""Marks a set of another program's metamers."""
 Image = NDArray[np.float32]
 """(height, width), or (height, width, 3) for linear RGB, in 0..1. Row 0 is the top."""
 Profile = tuple[tuple[float, float], ...]
@@ -159,7 +161,7 @@ class StimulusSet:
             if pixel_hash(image) == self.stimuli[stimulus_id].pixel_sha256:
                 return image
         cure = "run `metamerlab build` on its protocol, which makes that image again"
-        if PAIRS_NOTE in self.notes():
+        if self.notes().keys() & {PAIRS_NOTE, IMPORTED_NOTE}:
             cure = "repeat the `stim` or `probe` command that wrote it, with --replace"
         raise InputError(
             f"{self.path}: image {stimulus_id} is damaged. Restore a good copy of the set, or "

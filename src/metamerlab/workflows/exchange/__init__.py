@@ -1,0 +1,1 @@
+"""Stimuli out to other programs, and in from them."""
