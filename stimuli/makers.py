@@ -29,6 +29,7 @@ MAKERS = {
     "eigendistortions": "metamerlab.stimuli.probes.eigen_pairs:Eigendistortions",
     "foveated-blur": "metamerlab.stimuli.classic.blur:FoveatedBlur",
     "julesz": "metamerlab.stimuli.classic.julesz:Julesz",
+    "letter-identification": "metamerlab.stimuli.classic.identification:LetterIdentification",
     "logpolar": "metamerlab.stimuli.classic.logpolar:LogPolar",
     "model-metamers": "metamerlab.stimuli.invariance.model_metamers:ModelMetamers",
     "reading": "metamerlab.stimuli.classic.reading:WordReading",

@@ -23,17 +23,23 @@ def letter_row(
     height_deg: float,
     face: Typeface,
     direction_deg: float = 0,
+    like: str = "",
 ) -> Image:
-    """Letters by their eccentricity, on a line from the fixation point."""
+    """Letters by their eccentricity, on a line from the fixation point.
+
+    Each is `height_deg` high, or with `like`, of the size at which that letter is.
+    """
     image = blank(geometry)
     for eccentricity_deg, letter in letters.items():
-        face.draw(image, letter, *_place(geometry, eccentricity_deg, direction_deg, height_deg))
+        at, height_px = letter_place(geometry, eccentricity_deg, direction_deg, height_deg)
+        face.draw(image, letter, at, height_px, like)
     return image
 
 
-def _place(
+def letter_place(
     geometry: Geometry, eccentricity_deg: float, direction_deg: float, height_deg: float
 ) -> tuple[Point, float]:
+    """Where a letter goes, and its height in pixels. It is an error if it leaves the image."""
     at = point_at(geometry, eccentricity_deg, direction_deg)
     height_px = length_px(geometry, at, height_deg)
     check_fits(geometry, at, height_px, f"A letter at {eccentricity_deg:.3g}°")
@@ -73,7 +79,9 @@ class CrowdedLetters(Peripheral):
             name = f"{at_deg}-{level}-{k}"
             spacing_deg = round(level * at_deg, 9)
             for flanker_deg in (at_deg - spacing_deg, at_deg + spacing_deg):
-                _place(request.geometry, flanker_deg, self.direction_deg, self.height * at_deg)
+                letter_place(
+                    request.geometry, flanker_deg, self.direction_deg, self.height * at_deg
+                )
             inner, foil, outer = self.rng(request, name).choice(others, 3, replace=False).tolist()
             facts: dict[str, JsonValue] = {
                 "eccentricity_deg": at_deg,

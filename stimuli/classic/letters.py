@@ -56,6 +56,12 @@ class Typeface:
             if self._glyph(letter) == placeholder or not self._glyph(letter).getbbox():
                 raise InputError(f"The font {self.name} has no {letter!r}. Name another font.")
 
+    def width(self, letter: str, like: str) -> float:
+        """Of its ink, over the height of the letter `like`."""
+        left, _, right, _ = self._ink(letter)
+        _, high, _, low = self._ink(like)
+        return float((right - left) / (low - high))
+
     def draw(self, image: Image, letter: str, at: Point, height_px: float, like: str = "") -> None:
         """Darken `image` with a letter whose ink is centered on `at` and is `height_px` high.
 

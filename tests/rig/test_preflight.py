@@ -87,7 +87,7 @@ def test_a_duration_that_the_rate_cannot_give_is_a_fault():
         ({"luminance": TABLE | {"simulated": True}}, "simulated calibration"),
         ({"luminance": TABLE}, 'tracker is "simulated"'),
         ({"luminance": TABLE, "tracker": {"kind": "none"}}, 'tracker is "none"'),
-        ({"luminance": TABLE, "photodiode": {"size_px": 100}}, "covers part of the image"),
+        ({"luminance": TABLE, "photodiode": {"size_px": 101}}, "covers part of the image"),
     ],
 )
 def test_run_refuses_a_profile_that_is_not_ready(tmp_path, profile, named):

@@ -132,8 +132,7 @@ def test_early_presses_other_keys_and_second_thoughts_do_not_count():
     presses = {30: ["1"], LAST_OFFSET - 1: ["1"], LAST_OFFSET + 3: ["3", "x"]}
     presses |= {LAST_OFFSET + 6: ["2", "1"], LAST_OFFSET + 7: ["1"]}
     result = play(make_plan(), presses=presses)[1]
-    assert (result.response, result.early_presses) == (1, 2)
-    assert result.response_time_s == pytest.approx(0.1)
+    assert result.responses == ((1, pytest.approx(0.1)),) and result.early_presses == 2
 
 
 def test_an_answer_can_be_too_late():

@@ -1,0 +1,27 @@
+"""``metamerlab status``."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import metamerlab as ml
+from metamerlab.cli import common
+
+
+def command(
+    context: typer.Context,
+    protocol: common.ProtocolArgument,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder of logs, if they are not below the protocol's.")
+    ] = None,
+    stimuli: common.SetOption = None,
+    json: common.JsonOption = False,
+) -> None:
+    """Show who has done how much of a protocol.
+
+    Example: metamerlab status protocol.toml
+    """
+    found = ml.status(**common.keywords(context))
+    common.show(json, asdict(found), repr(found))
