@@ -105,6 +105,19 @@ def _colorcal(meter: Any) -> float:
     return 0.0 if -0.05 < luminance < 0 else float(luminance)  # Noise about its zero point.
 
 
+def _ask_colorcal(meter: Any, message: str | bytes, timeout: float = 0.1) -> str:
+    """In place of the plug-in's sendMessage(), which misses the prompt and waits out 4 timeouts."""
+    meter.com.read(meter.com.inWaiting())
+    meter.com.timeout = 3 * timeout  # As long as the plug-in waits for a first byte.
+    meter.com.write((message.encode() if isinstance(message, str) else message) + b"\n")
+    reply = meter.com.read_until(b">")
+    if reply.strip() == b">":  # The prompt that followed an earlier command.
+        reply = meter.com.read_until(b">")
+    if not reply.endswith(b">"):
+        raise NoReading(f"it answered {reply.strip()!r}" if reply else "no answer")
+    return str(reply.decode().strip("\n\r> "))
+
+
 INSTRUMENTS: dict[str, tuple[str, str, Callable[[Any], float]]] = {
     "ls100": ("psychopy_minolta", "LS100", _minolta),
     "ls110": ("psychopy_minolta", "LS100", _minolta),
@@ -141,6 +154,8 @@ def open_photometer(
         return
     module, driver, read = INSTRUMENTS[name]
     connect = getattr(import_module(module), driver)
+    if name == "colorcal":
+        connect = type(driver, (connect,), {"sendMessage": _ask_colorcal})
     from psychopy import logging
 
     logging.console.setLevel(logging.CRITICAL)  # The plug-ins log to standard output.

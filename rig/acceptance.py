@@ -1,11 +1,10 @@
 """A five-minute run with someone in the chair, which shows whether a rig's hardware works."""
 
 import datetime
-import json
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -14,24 +13,32 @@ import numpy as np
 
 from metamerlab.calibration.luminance import DisplayTable
 from metamerlab.errors import InputError
+from metamerlab.experiment.description import pose
 from metamerlab.experiment.layout import Layout, lay_out
-from metamerlab.formats.files import replacing
+from metamerlab.formats.files import staging
 from metamerlab.formats.profile import RigProfile, read_profile
+from metamerlab.formats.profile.devices import KeySettings
 from metamerlab.formats.protocol import Protocol, profile_path, read_protocol
+from metamerlab.formats.protocol.triggers import TriggerCodes
 from metamerlab.geometry import extent_px
+from metamerlab.rig.backends.hardware import Hardware
 from metamerlab.rig.backends.keyboard import Keyboard
 from metamerlab.rig.backends.window import WindowDisplay
 from metamerlab.rig.checks import preflight
-from metamerlab.rig.devices import Devices, Scene, Tracker, TrackerError
+from metamerlab.rig.checks.bug_report import BugReport
+from metamerlab.rig.devices import Devices, Scene, Tracker
 from metamerlab.rig.devices.fixation import FixationWindow, as_array
-from metamerlab.rig.run import open_tracker
+from metamerlab.rig.devices.triggers import Triggers
+from metamerlab.rig.session.waits import Quit, Waits
 from metamerlab.rig.trial import Phase, TrialPlan
 from metamerlab.rig.trial.attempt import Trace, measure, show_attempt
-from metamerlab.rig.trial.painter import MARKS, bullseye
-from metamerlab.rig.trial.phases import ABORTED_MS, answer_keys, frames
+from metamerlab.rig.trial.marks import MARKS, bullseye
+from metamerlab.rig.trial.phases import ABORTED_MS, commands, frames
 
 PATIENCE_S = 30
-QUIT = "The acceptance run was quit. Start it again to get its findings."
+MAX_TRIGGER_MS = 2
+"""From a flip until the port has the code and the hook has returned."""
+ONE_LINE_EACH = TriggerCodes(phases={f"test_{line + 1}": 2**line for line in range(8)})
 TARGETS = {
     "center": (0, 0),
     "top left": (-1, -1),
@@ -49,39 +56,104 @@ class Finding(NamedTuple):
     detail: str
 
 
-def acceptance(
-    protocol: Path | str, rig: Path | str | None = None, out: Path | str | None = None
-) -> tuple[Finding, ...]:
-    """Check the display, keys and tracker. It needs no stimulus set.
+@dataclass(frozen=True)
+class Acceptance:
+    """What an acceptance run found, and the file to send with a bug report."""
 
-    The findings and the tracker's recording are also left in `out`, which is ``acceptance`` beside
-    the protocol if None.
+    findings: tuple[Finding, ...]
+    file: Path
+
+    @property
+    def passed(self) -> bool:
+        """Whether every check did."""
+        return all(finding.passed for finding in self.findings)
+
+    def __repr__(self) -> str:
+        lines = [f"{'pass' if f.passed else 'FAIL'}  {f.name}: {f.detail}" for f in self.findings]
+        return "\n".join([*lines, f"To report a fault, send {self.file}. It holds no gaze."])
+
+
+def acceptance(
+    protocol: Path | str,
+    rig: Path | str | None = None,
+    out: Path | str | None = None,
+    *,
+    allow_code: bool = False,
+) -> Acceptance:
+    """Check the display, keys, triggers and tracker. It needs no stimulus set.
+
+    However it ends, it leaves one file in `out`, which is ``acceptance`` beside the protocol if
+    None. `allow_code` runs the own tracker or the hook that the rig profile names.
     """
     settings = read_protocol(protocol)
     profile = read_profile(profile_path(protocol, rig))
     layout = lay_out(settings.stimuli, profile.screen)
+    hardware = Hardware(profile, tracked=True, allow_code=allow_code)
     folder = Path(out) if out else Path(protocol).with_name("acceptance")
     folder.mkdir(parents=True, exist_ok=True)
-    record = folder / f"{datetime.datetime.now():%Y-%m-%d-%H%M%S}.json"
+    file = folder / f"{datetime.datetime.now():%Y-%m-%d-%H%M%S}.json"
+    report = BugReport(profile)
     findings: list[Finding] = []
+    try:
+        for finding in _findings(settings, profile, layout, hardware, report, folder):
+            findings.append(finding)  # One by one, to keep those before a failure.
+    except (Quit, KeyboardInterrupt):
+        findings.append(Finding("run", False, "It was quit before the end."))
+    except InputError as error:
+        findings.append(Finding("run", False, str(error)))
+    except ModuleNotFoundError as error:
+        findings.append(Finding("run", False, str(error)))
+        raise  # The command names the extra that brings it.
+    except Exception as error:
+        findings.append(Finding("run", False, f"It crashed: {error!r}"))
+        report.crashed(error)
+    finally:
+        report.facts["findings"] = [finding._asdict() for finding in findings]
+        report.write(file)
+    return Acceptance(tuple(findings), file)
+
+
+def _findings(
+    protocol: Protocol,
+    profile: RigProfile,
+    layout: Layout,
+    hardware: Hardware,
+    report: BugReport,
+    folder: Path,
+) -> Iterator[Finding]:
     with ExitStack() as stack:
         display = stack.enter_context(closing(WindowDisplay(profile.screen)))
+        report.facts["display"] = display.describe()
         devices = Devices(display, Tracker(), Keyboard(display, profile.keys))
-        findings += AcceptanceChecks(settings, profile, layout, devices).display_and_keys()
-        try:
-            if profile.tracker.kind != "none":
-                tracker = open_tracker(
-                    profile, layout, display, devices.responder, np.random.default_rng(0)
-                )
-                devices = replace(devices, tracker=stack.enter_context(closing(tracker)))
-                for finding in AcceptanceChecks(settings, profile, layout, devices).tracker(record):
-                    findings.append(finding)  # One by one, to keep those before a failure.
-        except TrackerError as error:
-            findings.append(Finding("tracker", False, str(error)))
-    with replacing(record) as temporary:
-        stored = {"format": "metamerlab-acceptance", "version": 1, "rig": profile.name}
-        temporary.write_text(json.dumps(stored | {"findings": [f._asdict() for f in findings]}))
-    return tuple(findings)
+        checks = AcceptanceChecks(protocol, profile, layout, devices)
+        report.facts["timing"] = checks.timing
+        yield from checks.display_and_keys()
+        if profile.triggers.kind != "none" or profile.triggers.hook:
+            with hardware.open_triggers(ONE_LINE_EACH, display.now_s) as triggers:
+                yield checks.triggers(triggers)
+        if protocol.triggers.wait_for_scanner:
+            yield checks.scanner()
+        if profile.tracker.kind != "none":
+            watch = partial(report.watch, label="pylink")
+            rng = np.random.default_rng(0)
+            tracker = hardware.open_tracker(layout, display, devices.responder, rng, watch)
+            watched = stack.enter_context(closing(report.watch(tracker, "tracker")))
+            checks = AcceptanceChecks(protocol, profile, layout, replace(devices, tracker=watched))
+            report.facts["timing_while_tracking"] = checks.timing
+            yield from checks.tracker(folder)
+
+
+def _answer_keys(protocol: Protocol, keys: KeySettings) -> list[str]:
+    """Each key once. Those that only the stimulus set's names would give are left out."""
+    found: list[str] = []
+    for question in protocol.task.questions:
+        about = protocol.task.form.about if question.asks == "task" else question.asks
+        if about == "image":
+            found += question.keys or ()
+        else:
+            alone = protocol.task.model_copy(update={"questions": (question,)})
+            found += pose(protocol.model_copy(update={"task": alone}), (), keys)[0].keys
+    return list(dict.fromkeys(found)) or [keys.proceed]
 
 
 def _finding(name: str, faults: list[str], otherwise: str) -> Finding:
@@ -97,6 +169,15 @@ class AcceptanceChecks:
         self._protocol, self._profile, self._layout = protocol, profile, layout
         self._devices = devices
         self._attempts = 0
+        self.timing: dict[str, object] = {}
+        """Figures for the bug report."""
+        self._waits = Waits(
+            devices,
+            profile.keys,
+            lambda text: Scene("prompt", text=f"{text}\n\nPress {profile.keys.proceed.upper()}."),
+            lambda reason: f"Paused. {reason}",
+            lambda kind, data: None,
+        )
         self._window = FixationWindow.on(layout, protocol.fixation.window_deg)
         devices.display.set_background(np.resize(DisplayTable.from_profile(profile).encode(0.3), 3))
 
@@ -105,24 +186,51 @@ class AcceptanceChecks:
         display, screen = self._devices.display, self._profile.screen
         faults = preflight.profile_faults(self._protocol, self._profile, self._layout)
         yield _finding("profile", faults, "calibrated, and fit for this protocol")
-        refresh = preflight.measure_refresh(display, flips=600)
+        with display.hurried() as allowed:
+            refresh = preflight.measure_refresh(display, flips=600)
+        self.timing |= asdict(refresh) | {"priority_raised": allowed}
         if not refresh.synchronized:
             display.pace(screen.refresh_hz)
         detail = f"{refresh.rate_hz:.2f} Hz, {refresh.late_share:.1%} late, exact pixels and ramp"
         yield _finding("display", preflight.display_faults(display, refresh, self._layout), detail)
 
-        wanted = answer_keys(self._protocol, self._profile.keys)
+        wanted = _answer_keys(self._protocol, self._profile.keys)
         missed = [key for key in wanted if not self._ask("Keyboard check.", key)]
         faults = [f"Nothing came from {key}. Check [keys] in the rig profile." for key in missed]
         yield _finding("keys", faults, f"{', '.join(wanted)} arrived")
 
-    def tracker(self, record: Path) -> Iterator[Finding]:
+    def triggers(self, triggers: Triggers) -> Finding:
+        """Send a code on each of the port's eight lines, a quarter of a second apart."""
+        display = self._devices.display
+        self._ask("Triggers 1, 2, 4 and so on to 128 will be sent. Watch for them in the recorder.")
+        delays_s = []
+        for _ in ONE_LINE_EACH.phases:
+            for frame in range(frames(250, self._profile.screen.refresh_hz)):
+                flip_s = display.show(Scene("rest"))
+                triggers.flipped(None if frame else "test", flip_s)
+                delays_s.append(display.now_s() - flip_s)
+        delay_ms = 1000 * max(delays_s)
+        detail = str(
+            triggers.fault or f"eight were sent, each within {delay_ms:.2f} ms of its flip"
+        )
+        return Finding("triggers", not triggers.fault and delay_ms <= MAX_TRIGGER_MS, detail)
+
+    def scanner(self) -> Finding:
+        """Whether the scanner's key arrives."""
+        key = self._profile.triggers.scanner_key
+        if self._ask("Start the scanner, or stand in for it.", key):
+            return Finding("scanner", True, f"{key} arrived")
+        return Finding("scanner", False, f"Nothing came from {key}. Check triggers.scanner_key.")
+
+    def tracker(self, folder: Path) -> Iterator[Finding]:
         """Gaze at five points, a glance away, a blink, and the transfer of the recording."""
         tracker = self._devices.tracker
         session_id = uuid.uuid4().hex
         if name := tracker.new_recording():
-            tracker.open_recording(name, session_id)
-        tracker.calibrate()
+            refused = (tracker.open_recording(name, session_id) or {}).get("refused")
+            yield _finding("settings", [f"It refused {refused}."] if refused else [], "accepted")
+        self._waits.calibrate()
+        self._waits.check_drift()
         yield from self._accuracy()
 
         x, y = self._window.fixation_px
@@ -134,9 +242,10 @@ class AcceptanceChecks:
         self._target("green", (x, y), "right")
         yield self._abort("blink", Scene("gap", ("green",)), "blink")
         if name:
-            to = record.with_suffix(".edf")
-            report = tracker.fetch_recording(name, to, session_id, self._attempts)
-            yield Finding("recording", not report["problem"], str(report["problem"] or to))
+            with staging(folder) as staged:  # It is somebody's gaze, so it is not kept.
+                report = tracker.fetch_recording(name, staged / name, session_id, self._attempts)
+            problem = report["problem"]
+            yield Finding("recording", not problem, str(problem or "fetched and verified"))
 
     def _accuracy(self) -> Iterator[Finding]:
         (x, y), area = self._window.screen_center_px, self._profile.tracker.calibration_area
@@ -166,7 +275,13 @@ class AcceptanceChecks:
         expected_hz = self._profile.tracker.rate_hz or rate_hz
         passed = age_ms <= self._protocol.fixation.stale_ms and abs(rate_hz - expected_hz) <= 20
         detail = f"{rate_hz:.0f} samples a second; the newest was at most {age_ms:.1f} ms old"
-        yield Finding("link", passed, detail)
+        gaps_ms = 1000 * np.concatenate([np.diff(trace.flips_s) for trace in traces])
+        self.timing |= {
+            "frames": len(gaps_ms),
+            "median_frame_ms": round(float(np.median(gaps_ms)), 3),
+            "longest_frames_ms": np.sort(gaps_ms)[-10:].round(3).tolist(),
+        }
+        yield Finding("link", bool(passed), detail)
 
     def _abort(self, name: str, scene: Scene, expected: str) -> Finding:
         self._target("mark", self._window.fixation_px)
@@ -185,18 +300,19 @@ class AcceptanceChecks:
             *[Phase(Scene("aborted", ("mark",)), ending)] * 3,
         )
         stale_s = self._protocol.fixation.stale_ms / 1000
-        plan = TrialPlan(phases, (), 0, {}, window, 10 * second, stale_s, 1 / refresh_hz, False)
-        self._attempts += 1
-        tracker.begin_trial(f"{self._attempts}.1", "Acceptance run")
-        if self._attempts == 1:
-            tracker.check_drift()
-        trace = show_attempt(plan, self._devices)
-        if self._devices.display.closed:
-            raise InputError(QUIT)
-        if trace.fault:
-            raise trace.fault
-        tracker.end_trial({})
-        return plan, trace
+        jobs = commands(self._profile.keys)
+        plan = TrialPlan(phases, (), 0, jobs, window, 10 * second, stale_s, 1 / refresh_hz, False)
+        while True:
+            self._attempts += 1
+            tracker.begin_trial(f"{self._attempts}.1", "Acceptance run")
+            with self._devices.display.hurried():
+                trace = show_attempt(plan, self._devices)
+            if trace.fault:
+                raise trace.fault
+            tracker.end_trial({})
+            if not trace.result.command:
+                return plan, trace
+            self._waits.obey(trace.result.command)
 
     def _target(self, name: str, point: tuple[float, float], mark: str = "mark") -> None:
         size_px = extent_px(self._protocol.fixation.mark_deg, self._window.pixels_per_degree)
@@ -210,7 +326,10 @@ class AcceptanceChecks:
         while display.show(scene) < until_s:
             pressed = [press.name for press in self._devices.responder.keys(scene)]
             if self._profile.keys.quit in pressed or display.closed:
-                raise InputError(QUIT)
+                raise Quit
             if key in pressed:
                 return True
+            for command in map(commands(self._profile.keys).get, pressed):
+                self._waits.obey(command)
+                until_s = display.now_s() + PATIENCE_S
         return False

@@ -2,36 +2,33 @@
 
 import datetime
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
 from metamerlab.errors import InputError
 from metamerlab.experiment import flaws
 from metamerlab.experiment.found_logs import begun_unmeasured
-from metamerlab.experiment.layout import Layout
 from metamerlab.formats.gaze_samples import SAMPLE
 from metamerlab.formats.pairs import color_faults
-from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import read_protocol
 from metamerlab.formats.schema import software_versions
 from metamerlab.formats.stimulus_set import digest
+from metamerlab.rig.backends.hardware import Hardware
 from metamerlab.rig.backends.keyboard import Keyboard
-from metamerlab.rig.backends.mouse import MouseTracker
-from metamerlab.rig.backends.simulated_eye import SimulatedTracker
 from metamerlab.rig.backends.window import WindowDisplay
 from metamerlab.rig.checks import preflight
 from metamerlab.rig.checks.overview import session_seconds
 from metamerlab.rig.checks.quantization import lost_levels
 from metamerlab.rig.checks.visibility import refuse_identical_pairs
-from metamerlab.rig.devices import Devices, Responder, Tracker
+from metamerlab.rig.devices import Devices, Responder
+from metamerlab.rig.devices.needs import check_scanner_key
 from metamerlab.rig.experiment import Experiment, open_experiment
 from metamerlab.rig.observers import Observer, SimulatedResponder
 from metamerlab.rig.session import SessionLoop
+from metamerlab.rig.session.amendments import Amendment
 from metamerlab.rig.session.course import Course, due, new_header
 from metamerlab.rig.session.logbook import Logbook, default_seed, observer_id
 from metamerlab.rig.session.status import Operator, Status
@@ -50,6 +47,11 @@ def run(
     tracker: StandIn | None = None,
     simulated_observer: Observer | None = None,
     max_trials: int | None = None,
+    experimenter: str = "",
+    notes: str = "",
+    amend: str | None = None,
+    excuse: Sequence[str] = (),
+    allow_code: bool = False,
     operator: Operator | None = None,
 ) -> Status:
     """Run the observer's next session, or resume the unfinished one.
@@ -66,8 +68,15 @@ def run(
         Answers in place of the keyboard.
     max_trials
         Stop after this many. The session can be resumed.
+    experimenter, notes
+        Go into the log.
+    amend
+        The reason for going on with a changed protocol, or past the checks named in `excuse`.
+    allow_code
+        Run the own tracker or the hook that the rig profile names.
     """
     operator, observer = operator or Operator(), observer_id(observer)
+    amendment = Amendment(amend, tuple(excuse))
     folder = Path(out) if out else Path(protocol).with_name("pilot" if pilot else "sessions")
     study = Path(protocol).parent
     simulated = simulated_observer is not None
@@ -95,6 +104,8 @@ def run(
                 "The protocol enforces fixation, and the rig profile has no tracker. Add "
                 "--tracker mouse, or set fixation.tracked = false in the protocol."
             )
+        check_scanner_key(settings, experiment.profile, experiment.questions)
+        hardware = Hardware(experiment.profile, tracked=bool(kind), allow_code=allow_code)
         book = book or Logbook(folder, observer, settings, study, tag=_pilot_tag(experiment))
         with book.locked():
             header = new_header(
@@ -104,19 +115,25 @@ def run(
                 simulated=simulated or kind == "simulated",
                 pilot=pilot,
                 simulated_observer=simulated_observer.description if simulated_observer else None,
+                experimenter=experimenter,
+                notes=notes,
             )
-            if (course := due(experiment, book, header)) is None:
+            if (course := due(experiment, book, header, amendment)) is None:
                 raise InputError(
                     f"{book.path(settings.blocks.sessions)}: observer {observer} has finished "
                     "every session of this protocol. Check the id."
                 )
-            with _prepared(course, simulated_observer, operator, under_way) as loop:
+            with _prepared(course, hardware, simulated_observer, operator, under_way) as loop:
                 return loop.run(max_trials)
 
 
 @contextmanager
 def _prepared(
-    course: Course, observer: Observer | None, operator: Operator, under_way: bool
+    course: Course,
+    hardware: Hardware,
+    observer: Observer | None,
+    operator: Operator,
+    under_way: bool,
 ) -> Iterator[SessionLoop]:
     """Pass the preflight and open the devices. No log is begun before that."""
     experiment, pilot = course.experiment, course.header.pilot
@@ -136,13 +153,13 @@ def _prepared(
     else:
         faults += doubts
         doubts = []
-    preflight.refuse([] if pilot else faults)
+    preflight.refuse([] if pilot else faults, course.excused)
     with closing(WindowDisplay(profile.screen)) as display:
         refresh = preflight.measure_refresh(display)
         display_faults = preflight.display_faults(display, refresh, experiment.layout)
         if display.closed:
             raise InputError("The window was closed before the session began. Run it again.")
-        preflight.refuse([] if pilot else display_faults)
+        preflight.refuse([] if pilot else display_faults, course.excused)
         if preflight.resolution_faults(display.size_px, profile.screen):
             refuse_identical_pairs(experiment, display.size_px)  # A pilot's window may crop them.
         refresh_hz = profile.screen.refresh_hz
@@ -168,39 +185,18 @@ def _prepared(
         responder: Responder = keyboard
         if observer:
             responder = SimulatedResponder(observer, experiment, display, answer_rng)
-        eye = (
-            open_tracker(profile, experiment.layout, display, keyboard, eye_rng)
-            if kind
-            else Tracker()
-        )
-        with closing(eye):
-            devices = Devices(display, eye, responder)
-            yield SessionLoop(
-                course, devices, operator, refresh_hz=refresh_hz, strict=not display_faults
-            )
+        with (
+            hardware.open_triggers(protocol.triggers, display.now_s) as triggers,
+            closing(hardware.open_tracker(experiment.layout, display, keyboard, eye_rng)) as eye,
+        ):
+            devices = Devices(display, eye, responder, triggers)
+            strict = not (pilot and display_faults)
+            yield SessionLoop(course, devices, operator, refresh_hz=refresh_hz, strict=strict)
 
 
 def _tracker_kind(experiment: Experiment) -> str | None:
     """None if the protocol asks for no tracker."""
     return experiment.profile.tracker.kind if experiment.protocol.fixation.tracked else None
-
-
-def open_tracker(
-    profile: RigProfile,
-    layout: Layout,
-    display: WindowDisplay,
-    keyboard: Responder,
-    rng: np.random.Generator,
-) -> Tracker:
-    """The tracker that a profile names."""
-    settings = profile.tracker
-    if settings.kind == "eyelink":
-        from metamerlab.rig.backends.eyelink import EyeLinkTracker
-
-        return EyeLinkTracker(settings, layout, display, keyboard)
-    if settings.kind == "simulated":
-        return SimulatedTracker(layout, display.now_s, rng, settings.rate_hz)
-    return MouseTracker(display) if settings.kind == "mouse" else Tracker()
 
 
 def _with_tracker(experiment: Experiment, kind: StandIn | None) -> Experiment:
@@ -212,6 +208,8 @@ def _with_tracker(experiment: Experiment, kind: StandIn | None) -> Experiment:
 
 def _pilot_tag(experiment: Experiment) -> str:
     """Protocols change from one pilot to the next, so each version has logs of its own."""
-    facts = experiment.protocol.model_dump_json() + digest(experiment.selection.stimuli)
+    facts = experiment.protocol.model_dump_json(exclude_defaults=True) + digest(
+        experiment.selection.stimuli
+    )
     facts += experiment.profile.tracker.kind + experiment.profile.screen.model_dump_json()
     return f"pilot-{hashlib.sha256(facts.encode()).hexdigest()[:6]}"

@@ -10,6 +10,7 @@ import errno
 import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -69,12 +70,16 @@ def read_edf(path: Path | str) -> Recording:
     )
 
 
-def _unpack(path: str, folder: Path) -> None:
+def _unpack(path: Path, folder: Path) -> None:
     """Write the samples as rows of `_ROW`, and everything else as JSON."""
     from eyelinkio.edf import _edf2py as api
 
+    # The library takes a path as bytes, in an encoding that on Windows is not Python's.
+    if not path.name.isascii():
+        path = shutil.copyfile(path, folder / "copy.edf")
+    os.chdir(path.parent)
     status = ctypes.c_int(1)
-    handle = api.edf_open_file(os.fsencode(path), 2, 1, 1, ctypes.byref(status))
+    handle = api.edf_open_file(path.name.encode("ascii"), 2, 1, 1, ctypes.byref(status))
     if not handle or status.value:
         sys.exit(f"error {status.value}")
     batch = np.empty(_BATCH, np.dtype(api.FSAMPLE))
@@ -115,4 +120,4 @@ def _unpack(path: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    _unpack(sys.argv[1], Path(sys.argv[2]))
+    _unpack(Path(sys.argv[1]), Path(sys.argv[2]))

@@ -3,8 +3,7 @@
 import re
 import secrets
 import string
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager, suppress
 from itertools import chain, count
 from math import nan
@@ -14,11 +13,22 @@ from typing import Any
 import pylink
 
 from metamerlab.experiment.layout import Layout
-from metamerlab.formats.profile.devices import TrackerSettings
-from metamerlab.rig.backends.eyelink_graphics import CalibrationGraphics
-from metamerlab.rig.devices import Display, LogFacts, Responder, Sample, Tracker, TrackerError
+from metamerlab.formats.files import staging
+from metamerlab.formats.profile.devices import KeySettings, TrackerSettings
+from metamerlab.rig.backends.eyelink_graphics import DRIFT_KEYS, SETUP_KEYS, CalibrationGraphics
+from metamerlab.rig.devices import (
+    Display,
+    Interrupted,
+    LogFacts,
+    Responder,
+    Sample,
+    Tracker,
+    TrackerError,
+)
 
 LOST = (nan, nan, nan)
+TRIES = 3
+"""For a change of mode, which a host that is still busy with the last one refuses."""
 EVENTS = "LEFT,RIGHT,FIXATION,SACCADE,BLINK,BUTTON,INPUT"
 SAMPLES = "LEFT,RIGHT,GAZE,GAZERES,AREA,STATUS"
 CHECKS = re.compile(rb"(?:!CAL VALIDATION|DRIFTCORRECT) [ -~]+")
@@ -40,68 +50,99 @@ class EyeLinkTracker(Tracker):
     """Connects when it is made. The calls follow the order in SR Research's programmer's guide."""
 
     def __init__(
-        self, settings: TrackerSettings, layout: Layout, display: Display, responder: Responder
+        self,
+        settings: TrackerSettings,
+        layout: Layout,
+        display: Display,
+        responder: Responder,
+        keys: KeySettings | None = None,
+        watch: Callable[[Any], Any] = lambda link: link,
     ) -> None:
+        """`watch` may put something that notes each call around pylink's connection."""
         if settings.address is None:  # pylink would dial an address of its own choice.
             raise TrackerError("The rig profile gives no tracker.address. Add the host PC's.")
         self._settings, self._layout, self._clock = settings, layout, display.now_s
-        self._display = display
-        self._offset_s = 0.0
+        self._offset_s = self._newest_ms = 0.0
         self._fault: RuntimeError | None = None
         try:
-            self._link = pylink.EyeLink(str(settings.address))
+            self._link = watch(pylink.EyeLink(str(settings.address)))
         except RuntimeError as error:
             raise TrackerError(
                 f"No EyeLink answers at {settings.address}: {error}. Start the host program, and "
                 "check the cable and tracker.address in the rig profile."
             ) from None
-        graphics = CalibrationGraphics(layout, display, responder, self._link.exitCalibration)
-        pylink.openGraphicsEx(graphics)
+        self._graphics = CalibrationGraphics(
+            layout, display, responder, keys or KeySettings(), self._link
+        )
+        pylink.openGraphicsEx(self._graphics)
 
     @contextmanager
-    def _doing(self, what: str) -> Iterator[None]:
+    def _doing(self, what: str, *, can_go_on: bool = False) -> Iterator[None]:
         """pylink reports a failure as RuntimeError, or only by having lost its connection."""
         try:
             yield
             if not self._link.isConnected():
                 raise RuntimeError("the link is closed")
         except RuntimeError as error:
-            raise TrackerError(
-                f"The EyeLink at {self._settings.address} failed while {what}: {error}. Check the "
-                "host program and the cable."
-            ) from None
+            failure = f"The EyeLink at {self._settings.address} failed while {what}: {error}."
+            if not self._link.isConnected():
+                raise TrackerError(f"{failure} Check the host program and the cable.") from None
+            if can_go_on:
+                advice = "Try again. If the host program was restarted, quit and run again."
+                raise Interrupted(reason=f"{failure} {advice}") from None
+            raise TrackerError(f"{failure} Restart the host program.") from None
+
+    def _from_offline(self, change_mode: Callable[[], int]) -> None:
+        """Try a few times, as the vendor's examples do."""
+        for tries_left in reversed(range(TRIES)):
+            self._link.setOfflineMode()
+            try:
+                _succeed(change_mode())
+                return
+            except RuntimeError:
+                if not tries_left or not self._link.isConnected():
+                    raise
+            pylink.msecDelay(50)
 
     def new_recording(self) -> str:
         # A host overwrites a file of the same name without asking. There are 2e11 of these.
         return "".join(secrets.choice(string.ascii_uppercase) for _ in range(8)) + ".EDF"
 
-    def open_recording(self, name: str, session_id: str) -> None:
-        link, settings, screen = self._link, self._settings, self._layout.screen
-        corners = f"0 0 {screen.width_px - 1} {screen.height_px - 1}"
-        area = f"{settings.calibration_area:g} {settings.calibration_area:g}"
+    def open_recording(self, name: str, session_id: str) -> LogFacts:
+        link, screen = self._link, self._layout.screen
         with self._doing(f"opening {name}"):
             _succeed(link.openDataFile(name))
             link.setOfflineMode()
-            version = re.search(r"(\d+)[\d.]*\s*$", link.getTrackerVersionString())
+            host = link.getTrackerVersionString()
+            version = re.search(r"(\d+)[\d.]*\s*$", host)
             remote = link.getTrackerVersion() >= 3 and version and int(version[1]) >= 4
-            samples = SAMPLES + (",HTARGET" if remote else "")
-            for command in (
-                f"file_event_filter = {EVENTS},MESSAGE",
-                f"file_sample_data = {samples}",
-                f"link_event_filter = {EVENTS}",
-                f"link_sample_data = {samples}",
-                *([f"sample_rate = {settings.rate_hz}"] if settings.rate_hz else []),
-                f"screen_pixel_coords = {corners}",
-                f"calibration_area_proportion = {area}",
-                f"validation_area_proportion = {area}",
-                f"calibration_type = {settings.calibration}",  # Last: it lays out the targets.
-            ):
-                link.sendCommand(command)
-            link.sendMessage(f"DISPLAY_COORDS {corners}")
+            commands = self._commands(SAMPLES + (",HTARGET" if remote else ""))
+            refused = [command for command in commands if link.sendCommand(command)]
+            link.sendMessage(f"DISPLAY_COORDS 0 0 {screen.width_px - 1} {screen.height_px - 1}")
             link.sendMessage(plain(f"SESSION {session_id}"))
+        return {"host": host, "refused": "; ".join(refused) or None}
+
+    def _commands(self, samples: str) -> list[str]:
+        settings, screen = self._settings, self._layout.screen
+        area = f"{settings.calibration_area:g} {settings.calibration_area:g}"
+        right_mm, top_mm = 10 * screen.width_cm / 2, 10 * screen.height_cm / 2
+        return [
+            f"file_event_filter = {EVENTS},MESSAGE",
+            f"file_sample_data = {samples}",
+            f"link_event_filter = {EVENTS}",
+            f"link_sample_data = {samples}",
+            *([f"sample_rate = {settings.rate_hz}"] if settings.rate_hz else []),
+            f"screen_pixel_coords = 0 0 {screen.width_px - 1} {screen.height_px - 1}",
+            # The host's errors and speeds in degrees rest on these two.
+            f"screen_phys_coords = {-right_mm:.1f} {top_mm:.1f} {right_mm:.1f} {-top_mm:.1f}",
+            f"screen_distance = {10 * screen.distance_cm:.0f}",
+            f"calibration_area_proportion = {area}",
+            f"validation_area_proportion = {area}",
+            f"calibration_type = {settings.calibration}",  # Last: it lays out the targets.
+        ]
 
     def fetch_recording(self, name: str, to: Path, session_id: str, attempts: int) -> LogFacts:
-        with tempfile.TemporaryDirectory(prefix=".transfer-", dir=to.parent) as folder:
+        with staging(to.parent) as folder:
             try:
                 self._link.setOfflineMode()
                 pylink.msecDelay(500)
@@ -127,19 +168,18 @@ class EyeLinkTracker(Tracker):
         report: LogFacts = {"file": to.name, "bytes": size, "attempts": trials, "problem": problem}
         return report | {"checks": [line.decode() for line in CHECKS.findall(content)]}
 
-    def calibrate(self) -> LogFacts | None:
-        with self._doing("calibrating"):
+    def calibrate(self) -> LogFacts:
+        with self._doing("calibrating", can_go_on=True):
             try:
-                self._link.doTrackerSetup()
-            except RuntimeError:
+                with self._graphics.listening(SETUP_KEYS):
+                    self._link.doTrackerSetup()
+            except RuntimeError as error:
                 self._link.exitCalibration()
-                if not self._display.closed:
+                if not _is_escape(error):
                     raise
-            return None if self._display.closed else self._last_result()
-
-    def _last_result(self) -> LogFacts:
-        result = self._link.getCalibrationResult()
-        return {"message": self._link.getCalibrationMessage(), "result": result}
+            finally:
+                self._link.setOfflineMode()
+            return {"message": self._link.getCalibrationMessage()}
 
     def begin_trial(self, label: str, status: str) -> None:
         with self._doing("starting a trial"):
@@ -148,31 +188,41 @@ class EyeLinkTracker(Tracker):
             self._link.sendCommand(f"record_status_message '{plain(status)[:78]}'")
 
     def check_drift(self) -> list[tuple[str, LogFacts]]:
+        with self._doing("checking drift", can_go_on=True):
+            try:
+                self._from_offline(self._drift_check)
+            finally:
+                self._link.setOfflineMode()
+            message = self._link.getCalibrationMessage()
+        return [("drift_check", {"message": message, "offset_deg": None})]
+
+    def _drift_check(self) -> int:
+        """We open the set-up ourselves, so that it is logged as one."""
         x, y = map(round, self._layout.fixation_px)
-        events: list[tuple[str, LogFacts]] = []
-        while not self._display.closed:
-            with self._doing("checking drift"):
-                try:
-                    status = self._link.doDriftCorrect(x, y, 1, 1)
-                except RuntimeError:
-                    if not self._display.closed:
-                        raise
-                if self._display.closed:  # Which cut the check short.
-                    break
-                if status != pylink.ESC_KEY:
-                    _succeed(status)
-                    return [*events, ("drift_check", self._last_result() | {"offset_deg": None})]
-                events.append(("calibration", self._last_result()))  # The operator went to set-up.
-        return events
+        self._graphics.draw_cal_target(x, y)
+        try:
+            with self._graphics.listening(DRIFT_KEYS):
+                status: int = self._link.doDriftCorrect(x, y, 0, 0)
+        except RuntimeError as error:
+            if not _is_escape(error):
+                raise
+            status = pylink.ESC_KEY
+        if status == pylink.ESC_KEY:  # pylink's manual says that this is returned, and 2.2 raises.
+            raise Interrupted("recalibrate")
+        return status
 
     def start(self) -> None:
-        self._fault = None
         with self._doing("starting to record"):
-            self._link.setOfflineMode()
-            self.drain()
-            _succeed(self._link.startRecording(1, 1, 1, 1))
+            self._from_offline(self._start_recording)
+            began_s = self._clock()
             pylink.pumpDelay(100)
             self._offset_s = self._clock() - self._link.trackerTimeUsec() / 1e6
+            self._newest_ms = 1000 * (began_s - self._offset_s)
+
+    def _start_recording(self) -> int:
+        self.drain()  # Whatever came during a set-up or a pause, and the gap if it overflowed.
+        self._fault = None
+        return int(self._link.startRecording(1, 1, 1, 1))
 
     def drain(self) -> Sequence[Sample]:
         link = self._link
@@ -184,11 +234,11 @@ class EyeLinkTracker(Tracker):
                     sample = link.getFloatData()
                     left = _position(sample.getLeftEye()) if sample.isLeftSample() else LOST
                     right = _position(sample.getRightEye()) if sample.isRightSample() else LOST
-                    time_ms = sample.getTime()
+                    time_ms = self._newest_ms = sample.getTime()
                     samples.append((time_ms / 1000 + offset_s, time_ms, *left, *right))
                 elif kind == pylink.LOSTDATAEVENT:  # Gaze that was never seen is not fixation.
-                    now_s = samples[-1][0] if samples else self._clock()
-                    samples.append((now_s, 1000 * (now_s - offset_s), *LOST, *LOST))
+                    time_ms = self._newest_ms  # The event has no time of its own.
+                    samples.append((time_ms / 1000 + offset_s, time_ms, *LOST, *LOST))
         except RuntimeError as error:  # The trial ends on stale samples, and `stop` reports this.
             self._fault = error
         return samples
@@ -200,11 +250,15 @@ class EyeLinkTracker(Tracker):
             self._fault = error
 
     def stop(self) -> None:
-        with self._doing("recording"):
-            status = self._link.isRecording()  # 0 while all is well.
-            self._link.stopRecording()
-            pylink.msecDelay(10)  # The last samples are still on their way.
-            _succeed(status)
+        with self._doing("recording", can_go_on=True):
+            try:
+                with self._graphics.listening(SETUP_KEYS):  # It may wait at the host's Abort menu.
+                    status = self._link.isRecording()  # 0 while all is well.
+            finally:
+                self._link.stopRecording()
+            pylink.msecDelay(20)  # The last samples are still on their way, through its filter.
+            if status:
+                raise RuntimeError(f"the recording was stopped at the host (code {status})")
             if self._fault:
                 raise self._fault
 
@@ -225,3 +279,7 @@ class EyeLinkTracker(Tracker):
 def _succeed(status: int | None) -> None:
     if status:
         raise RuntimeError(f"error code {status}")
+
+
+def _is_escape(error: RuntimeError) -> bool:
+    return "Escape" in str(error)

@@ -18,13 +18,15 @@ class Keyboard:
     """Each press counts once, however short or long, and is timed to within a frame.
 
     It listens to the window itself, since `psychopy.event` counts a held key many times.
+    Ctrl+C does what closing the window does, so that it stops a session from any screen.
     """
 
     def __init__(self, display: WindowDisplay, settings: KeySettings) -> None:
         from pyglet.window import key
 
         self._clock, self._handle = display.now_s, display.window.winHandle
-        self._symbol_string = key.symbol_string
+        self._display = display
+        self._key = key
         _check_known(settings, {self._name(v) for v in vars(key).values() if isinstance(v, int)})
         self._presses: list[KeyPress] = []
         self._released_s: dict[int, float] = {}
@@ -39,10 +41,12 @@ class Keyboard:
         return presses
 
     def _name(self, symbol: int) -> str:
-        return key_name(self._symbol_string(symbol).lstrip("_"))
+        return key_name(self._key.symbol_string(symbol).lstrip("_"))
 
     def _press(self, symbol: int, modifiers: int) -> bool:
-        if abs(self._clock() - self._released_s.get(symbol, math.inf)) > REPEAT_S:
+        if symbol == self._key.C and modifiers & self._key.MOD_CTRL:
+            self._display.closed = True
+        elif abs(self._clock() - self._released_s.get(symbol, math.inf)) > REPEAT_S:
             self._presses.append(KeyPress(self._name(symbol), self._clock()))
         return True  # Handled, so that PsychoPy keeps no growing list of its own.
 

@@ -15,6 +15,15 @@ from metamerlab.formats.profile import ScreenSettings
 from metamerlab.rig.devices import Levels, Scene, Sprite
 
 X11_DESTROY_NOTIFY = 17
+WINDOWS_KEY_MESSAGES = (0x100, 0x101)
+"""Down and up."""
+WINDOWS_EXTENDED_KEY = 1 << 24
+"""Set for the arrows and the block above them, and clear for their twins on the keypad."""
+WINDOWS_KEYPAD = {
+    0x2D: 0x60, 0x23: 0x61, 0x28: 0x62, 0x22: 0x63, 0x25: 0x64, 0x0C: 0x65,
+    0x27: 0x66, 0x24: 0x67, 0x26: 0x68, 0x21: 0x69, 0x2E: 0x6E,
+}  # fmt: skip
+"""Virtual keys: what the keypad's 0 to 9 and point send without Num Lock, and with it."""
 
 
 def open_window(screen: ScreenSettings) -> Any:
@@ -54,6 +63,17 @@ def open_window(screen: ScreenSettings) -> Any:
     return window
 
 
+def with_num_lock(handler: Callable[[int, int, int], object]) -> Callable[[int, int, int], object]:
+    """pyglet's handler of keys on Windows, to which the keypad's 1 is End unless Num Lock is on."""
+
+    def handle(message: int, key: int, flags: int) -> object:
+        if not flags & WINDOWS_EXTENDED_KEY:
+            key = WINDOWS_KEYPAD.get(key, key)
+        return handler(message, key, flags)
+
+    return handle
+
+
 def gamma_ramp(window: Any) -> NDArray[np.float64] | None:
     """The graphics card's table as (3, n) in 0..1, or None if it cannot be read."""
     try:
@@ -75,12 +95,18 @@ class WindowDisplay:
         self.window = open_window(screen)
         from psychopy import core, visual
 
-        self._visual, self._clock = visual, core.getTime
+        self._visual, self._clock, self._rush = visual, core.getTime, core.rush
         width, height = map(int, self.window.size)
         physical = self.window.winHandle.screen
+        # On a Retina screen pyglet counts in points, and PsychoPy would draw in them too.
+        self._px_per_point = 2 if self.window.useRetina else 1
+        self.window.useRetina = False
         self.size_px = (width, height)
         if not screen.full_screen:
-            self.size_px = min(width, physical.width), min(height, physical.height)
+            self.size_px = (
+                min(width, physical.width * self._px_per_point),
+                min(height, physical.height * self._px_per_point),
+            )
         self._margin = (width - screen.width_px) // 2, (height - screen.height_px) // 2
         self._origin_s = self._pace_s = self._flip_s = 0.0
         self._stims: dict[str, Any] = {}
@@ -90,6 +116,10 @@ class WindowDisplay:
         self.closed = False
         self._frame_s = 1 / screen.refresh_hz
         self.window.winHandle.push_handlers(on_close=self._on_close)
+        if sys.platform == "win32":
+            handlers = self.window.winHandle._event_handlers
+            for message in WINDOWS_KEY_MESSAGES:
+                handlers[message] = with_num_lock(handlers[message])
         if sys.platform == "linux":  # pyglet has no event for a window that is destroyed.
             self.window.winHandle._event_handlers[X11_DESTROY_NOTIFY] = self._on_close
 
@@ -127,6 +157,15 @@ class WindowDisplay:
 
     def pace(self, rate_hz: float) -> None:
         self._pace_s = 1 / rate_hz
+
+    @contextmanager
+    def hurried(self) -> Iterator[bool]:
+        allowed = bool(self._rush(True))
+        try:
+            yield allowed
+        finally:
+            if allowed:
+                self._rush(False)
 
     def gamma_ramp(self) -> NDArray[np.float64] | None:
         return gamma_ramp(self.window)
@@ -176,10 +215,25 @@ class WindowDisplay:
             self.window.clearBuffer()
         return np.roll(frame, [-margin for margin in self._margin], axis=(1, 0))[box]
 
+    def describe(self) -> dict[str, object]:
+        """The graphics driver and the screens, for a bug report."""
+        from pyglet.gl import gl_info
+
+        screens = self.window.winHandle.display.get_screens()
+        ramp = self.gamma_ramp()
+        return {
+            "opengl": [gl_info.get_vendor(), gl_info.get_renderer(), gl_info.get_version()],
+            "screens_px": [[screen.width, screen.height] for screen in screens],
+            "window_px": self.size_px,
+            "pixels_per_point": self._px_per_point,
+            "gamma_ramp_entries": None if ramp is None else ramp.shape[-1],
+        }
+
     def pointer_px(self) -> tuple[float, float]:
         """Where the mouse is."""
         handle = self.window.winHandle
-        x, y = handle._mouse_x, int(self.window.size[1]) - 1 - handle._mouse_y
+        x = handle._mouse_x * self._px_per_point
+        y = int(self.window.size[1]) - 1 - handle._mouse_y * self._px_per_point
         return x - self._margin[0], y - self._margin[1]
 
     def _draw(self, scene: Scene) -> None:
@@ -187,7 +241,7 @@ class WindowDisplay:
             return
         for name in scene.sprites:
             self._stims[name].draw()
-        if scene.text:
+        if scene.text and "words" not in scene.sprites:
             if self._text.text != scene.text:
                 self._text.text = scene.text
             self._text.draw()

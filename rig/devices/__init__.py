@@ -5,6 +5,7 @@ Times are seconds on the display's clock.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -64,6 +65,9 @@ class Display(Protocol):
     def pace(self, rate_hz: float) -> None:
         """Space the flips by the clock, on a display that has no vertical sync."""
 
+    def hurried(self) -> AbstractContextManager[bool]:
+        """Run ahead of the computer's other work. Yields whether the system allowed that."""
+
     def gamma_ramp(self) -> NDArray[np.float64] | None:
         """The graphics card's table as (3, n) in 0..1, or None if it cannot be read."""
 
@@ -93,6 +97,19 @@ class TrackerError(InputError):
     """The tracker stopped working. The log is sound, and the session can be resumed."""
 
 
+class Interrupted(TrackerError):
+    """The tracker broke off, and the session can go on.
+
+    `command` is what the operator asked for: "pause", "recalibrate" or "quit". If nobody asked,
+    `reason` says what happened, and the session pauses.
+    """
+
+    def __init__(self, command: str = "pause", reason: str = "") -> None:
+        super().__init__(reason)
+        self.command = command
+        self.reason = reason
+
+
 class Tracker:
     """An eye tracker. This base is the absence of one, and the others override what they have."""
 
@@ -100,22 +117,26 @@ class Tracker:
         """A fresh name for a file on the tracker's own computer, if it keeps one."""
         return None
 
-    def open_recording(self, name: str, session_id: str) -> None:
-        """Start that file."""
+    def open_recording(self, name: str, session_id: str) -> LogFacts | None:
+        """Start that file. A report is logged, and the operator is told of any `refused` in it."""
+        return None
 
     def fetch_recording(self, name: str, to: Path, session_id: str, attempts: int) -> LogFacts:
         """Copy such a file here. The report has a `problem` unless it was verified."""
         return {"problem": "this tracker keeps no recordings"}
 
     def calibrate(self) -> LogFacts | None:
-        """Let the operator set up, calibrate and validate."""
+        """Let the operator set up, calibrate and validate. It may raise `Interrupted`."""
         return None
 
     def begin_trial(self, label: str, status: str) -> None:
         """Announce an attempt, and show `status` to the operator."""
 
     def check_drift(self) -> list[tuple[str, LogFacts]]:
-        """Check the calibration at the fixation point. Returns the events to log."""
+        """Check the calibration at the fixation point. Returns the events to log.
+
+        It may raise `Interrupted`, and is then called again once the operator is done.
+        """
         return []
 
     def start(self) -> None:
@@ -129,7 +150,10 @@ class Tracker:
         """Note the present moment in the tracker's own record."""
 
     def stop(self) -> None:
-        """Stop recording. Raises `TrackerError` if the recording had broken off."""
+        """Stop recording. Raises `TrackerError` if the recording had broken off.
+
+        If that is `Interrupted`, the session pauses and goes on.
+        """
 
     def end_trial(self, variables: Mapping[str, object]) -> None:
         """Describe the attempt in the tracker's own record."""

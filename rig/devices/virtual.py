@@ -1,6 +1,7 @@
 """A display with no screen, on a clock that moves only when it flips or waits."""
 
 from collections.abc import Callable, Container
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +34,9 @@ class VirtualDisplay:
 
     def pace(self, rate_hz: float) -> None:
         self._frame_s = 1 / rate_hz
+
+    def hurried(self) -> AbstractContextManager[bool]:
+        return nullcontext(True)
 
     def gamma_ramp(self) -> NDArray[np.float64] | None:
         return np.tile(np.linspace(0, 1, 256), (3, 1))

@@ -30,13 +30,23 @@ class Recordings:
             elif event_.kind == "transfer" and event_.data.get("file"):
                 self._pending.remove(name)
 
-    def open(self) -> None:
-        """Begin a new one. It is logged first, so that no crash can leave it unknown."""
+    def open(self) -> list[str]:
+        """Begin a new one, and return any warnings.
+
+        It is logged first, so that no crash can leave it unknown.
+        """
+        report = None
         if name := self._tracker.new_recording():
             self._event("recording", {"host_name": name, "attempts_before": self.attempts})
             self._first_attempt[name] = self.attempts
             self._pending.append(name)
-            self._tracker.open_recording(name, self._log.header.session_id)
+            report = self._tracker.open_recording(name, self._log.header.session_id)
+        if not report:
+            return []
+        self._event("tracker", report)
+        if refused := report.get("refused"):
+            return [f"The tracker refused a setting, and keeps its own: {refused}."]
+        return []
 
     def fetch(self) -> list[str]:
         """Copy the pending ones beside the log, each once. Returns what went wrong."""

@@ -39,6 +39,7 @@ class Port:
 
     def __init__(self, replies):
         self.replies, self.heard, self.waiting, self.is_open = replies, b"", b"", True
+        self.timeouts = 0
 
     def write(self, data):
         self.heard += data + b""
@@ -46,7 +47,11 @@ class Port:
             self.waiting += self.replies.get(self.heard.decode().strip(), "").encode()
             self.heard = b""
 
+    def read_until(self, end):
+        return self.read(self.waiting.find(end) + 1 or len(self.waiting) + 1)
+
     def read(self, count=1):
+        self.timeouts += count > len(self.waiting)
         data, self.waiting = self.waiting[:count], self.waiting[count:]
         return data
 
@@ -90,6 +95,13 @@ def test_an_instrument_gives_its_reading_and_its_port_is_released(connect, name)
     assert not port.is_open
 
 
+@pytest.mark.parametrize("lead", ["", "\n\r", "\n\r>"])
+def test_a_colorcal_is_read_without_waiting_out_a_timeout(connect, lead):
+    port = Port({command: lead + reply for command, reply in WORKING["colorcal"].items()})
+    with connect("colorcal", port) as meter:
+        assert (meter.read_cd_m2(), port.timeouts) == (42.5, 0)
+
+
 @pytest.mark.parametrize(
     ("name", "change"),
     [
@@ -104,6 +116,7 @@ def test_an_instrument_gives_its_reading_and_its_port_is_released(connect, name)
         ("pr655", {"M0": "-0001\r\n"}),
         ("pr655", {"D2": "00000,0,4.0e+01,4.2"}),
         ("pr655", {"D2": "00000,1,4.0e+01,4.25e+01,3.0e+01\r\n"}),
+        ("colorcal", {"MES": "OK00, 40.0, 42.5, 3"}),
         ("colorcal", {"MES": "ER10, 0, 0, 0\n\r>"}),
     ],
 )
@@ -137,9 +150,9 @@ def test_a_silent_instrument_is_named_and_nothing_is_written(connect, rig, name)
     assert rig.read_bytes() == before
 
 
-def test_the_command_names_a_port_that_is_not_there(cli, rig, x_screen):
+def test_the_command_names_a_port_that_is_not_there(cli, rig, any_screen):
     command = ("calibrate", "measure", "--rig", rig, "--photometer", "ls100", "--json")
     assert "--port" in cli(*command, status=2).stderr
-    done = cli(*command, "--port", rig.with_name("absent"), status=2, env=x_screen)
+    done = cli(*command, "--port", rig.with_name("absent"), status=2, env=any_screen)
     assert "No ls100 answers" in done.stderr
     assert not done.stdout

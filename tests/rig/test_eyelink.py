@@ -1,12 +1,25 @@
 import inspect
+import json
 import math
+import os
 import re
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from support.fake_eyelink import MISSING, FakeEyeLink, pylink, real_gaze, steady_gaze
+from support import eyelink_contract as contract
+from support.fake_eyelink import (
+    ADDRESS,
+    INVALID_MODE,
+    LOST_DATA,
+    MISSING,
+    FakeEyeLink,
+    pylink,
+    real_gaze,
+    steady_gaze,
+)
 from support.rigs import QUICK, Recorder, bench, design_counts, write_experiment
 
 from metamerlab.analysis.gaze.read import read_recording
@@ -16,6 +29,7 @@ from metamerlab.formats.session import is_finished, read_session
 from metamerlab.rig.acceptance import AcceptanceChecks
 from metamerlab.rig.backends import eyelink
 from metamerlab.rig.devices import Devices, KeyPress, TrackerError
+from metamerlab.rig.devices.needs import device_faults
 
 CENTER, PPD = (159, 119), 9.948
 STEADY = (*CENTER, 900)
@@ -50,6 +64,8 @@ def test_a_session_follows_the_documented_order_and_its_edf_is_verified(tmp_path
         fake.drift_results = [27, 0]
         session = parts.run()
     assert fake.settings["screen_pixel_coords"] == "0 0 319 239"
+    assert fake.settings["screen_phys_coords"] == "-160.0 120.0 160.0 -120.0"
+    assert fake.settings["screen_distance"] == "570"
     assert fake.settings["link_sample_data"].endswith("HTARGET")
     assert (fake.drift_checks, len(events(session, "calibration"))) == (2, 2)
     (transfer,) = events(session, "transfer")
@@ -76,7 +92,7 @@ def test_a_session_follows_the_documented_order_and_its_edf_is_verified(tmp_path
         ((None, (math.nan, math.nan, 900)), "signal_lost"),
         ((None, (*CENTER, 0)), "signal_lost"),
         (None, "signal_lost"),
-        (pylink.LOSTDATAEVENT, "signal_lost"),
+        (LOST_DATA, "signal_lost"),
         (((159, 150, 900), STEADY), "fixation_break"),
         (((MISSING, MISSING, 0), STEADY), "completed"),
     ],
@@ -196,6 +212,113 @@ def test_a_bad_transfer_is_reported(file, monkeypatch, damage, named):
     assert len(list(file.parent.glob("sessions/*.edf"))) == 1
 
 
+def test_a_host_that_restarts_gets_its_settings_and_a_new_clock_on_resuming(file, monkeypatch):
+    with bench(file) as parts, pytest.raises(TrackerError, match="Run the same command"):
+        fake = parts.eyelink(monkeypatch.setattr)
+        parts.progress = lambda status: status.done == 3 and fake.restart()
+        parts.run()
+    shutil.rmtree(fake.host)  # It has lost the open file too.
+    with bench(file) as parts:
+        parts.eyelink(monkeypatch.setattr).epoch_ms = 0
+        session = parts.run()
+    assert "could not be fetched" in parts.warnings[0] and is_finished(session.events)
+    assert [a.outcome for a in session.attempts] == ["completed"] * 12
+    samples = read_gaze_samples(session.path).samples
+    assert (np.diff(samples["time_s"]) > 0).all() and (np.diff(samples["tracker_ms"]) < 0).any()
+
+
+def test_passing_faults_are_retried_and_lasting_ones_pause_the_session(file, monkeypatch):
+    with bench(file) as parts:
+        fake = parts.eyelink(monkeypatch.setattr)
+        fake.drift_results = [INVALID_MODE] * 5
+        fake.failed_starts, fake.abort_at = 2, (3, 0.5)
+        session = parts.run()
+    drift, stopped = (fault["reason"] for fault in events(session, "tracker_fault"))
+    assert INVALID_MODE in drift and "stopped at the host" in stopped
+    assert parts.warnings == [drift, stopped] and "cable" not in drift + stopped
+    assert [a.outcome for a in session.attempts[1:4]] == ["completed", "interrupted", "completed"]
+    assert list(design_counts(session.attempts).values()) == [1] * 12
+    assert events(session, "transfer")[0]["problem"] is None
+
+
+def test_an_overflow_counts_as_lost_gaze_but_not_in_the_next_recording(file, monkeypatch):
+    with bench(file) as parts:
+        parts.eyelink(monkeypatch.setattr)
+        tracker = parts.tracker
+    tracker.open_recording("A.EDF", "0" * 32)
+    tracker.calibrate()
+    tracker.begin_trial("1.1", "a")
+    tracker.start()
+    parts.display.wait(5)
+    samples = np.array(tracker.drain())
+    assert np.flatnonzero(np.isnan(samples[:, 5])).tolist() == [0]
+    assert (np.diff(samples[:, 0]) > 0).all()
+    parts.display.wait(5)
+    tracker.stop()
+    parts.display.wait(3600)
+    tracker.start()
+    samples = np.array(tracker.drain())
+    assert not np.isnan(samples[:, 5]).any() and samples[0, 0] > 3600
+
+
+def test_the_slowest_link_is_never_stale_at_the_least_limit_that_is_allowed(tmp_path, monkeypatch):
+    profile = {"tracker": {"kind": "eyelink", "address": ADDRESS, "rate_hz": 250}}
+    outcomes = {}
+    for stale_ms in (10, 18):
+        fixation = {"stale_ms": stale_ms, "acquire_limit_ms": 400}
+        file = write_experiment(tmp_path / str(stale_ms), profile, timing=QUICK, fixation=fixation)
+        with bench(file) as parts:
+            parts.eyelink(monkeypatch.setattr).filter_level = 2
+            parts.progress = lambda status, parts=parts: setattr(
+                parts.display, "closed", bool(status.aborts)
+            )
+            seen = {attempt.outcome for attempt in parts.run(4).attempts}
+        refused = bool(device_faults(parts.experiment.protocol, parts.experiment.profile))
+        outcomes[stale_ms] = seen, refused
+    assert outcomes == {10: ({"no_fixation"}, True), 18: ({"completed"}, False)}
+
+
+def test_the_eye_may_change_between_blocks(tmp_path, monkeypatch):
+    file = write_experiment(tmp_path, timing=QUICK, blocks={"repeats": 2, "trials_per_block": 4})
+    eyes = [(STEADY, None), (None, STEADY), (STEADY, STEADY)]
+    with bench(file) as parts:
+        fake = parts.eyelink(monkeypatch.setattr, lambda _: eyes[(fake.recordings - 1) // 4])
+        session = parts.run()
+    samples = read_gaze_samples(session.path).samples
+    for attempt in session.attempts:
+        own = samples[slice(*attempt.gaze_rows)]
+        lost = [np.isnan(own[f"{eye}_x_px"]).mean() for eye in ("left", "right")]
+        assert attempt.outcome == "completed"
+        assert lost == [eye is None for eye in eyes[attempt.block - 1]]
+
+
+def test_a_portable_duo_that_refuses_a_rate_is_reported(file, monkeypatch):
+    with bench(file) as parts:
+        fake = parts.eyelink(monkeypatch.setattr)
+        fake.version, fake.rates_hz = "EYELINK CL 6.12", (500, 1000)
+        settings = TrackerSettings(kind="eyelink", address=ADDRESS, rate_hz=2000)
+        rest = parts.experiment.layout, parts.display, parts.responder
+        parts.tracker = eyelink.EyeLinkTracker(settings, *rest)
+        session = parts.run(1)
+    assert events(session, "tracker") == [{"host": fake.version, "refused": "sample_rate = 2000"}]
+    assert "sample_rate = 2000" in parts.warnings[0]
+    assert fake.settings["link_sample_data"].endswith("HTARGET")
+
+
+def test_the_menu_is_shown_only_while_the_host_waits_at_its_own(file, monkeypatch):
+    class Watching(Recorder):
+        def show(self, scene):
+            if "Tracker set-up" in scene.text:
+                modes.add(fake.mode)
+            return super().show(scene)
+
+    modes = set()
+    with bench(file, Watching) as parts:
+        fake = parts.eyelink(monkeypatch.setattr)
+        parts.run(1)
+    assert modes == {pylink.IN_SETUP_MODE} and fake.drift_checks == 1
+
+
 def test_gaze_reports_the_trackers_own_validation(file, monkeypatch):
     with bench(file) as parts:
         parts.eyelink(monkeypatch.setattr)
@@ -244,15 +367,22 @@ def test_the_fake_has_the_real_modules_signatures():
 
 
 DUMMY = """
-import sys, pylink
+import signal, sys, pylink
 from pathlib import Path
 from support.rigs import bench
 from metamerlab.formats.profile.devices import TrackerSettings
 from metamerlab.rig.backends.eyelink import EyeLinkTracker
+from metamerlab.rig.devices import Interrupted, KeyPress
 
 dummy = pylink.EyeLink(None)
 pylink.EyeLink = lambda address: dummy
-dummy.isRecording = lambda: 0  # Dummy mode records nothing. No key ends its set-up.
+
+def raised(call):
+    try:
+        call()
+    except BaseException as error:
+        return error
+
 with bench(Path(sys.argv[1])) as parts:
     settings = TrackerSettings(kind="eyelink", address="127.0.0.1", rate_hz=1000)
     tracker = EyeLinkTracker(settings, parts.experiment.layout, parts.display, parts.responder)
@@ -263,23 +393,52 @@ with bench(Path(sys.argv[1])) as parts:
     assert tracker.drain() == []
     tracker.stop()
     tracker.end_trial({"scaling": 0.5, "stimuli": ("a", "b"), "correct": None})
-    assert set(tracker._last_result()) == {"message", "result"}
     assert tracker.fetch_recording(name, parts.log.with_suffix(".edf"), "0" * 32, 1)["problem"]
-    for leave in (tracker.calibrate, tracker.check_drift):
-        parts.display.closed = False
-        parts.display.show = lambda scene: setattr(parts.display, "closed", True)
-        assert not leave() and parts.display.closed
+    assert "Invalid tracker mode" in raised(tracker.check_drift).reason
+    presses = [[KeyPress("escape", 0)], []]
+    parts.responder.keys = lambda _: presses.pop() if presses else []
+    assert tracker.calibrate() == {"message": ""}
+    parts.responder.keys = lambda _: [KeyPress("p", 0)]
+    assert raised(tracker.calibrate).command == "pause"
+    parts.responder.keys = lambda _: 1 / 0
+    assert isinstance(raised(tracker.calibrate), ZeroDivisionError)
+    parts.responder.keys = lambda _: signal.raise_signal(signal.SIGINT) or []
+    assert isinstance(raised(tracker.calibrate), KeyboardInterrupt)
+    parts.responder.keys = lambda _: setattr(parts.display, "closed", True) or []
+    assert raised(tracker.calibrate).command == raised(tracker.calibrate).command == "quit"
     tracker.close()
 print("accepted")
 """
 
 
-def test_the_real_module_accepts_our_calls_in_dummy_mode(file, pytestconfig):
-    command = [sys.executable, "-c", DUMMY, str(file)]
-    done = subprocess.run(
-        command, cwd=pytestconfig.rootpath / "tests", capture_output=True, text=True, timeout=60
-    )
-    assert "accepted" in done.stdout, done.stderr
+def test_the_fake_and_the_adapter_agree_with_the_real_module(file, tmp_path, pytestconfig):
+    """All in one test, since dummy mode holds a port that only one process can have."""
+
+    def real(*arguments, **more):
+        tests = pytestconfig.rootpath / "tests"
+        command = [sys.executable, *arguments]
+        done = subprocess.run(
+            command, cwd=tests, env=os.environ | more, capture_output=True, text=True, timeout=30
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.splitlines()[-1]
+
+    assert real("-c", DUMMY, str(file)) == "accepted"
+
+    with bench(file) as parts:
+        fake = FakeEyeLink(tmp_path / "host", parts.display, lambda _: None).connect(ADDRESS)
+    fake.graphics, fake.host_operator = contract.Graphics(), False
+    fake.drift_results = [INVALID_MODE] * 2  # Dummy mode never enters a drift check.
+    ours = contract.whole_session(fake, fake.graphics, parts.display.wait)
+    assert len(ours) > 40 and ours == json.loads(real("-m", contract.__name__))
+
+    if sys.platform == "linux" and shutil.which("gcc"):
+        shim = str(tmp_path / "shim.so")
+        compile_it = ["gcc", "-shared", "-fPIC", "-x", "c", "-", "-o", shim]
+        subprocess.run(compile_it, input=contract.SHIM, text=True, check=True)
+        fake.connect(ADDRESS).drift_results = list(contract.DRIFT_CODES)
+        theirs = json.loads(real("-m", contract.__name__, "shimmed", LD_PRELOAD=shim))
+        assert contract.drift_codes(fake) == theirs
 
 
 def test_the_calibration_display_draws_targets_and_the_camera_and_passes_keys(file, monkeypatch):
@@ -309,7 +468,9 @@ def test_the_calibration_display_draws_targets_and_the_camera_and_passes_keys(fi
         [255, 0, 0],
     ]
     parts.responder.keys = lambda _: [KeyPress(name, 0) for name in ("c", "return", "f2", "lshift")]
-    assert [key.__key__ for key in graphics.get_input_key()] == [99, 13, 0x3C00, 1]
+    assert graphics.get_input_key() == []
+    with graphics.listening("c"):
+        assert [key.__key__ for key in graphics.get_input_key()] == [99, 13, 0x3C00, 1]
 
 
 @pytest.mark.parametrize("flipped", [False, True])
@@ -336,9 +497,9 @@ def test_the_acceptance_run_passes_a_good_rig_and_catches_other_coordinates(
     )
     e, devices = parts.experiment, Devices(parts.display, parts.tracker, parts.responder)
     checks = AcceptanceChecks(e.protocol, e.profile, e.layout, devices)
-    findings = [*checks.display_and_keys(), *checks.tracker(file.with_name("record.json"))]
+    findings = [*checks.display_and_keys(), *checks.tracker(file.parent)]
     corners = {f"gaze {row} {side}" for row in ("top", "bottom") for side in ("left", "right")}
-    assert len(findings) == 12
+    assert len(findings) == 13
     assert {f.name for f in findings if not f.passed} == {"profile"} | (
         corners if flipped else set()
     )

@@ -3,12 +3,15 @@
 import json
 import re
 import tomllib
+from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from support.hardware import READY, fake_hardware
 from support.rigs import (
     QUICK,
     STIMULI,
+    Recorder,
     design_counts,
     flip_a_bit,
     repaint,
@@ -137,6 +140,20 @@ def test_another_refresh_rate_stops_the_session_before_trial_1_but_not_a_pilot(t
     assert session.attempts[0].shown_ms == (200, 200, 200)
 
 
+def test_priority_is_raised_for_each_attempt_and_only_then(tmp_path, hardware, monkeypatch):
+    spans = []
+
+    @contextmanager
+    def hurried(display):
+        first = len(display.shown)
+        yield True
+        spans.append([flip_s for _, flip_s in display.shown[first:]])
+
+    monkeypatch.setattr(Recorder, "hurried", hurried)
+    status = run(write_experiment(tmp_path, READY, timing=QUICK), "AB", max_trials=2)
+    assert spans == [pytest.approx(a.flips_s) for a in read_session(status.log).attempts]
+
+
 def test_a_protocol_without_fixation_control_leaves_the_tracker_alone(tmp_path, hardware):
     file = write_experiment(tmp_path, READY, timing=QUICK, fixation={"tracked": False})
     status = run(file, "AB")
@@ -144,17 +161,45 @@ def test_a_protocol_without_fixation_control_leaves_the_tracker_alone(tmp_path, 
     assert [path.suffix for path in tmp_path.glob("sessions/sub-*")] == [".jsonl"]
 
 
-def test_the_acceptance_run_fails_an_eye_that_never_moves_and_leaves_a_record(tmp_path, hardware):
-    findings = acceptance(write_experiment(tmp_path, READY))
-    passed = {finding.name for finding in findings if finding.passed}
-    assert passed == {"profile", "display", "keys", "gaze center", "link", "recording"}
-    (record,) = tmp_path.glob("acceptance/*.json")
-    assert len(json.loads(record.read_text())["findings"]) == 12
-    assert record.with_suffix(".edf").exists()
+def test_the_acceptance_run_fails_an_eye_that_never_moves_and_leaves_one_file(tmp_path, hardware):
+    hardware.gaze = lambda _: (None, (159.0625, 119, 987.25))
+    found = acceptance(write_experiment(tmp_path, READY))
+    passed = {finding.name for finding in found.findings if finding.passed}
+    assert passed == {"profile", "display", "keys", "settings", "gaze center", "link", "recording"}
+    assert list(tmp_path.glob("acceptance/*")) == [found.file] and not found.passed
+    text = found.file.read_text("utf-8")
+    assert "159.06" not in text and "987.25" not in text and tmp_path.name not in text
+    report = json.loads(text)
+    assert len(report["findings"]) == 13 and report["timing"]["rate_hz"] == pytest.approx(60)
+    assert report["versions"].keys() >= {"metamerlab", "python", "sr-research-pylink"}
+    calls = {row["call"]: (row["outcome"], row["times"]) for row in report["calls"]}
+    assert calls["pylink.startRecording(1, 1, 1, 1)"] == ("0", hardware.recordings)
+    assert calls["pylink.getFloatData()"] == ("Sample", len(hardware.delivered))
+
+
+@pytest.mark.parametrize(
+    ("error", "told"),
+    [
+        (RuntimeError("No disk"), "No disk"),
+        (KeyboardInterrupt(), "quit"),
+        (OSError(f"{Path.home() / 'a.dll'} is missing"), "It crashed"),
+    ],
+)
+def test_an_acceptance_run_that_breaks_off_leaves_its_file_too(tmp_path, hardware, error, told):
+    def fail(name):
+        raise error
+
+    hardware.openDataFile = fail
+    found = acceptance(write_experiment(tmp_path, READY))
+    report = json.loads(found.file.read_text("utf-8"))
+    assert not found.passed and told in report["findings"][-1]["detail"]
+    (call,) = (row for row in report["calls"] if row["call"].startswith("pylink.openDataFile"))
+    assert call["outcome"].startswith(f"raised {type(error).__name__}")
+    assert ("traceback" in report) == ("~" in call["outcome"]) == (told == "It crashed")
 
 
 def test_the_manual_lists_every_key_and_its_example_is_valid(pytestconfig):
-    pages = ("protocol-session", "running", "eyelink")
+    pages = ("protocol-session", "running", "eyelink", "devices")
     text = "".join((pytestconfig.rootpath / f"docs/{p}.md").read_text("utf-8") for p in pages)
     for module in (protocol_session, profile_devices):
         for record in vars(module).values():

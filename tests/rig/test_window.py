@@ -12,7 +12,9 @@ from support.rigs import QUICK, Recorder, write_experiment
 from support.sets import GOOD
 
 from metamerlab.formats.gaze_samples import read_gaze_samples
+from metamerlab.formats.profile.devices import key_name
 from metamerlab.formats.session import read_session
+from metamerlab.rig.backends.window import with_num_lock
 from metamerlab.rig.design.schedule import session_trials
 from metamerlab.rig.devices import Scene
 from metamerlab.rig.experiment import open_experiment
@@ -102,9 +104,12 @@ def test_a_session_with_real_keys_exact_pixels_and_a_fixation_break(tmp_path, x_
 
 
 def close_window(environment, how):
-    """As a window manager does: by asking, or by destroying it."""
+    """As a window manager does: by asking, or by destroying it. Or with Ctrl+C."""
     from Xlib import X, display, protocol
 
+    if how == "ctrl+c":
+        subprocess.run(["xdotool", "key", how], env=environment, check=True)
+        return
     server = display.Display(environment["DISPLAY"])
     windows = server.screen().root.query_tree().children
     (window,) = (w for w in windows if w.get_wm_name() == "metamerlab")
@@ -118,8 +123,15 @@ def close_window(environment, how):
     server.close()
 
 
-@pytest.mark.parametrize("screen", ["instructions", "trial"])
-@pytest.mark.parametrize("how", ["close", "destroy"])
+@pytest.mark.parametrize(
+    ("how", "screen"),
+    [
+        ("close", "trial"),
+        ("destroy", "instructions"),
+        ("destroy", "trial"),
+        ("ctrl+c", "instructions"),
+    ],
+)
 def test_closing_the_window_saves_and_stops(tmp_path, x_screen, how, screen):
     file = write_experiment(
         tmp_path,
@@ -156,6 +168,8 @@ from metamerlab.rig.backends.window import WindowDisplay
 from metamerlab.rig.devices import Scene, Sprite
 from metamerlab.rig.trial.painter import MARKS, bullseye
 
+from metamerlab.rig.backends import window
+
 rng = np.random.default_rng(0)
 for width, height, full in [(1280, 1024, True), (1001, 767, True), (333, 201, False)]:
     screen = ScreenSettings(width_px=width, height_px=height, width_cm=width, height_cm=height,
@@ -184,10 +198,24 @@ for width, height, full in [(1280, 1024, True), (1001, 767, True), (333, 201, Fa
         real.show(scene), real.show(scene)
         assert real.pointer_px() == (x, y), (real.pointer_px(), x, y)
     real.close()
+
+open_window = window.open_window
+
+
+def as_on_a_retina_screen(screen):
+    opened = open_window(screen)
+    opened.useRetina = True
+    return opened
+
+
+window.open_window = as_on_a_retina_screen
 for level in range(256):
     real = real if level else WindowDisplay(screen)
     real.set_background(np.full(3, level, np.uint8))
     assert (real.capture(Scene(""), (slice(0, 2), slice(0, 2))) == level).all()
+levels = rng.integers(256, size=(30, 50, 3), dtype=np.uint8)
+real.load("image", lambda: Sprite(levels, 7, 9))
+assert np.array_equal(real.capture(Scene("", ("image",)), (slice(9, 39), slice(7, 57))), levels)
 """
 
 
@@ -198,21 +226,30 @@ def test_odd_asymmetric_and_color_images_and_the_pointer_read_back_exactly(x_scr
     assert done.returncode == 0, done.stderr
 
 
-def test_a_screen_that_fails_its_preflight_is_refused_with_every_cure(tmp_path, x_screen, cli):
+def test_a_screen_that_fails_its_preflight_is_refused_with_every_cure(tmp_path, any_screen, cli):
     luminance = {"date": "2020-01-01", "luminance_cd_m2": list(range(256))}
     profile = {"screen": {"full_screen": True}, "luminance": luminance}
     file = write_experiment(tmp_path, profile, fixation={"tracked": False})
-    message = cli("run", file, "--observer", "AB", env=x_screen, status=2).stderr
+    message = cli("run", file, "--observer", "AB", env=any_screen, status=2).stderr
     for part in ("resolution is 1280 × 1024", "no vertical sync", "gamma ramp", "--pilot"):
         assert part in message
     assert not list(tmp_path.glob("sessions/sub-*"))
 
 
-def test_a_key_that_could_never_be_pressed_is_refused(tmp_path, x_screen, cli):
+def test_a_key_that_could_never_be_pressed_is_refused(tmp_path, any_screen, cli):
     file = write_experiment(tmp_path, {"keys": {"quit": "esc"}})
-    done = cli("run", file, "--observer", "AB", "--pilot", env=x_screen, status=2, timeout=60)
+    done = cli("run", file, "--observer", "AB", "--pilot", env=any_screen, status=2, timeout=60)
     assert "keys.quit" in done.stderr and "Did you mean 'escape'?" in done.stderr
     assert not list(tmp_path.glob("pilot/sub-*"))
+
+
+def test_the_keypad_gives_digits_without_num_lock_and_the_arrows_stay_arrows():
+    handle = with_num_lock(lambda message, key, flags: key)
+    end, down, page_down, numpad_1 = 0x23, 0x28, 0x22, 0x61  # Microsoft's virtual keys.
+    assert [handle(0x100, key, 0) - numpad_1 for key in (end, down, page_down)] == [0, 1, 2]
+    assert handle(0x100, down, 1 << 24) == down
+    on_x11 = "insert end down next left begin right home up prior"
+    assert "".join(key_name(f"num_{name}") for name in on_x11.split()) == "0123456789"
 
 
 def test_a_preview_makes_its_own_screen_and_says_what_is_amiss(tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ READY = {
 
 
 def fake_hardware(tmp_path, monkeypatch):
-    """A 60 Hz screen, an eye on its center, and someone who presses space, 1 and 2 all the time."""
+    """A 60 Hz screen, an eye on its center, and someone who keeps pressing space, 1 and 2."""
     fake = FakeEyeLink(tmp_path / "host", None, lambda _: (None, (159, 119, 900)), 250)
     fake.install(monkeypatch.setattr)
 
@@ -24,13 +24,20 @@ def fake_hardware(tmp_path, monkeypatch):
             super().__init__(screen.model_copy(update={"refresh_hz": 60}))
             fake.display = self
 
+        def describe(self):
+            return {"window_px": self.size_px}
+
         def close(self):
             pass
 
     class Keyboard:
         def __init__(self, display, settings):
             self.prepare = lambda trial: None
-            self.keys = lambda _: [KeyPress(name, display.now_s()) for name in ("space", "1", "2")]
+            self.keys = lambda scene: [
+                KeyPress(name, display.now_s())
+                for name in ("space", "1", "2")
+                if scene.phase != "setup"
+            ]
 
     for module in (run_module, acceptance_module):
         monkeypatch.setattr(module, "WindowDisplay", Window)

@@ -36,11 +36,24 @@ def command(
     trials: Annotated[
         int | None, typer.Option(min=1, help="Stop after this many. The session can be resumed.")
     ] = None,
+    experimenter: Annotated[str, typer.Option(metavar="NAME", help="Who runs it.")] = "",
+    notes: Annotated[str, typer.Option(help="Anything else for the log.")] = "",
+    amend: Annotated[
+        str | None,
+        typer.Option(metavar="REASON", help="Go on with more sessions or new words, and log why."),
+    ] = None,
+    excuse: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CHECK", help="With --amend, go on past this check. Repeatable."),
+    ] = None,
+    allow_code: Annotated[
+        bool, typer.Option("--allow-code", help="Run the tracker or hook that the profile names.")
+    ] = False,
     json: common.JsonOption = False,
 ) -> None:
     """Run an observer's next session, or resume the unfinished one.
 
-    By default P pauses, C recalibrates and Escape quits.
+    By default P pauses, C recalibrates and Escape quits. Ctrl+C quits from any screen.
 
     Example: metamerlab run protocol.toml --observer AB
     """
@@ -72,4 +85,10 @@ def terminal_operator(real_time: bool = True) -> Iterator["Operator"]:
             elif real_time:
                 console.out(line, highlight=False)
 
-        yield Operator(progress, lambda text: console.out(f"Warning: {text}", highlight=False))
+        def tell(text: str) -> None:
+            if real_time:
+                console.out(text, highlight=False)
+
+        yield Operator(
+            progress, lambda text: console.out(f"Warning: {text}", highlight=False), tell
+        )

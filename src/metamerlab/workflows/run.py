@@ -1,6 +1,7 @@
 """A session, and what is done before it on a rig PC that can also synthesize."""
 
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,6 +26,11 @@ def run(
     pilot: bool = False,
     tracker: stage.StandIn | None = None,
     trials: int | None = None,
+    experimenter: str = "",
+    notes: str = "",
+    amend: str | None = None,
+    excuse: Sequence[str] | str | None = None,
+    allow_code: bool = False,
     operator: Operator | None = None,
 ) -> Status:
     """Run an observer's next session, or resume the unfinished one.
@@ -44,6 +50,11 @@ def run(
         pilot=pilot,
         tracker=tracker,
         max_trials=trials,
+        experimenter=experimenter,
+        notes=notes,
+        amend=amend,
+        excuse=[excuse] if isinstance(excuse, str) else excuse or (),
+        allow_code=allow_code,
         operator=operator or Operator(warn=warnings.warn),
     )
 

@@ -10,7 +10,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from metamerlab.formats.files import replacing
-from metamerlab.formats.profile.devices import KeySettings, PhotodiodeSettings, TrackerSettings
+from metamerlab.formats.profile.devices import (
+    KeySettings,
+    PhotodiodeSettings,
+    TrackerSettings,
+    TriggerSettings,
+)
 from metamerlab.formats.protocol.stimuli import short_digest
 from metamerlab.formats.schema import Record, read_toml, validate
 from metamerlab.geometry import screen_pixels_per_degree
@@ -146,6 +151,7 @@ class RigProfile(Record):
     tracker: TrackerSettings = TrackerSettings()
     keys: KeySettings = KeySettings()
     photodiode: PhotodiodeSettings | None = None
+    triggers: TriggerSettings = TriggerSettings()
     _origin: _Origin = PrivateAttr(_Origin())
 
     @property

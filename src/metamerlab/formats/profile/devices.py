@@ -1,17 +1,33 @@
-"""The parts of a rig profile that describe the tracker, the keys and the photodiode."""
+"""The parts of a rig profile that describe the tracker, keys, photodiode and triggers."""
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, IPvAnyAddress, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    IPvAnyAddress,
+    JsonValue,
+    StringConstraints,
+    model_validator,
+)
 
 from metamerlab.formats.schema import Record
 
-# The keypad's digits go by other names when Num Lock is off.
+EYELINK_RATES_HZ = (250, 500, 1000, 2000)
+# The keypad's digits go by other names when Num Lock is off, and on X11 when it is on too.
 _SAME_KEY = {
+    "num_insert": "0",
     "num_end": "1",
     "num_down": "2",
     "num_next": "3",
     "num_page_down": "3",
+    "num_left": "4",
+    "num_begin": "5",
+    "num_right": "6",
+    "num_home": "7",
+    "num_up": "8",
+    "num_prior": "9",
+    "num_page_up": "9",
     "num_enter": "return",
     "enter": "return",
 }
@@ -30,21 +46,44 @@ def key_name(name: str) -> str:
 Key = Annotated[str, StringConstraints(pattern=r"^\w{1,20}$"), AfterValidator(key_name)]
 
 
+def _code_name(source: str) -> str:
+    place, _, name = source.rpartition(":")
+    if not place or not name.isidentifier():
+        raise ValueError(f"write this as FILE.py:NAME or PACKAGE.MODULE:NAME, not {source!r:.80}")
+    return source
+
+
+Source = Annotated[str, AfterValidator(_code_name)]
+"""A lab's own code. It is imported only under ``--allow-code``."""
+
+
 class TrackerSettings(Record):
     """The eye tracker. There is no default address."""
 
-    kind: Literal["eyelink", "mouse", "simulated", "none"] = "none"
+    kind: Literal["eyelink", "own", "mouse", "simulated", "none"] = "none"
     address: IPvAnyAddress | None = None
-    rate_hz: Literal[250, 500, 1000, 2000] | None = None
+    rate_hz: int | None = Field(default=None, ge=10, le=10_000)
     """The host's own setting stands if None."""
     calibration: Literal["H3", "HV3", "HV5", "HV9", "HV13"] = "HV9"
     calibration_area: float = Field(default=0.6, ge=0.2, le=1)
     """The share of the screen's width and height that the targets span."""
+    source: Source | None = None
+    """For an own tracker, what makes its `rig.devices.Tracker`."""
+    name: str = Field(default="an eye tracker", min_length=1, max_length=100)
+    """What a methods section calls an own tracker."""
+    options: dict[str, JsonValue] = {}
+    """Whatever else an own tracker needs."""
 
     @model_validator(mode="after")
-    def _addressed(self) -> Self:
+    def _complete(self) -> Self:
         if self.kind == "eyelink" and self.address is None:
             raise ValueError("an EyeLink needs `address`. Add the host PC's IP address")
+        if self.kind == "eyelink" and self.rate_hz not in (None, *EYELINK_RATES_HZ):
+            raise ValueError(
+                f"an EyeLink has no rate_hz of {self.rate_hz}. Use 250, 500, 1000 or 2000"
+            )
+        if self.kind == "own" and self.source is None:
+            raise ValueError('an own tracker needs its code. Add source = "FILE.py:NAME"')
         return self
 
     @property
@@ -78,3 +117,25 @@ class PhotodiodeSettings(Record):
 
     corner: Literal["top-left", "top-right", "bottom-left", "bottom-right"] = "bottom-right"
     size_px: int = Field(default=40, ge=1, le=500)
+
+
+class TriggerSettings(Record):
+    """Where a protocol's trigger codes go, and how a scanner announces a volume."""
+
+    kind: Literal["serial", "parallel", "none"] = "none"
+    port: str | None = Field(default=None, min_length=1, max_length=200)
+    """Such as "COM3" or "/dev/ttyUSB0", and "0x0378" or "/dev/parport0". There is no default."""
+    baud: int = Field(default=115_200, ge=300, le=12_000_000)
+    pulse_ms: float = Field(default=5, ge=0, le=50)
+    """The port goes back to 0 at the first flip that is this long after a code. Never, if 0."""
+    hook: Source | None = None
+    """A function that is given each `rig.devices.triggers.Trigger`."""
+    scanner_key: Key = "5"
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.kind != "none" and self.port is None:
+            raise ValueError(f"{self.kind} triggers need `port`. Add its name or address")
+        if self.kind == "none" and self.port is not None:
+            raise ValueError('`port` is given without its kind. Add kind = "serial" or "parallel"')
+        return self

@@ -1,5 +1,6 @@
 """The part of a protocol that says which code marks each event in another device's record."""
 
+import re
 from collections.abc import Collection
 from typing import Annotated
 
@@ -9,6 +10,28 @@ from metamerlab.formats.schema import Record
 
 MAX_CODE = 255
 """A port has eight lines."""
+ENDINGS = ("feedback", "end", "aborted")
+PHASES = (
+    "fixation",
+    "before_cue",
+    "cue",
+    "cue_gap",
+    "stimulus",
+    "gap",
+    "mask",
+    "response",
+    *ENDINGS,
+)
+
+
+def numbered(key: str) -> tuple[str, int]:
+    """A phase's name, and how many of that name a trial needs for this key to apply.
+
+    >>> numbered("cue_gap"), numbered("stimulus_3")
+    (('cue_gap', 1), ('stimulus', 3))
+    """
+    found = re.fullmatch(r"(.+)_([1-9][0-9]{0,3})", key)
+    return (found[1], int(found[2])) if found else (key, 1)
 
 
 class TriggerCodes(Record):
@@ -32,6 +55,15 @@ class TriggerCodes(Record):
             raise ValueError(
                 f"triggers.conditions: no condition is named '{unknown[0]}'. Use "
                 f"{', '.join(map(repr, conditions))}"
+            )
+        if unknown := [key for key in self.phases if numbered(key)[0] not in PHASES]:
+            raise ValueError(
+                f"triggers.phases: no phase is named '{unknown[0]}'. Use {', '.join(PHASES)}"
+            )
+        if self.conditions and not self.phases:
+            raise ValueError(
+                "triggers.conditions: these are added to the phases' codes, so they would never be "
+                "sent. Add phases = { stimulus = 1 }"
             )
         offsets = {self.conditions.get(name, 0) for name in conditions}
         owners: dict[int, int] = {}
