@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # For editors, which do not run `__getattr__`.
     from metamerlab.analysis.trials import trial_table as trials
     from metamerlab.formats.inspection import inspect
     from metamerlab.geometry import Geometry
+    from metamerlab.rig.acceptance import acceptance
     from metamerlab.stimuli.diff import diff, statistics
     from metamerlab.stimuli.models import EnergyModel, LuminanceModel, TextureModel
     from metamerlab.stimuli.single import metamer
@@ -31,12 +32,14 @@ if TYPE_CHECKING:  # For editors, which do not run `__getattr__`.
     from metamerlab.workflows.plan import plan
     from metamerlab.workflows.run import run
     from metamerlab.workflows.simulate import simulate
+    from metamerlab.workflows.status import status
 
 __all__ = [
     "EnergyModel", "FoveatedWindows", "Geometry", "InputError", "LuminanceModel", "TextureModel",
-    "UniformWindows", "__version__", "browse", "build", "calibrate", "check", "demo", "diff",
-    "export", "fit", "gaze", "import_stimuli", "init", "inspect", "measure_display", "metamer",
-    "plan", "report", "run", "simulate", "statistics", "trials", "verify_display",
+    "UniformWindows", "__version__", "acceptance", "browse", "build", "calibrate", "check", "demo",
+    "diff", "export", "fit", "gaze", "import_stimuli", "init", "inspect", "measure_display",
+    "metamer", "plan", "report", "run", "simulate", "statistics", "status", "trials",
+    "verify_display",
 ]  # fmt: skip
 _HOMES = {
     "metamer": "stimuli.single.metamer",
@@ -65,6 +68,8 @@ _HOMES = {
     "diff": "stimuli.diff.diff",
     "statistics": "stimuli.diff.statistics",
     "import_stimuli": "workflows.exchange.importing.import_stimuli",
+    "status": "workflows.status.status",
+    "acceptance": "rig.acceptance.acceptance",
     "inspect": "formats.inspection.inspect",
 }
 

@@ -13,7 +13,8 @@ from metamerlab.errors import InputError, MissingExtra, naming_extras
 
 VERBS = (
     "demo", "init", "check", "synth", "diff", "build", "stim", "calibrate", "run", "simulate",
-    "fit", "plan", "probe", "analyze", "learn", "report", "browse", "gaze", "export", "inspect",
+    "status", "fit", "plan", "probe", "analyze", "learn", "report", "browse", "gaze", "export",
+    "inspect",
 )  # fmt: skip
 
 app = typer.Typer(

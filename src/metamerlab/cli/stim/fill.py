@@ -70,6 +70,7 @@ def command(
             device=device,
             progress=progress,
         )
+    common.warn(*filled.warnings)
     if filled.rounded:
         common.warn("the whole image was rounded to 8-bit sRGB. .npy keeps it.")
     common.show(json, asdict(filled), f"{out}: {filled.hidden_pixels:,} pixels filled ({method}).")
