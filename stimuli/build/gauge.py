@@ -128,5 +128,5 @@ def measure_as_shown(
         notes = gauge.notes() | likeness_notes(settings, selection, header.geometry, store)
         if not notes.items() <= store.notes.items():
             store.merge(header, notes)
-    if progress:
+    if progress and steps:
         progress(len(steps), len(steps))

@@ -58,7 +58,7 @@ class Difference:
             + f". The worst group is {worst}, at {self.group_errors[worst]:.1%}."
         ]
         if self.likeness.outer:
-            octaves = ", ".join(f"{k} px {r:.2f}" for k, r in self.likeness.outer.items())
+            octaves = ", ".join(f"{k} px {r:z.2f}" for k, r in self.likeness.outer.items())
             near_copy = " It is a near-copy." if self.likeness.near_copy else ""
             lines.append(f"Likeness in the outer half, by octave: {octaves}.{near_copy}")
         if self.by_scaling:

@@ -29,7 +29,7 @@ def command(
     Example: metamerlab check study/protocol.toml --rig study/rig.toml
     """
     if acceptance:
-        _acceptance(protocol, rig, json)
+        _acceptance(protocol, rig, allow_code, json)
         return
     with common.progress_bar("As shown") as progress:
         checked = ml.check(
@@ -44,12 +44,12 @@ def command(
     common.show(json, facts, repr(checked))
 
 
-def _acceptance(protocol: Path, rig: Path | None, json: bool) -> None:
+def _acceptance(protocol: Path, rig: Path | None, allow_code: bool, json: bool) -> None:
     from metamerlab.rig.acceptance import acceptance
 
     with redirect_stdout(sys.stderr):  # pylink prints.
-        findings = acceptance(protocol, rig)
-    passed = all(finding.passed for finding in findings)
-    lines = (f"{'pass' if f.passed else 'FAIL'}  {f.name}: {f.detail}" for f in findings)
-    common.show(json, {"passed": passed, "findings": [f._asdict() for f in findings]}, *lines)
-    raise typer.Exit(0 if passed else 1)
+        found = acceptance(protocol, rig, allow_code=allow_code)
+    findings = [finding._asdict() for finding in found.findings]
+    facts = {"passed": found.passed, "findings": findings, "file": found.file}
+    common.show(json, facts, repr(found))
+    raise typer.Exit(0 if found.passed else 1)

@@ -78,8 +78,8 @@ def _likeness_lines(rows: Sequence[LikenessSummary]) -> list[str]:
     for label, row in zip(labels, rows, strict=True):
         line = f"  {label:{width}}"
         for period, value in row.to_photograph.outer.items():
-            seeds = f"{row.between_seeds.outer[period]:5.2f}" if row.between_seeds else "    -"
-            line += f"   {value:5.2f} /{seeds}"
+            seeds = f"{row.between_seeds.outer[period]:z5.2f}" if row.between_seeds else "    -"
+            line += f"   {value:z5.2f} /{seeds}"
         lines.append(line)
     return lines
 
