@@ -96,7 +96,9 @@ def test_octave_runs_the_manuals_lines(page):
     last = np.array(
         Image.open(page / "shown" / pd.read_csv(page / "shown/trials.csv")["file1"][25])
     )
-    assert printed.split() == ["26", str(last.sum()), "0.2", "188"]
+    gray = Image.open(page / "shown" / "background.png").getpixel((0, 0))
+    assert printed.split() == ["26", str(last.sum()), "0.2", str(gray)]
+    assert gray in (187, 188)  # Half of white, as the noise is on average.
 
 
 class Keeper(VirtualDisplay):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool2d
 
 from metamerlab.stimuli.windows import FoveatedWindows, Windows
 
@@ -16,6 +17,8 @@ FINE_PERIODS_PX = 4, 8, 16
 """The octaves on which a near-copy is judged. Any model with small windows fixes coarser ones."""
 CYCLES = 8
 """A coarser octave is measured if the image's shorter side holds this many of its periods."""
+MOST_BLOCKS = 256
+"""Along the shorter side. Sorting blocks into rings costs far less than sorting every sample."""
 
 Profile = tuple[tuple[float, float], ...]
 """(eccentricity in degrees, correlation) for each ring."""
@@ -52,9 +55,11 @@ def measure_likeness(image: Tensor, target: Tensor, windows: Windows) -> Likenes
         # A period is left out at the border, where both images have the step that wrapping makes.
         rows, rows_px = _inside(bands.shape[1], windows.shape[0], period)
         columns, columns_px = _inside(bands.shape[2], windows.shape[1], period)
-        a, b = bands[:, rows, columns].flatten(1).double()
-        ring = rings[rows_px][:, columns_px].flatten().to(a.device)
-        sums = torch.stack([ring.bincount(x, RINGS + 1) for x in (a * b, a * a, b * b)], 1).cpu()
+        a, b = bands[:, None, rows, columns]
+        side = math.ceil(min(a.shape[1:]) / MOST_BLOCKS)
+        blocks = [avg_pool2d(x * y, side)[0].cpu().double() for x, y in ((a, b), (a, a), (b, b))]
+        ring = rings[_middles(rows_px, side)][:, _middles(columns_px, side)].flatten()
+        sums = torch.stack([ring.bincount(x.flatten(), RINGS + 1) for x in blocks], 1)
         present = ring.bincount(minlength=RINGS)[:RINGS].nonzero().flatten().tolist()
         if present:
             by_ring[period] = tuple(
@@ -102,6 +107,11 @@ def _inside(samples: int, size_px: int, margin_px: int) -> tuple[slice, Tensor]:
     skipped = round(margin_px / step_px)
     at_px = torch.arange(skipped, samples - skipped) * step_px
     return slice(skipped, samples - skipped), at_px.round().long()
+
+
+def _middles(at_px: Tensor, side: int) -> Tensor:
+    """Of each whole run of `side` samples."""
+    return at_px[side // 2 :: side][: len(at_px) // side]
 
 
 def _correlation(sums: Tensor) -> float:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -16,13 +17,15 @@ from support.rigs import SCREEN
 
 import metamerlab as ml
 from metamerlab.errors import InputError
+from metamerlab.experiment.synthesis import unrecorded_kind
 from metamerlab.formats.protocol.models import LATER_KEYS, ModelSettings
 from metamerlab.formats.stimulus_set import StimulusSet
+from metamerlab.registry import POOLED
 from metamerlab.stimuli.synthesis.likeness import measure_likeness
 from metamerlab.stimuli.windows import UniformWindows
 
-TEXTURE = {"model": "texture", "scalings": [2], "scales": 2}
-TEXTURE |= {"max_band_error": 0.2, "max_group_error": 0.5}
+ENERGY = {"model": "energy", "scalings": [2], "scales": 2}
+ENERGY |= {"max_band_error": 0.08, "max_log_error": 0.3}
 
 
 def alike(a, b, layout=None):
@@ -85,7 +88,7 @@ def write(folder, *models, **stimuli):
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("built")
-    ml.build(write(folder, TEXTURE, TEXTURE | {"name": "far", "apart": True}), workers=1)
+    ml.build(write(folder, ENERGY, ENERGY | {"name": "far", "apart": True}), workers=1)
     return folder
 
 
@@ -113,18 +116,20 @@ def as_of_an_earlier_release(path):
             file["index"][k] = json.dumps(row)
 
 
-def test_an_earlier_kind_is_measured_and_kept_but_never_added_to(built, tmp_path):
+def test_an_earlier_kind_is_measured_and_kept_but_never_added_to(built, tmp_path, monkeypatch):
+    # It stands in for the texture model, whose metamers take ten times as long.
+    monkeypatch.setitem(POOLED, "energy", replace(POOLED["energy"], has_earlier_kind=True))
     path = shutil.copy(built / "stimuli.h5", tmp_path)
     as_of_an_earlier_release(path)
-    (row,) = ml.check(write(tmp_path, TEXTURE)).likeness
+    (row,) = ml.check(write(tmp_path, ENERGY)).likeness
     assert row.synthesis == "earlier" and row.between_seeds
-    assert ml.build(write(tmp_path, TEXTURE)).made == 0
+    assert ml.build(write(tmp_path, ENERGY)).made == 0
     before = (tmp_path / "stimuli.h5").read_bytes()
     for change in ({"scalings": [2, 3]}, {"scalings": [3]}, {"max_band_error": 0.001}):
         with pytest.raises(InputError, match=r'(?s)cannot share a curve.*set = "new-stimuli.h5"'):
-            ml.build(write(tmp_path, TEXTURE | change))
+            ml.build(write(tmp_path, ENERGY | change))
     assert (tmp_path / "stimuli.h5").read_bytes() == before
-    anew = write(tmp_path, TEXTURE | {"scalings": [3]}, set="new-stimuli.h5")
+    anew = write(tmp_path, ENERGY | {"scalings": [3]}, set="new-stimuli.h5")
     assert ml.build(anew, workers=1).made == 2
 
 
@@ -136,10 +141,10 @@ def test_luminance_metamers_of_an_earlier_release_can_be_added_to(tmp_path):
     )
 
 
-def test_an_earlier_log_still_has_the_default_tolerances():
+def test_an_earlier_log_has_the_default_tolerances_and_the_earlier_kind():
     texture = ModelSettings(model="texture", scalings=[1])
     logged = ModelSettings(**texture.model_dump(exclude=LATER_KEYS))
-    assert logged.limits() == texture.limits()
+    assert logged.limits() == texture.limits() and unrecorded_kind(logged) == "earlier"
 
 
 def test_build_says_when_an_eigendistortion_did_not_converge(tmp_path):

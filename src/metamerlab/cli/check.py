@@ -45,10 +45,8 @@ def command(
 
 
 def _acceptance(protocol: Path, rig: Path | None, allow_code: bool, json: bool) -> None:
-    from metamerlab.rig.acceptance import acceptance
-
     with redirect_stdout(sys.stderr):  # pylink prints.
-        found = acceptance(protocol, rig, allow_code=allow_code)
+        found = ml.acceptance(protocol, rig=rig, allow_code=allow_code)
     findings = [finding._asdict() for finding in found.findings]
     facts = {"passed": found.passed, "findings": findings, "file": found.file}
     common.show(json, facts, repr(found))

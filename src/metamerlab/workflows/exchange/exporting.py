@@ -1,6 +1,5 @@
 """A set's images, or those that a protocol shows, as PNG files and a table."""
 
-import io
 import re
 import struct
 import warnings
@@ -182,22 +181,23 @@ class _Writer:
         write_table(self.folder / "stimuli.csv", table)
         return files
 
-    def save(self, name: str, image: Image) -> None:
-        """Write one image."""
-        (self.folder / name).write_bytes(self._png(np.ascontiguousarray(image)))
-
-    def _png(self, image: Image) -> bytes:
+    def save(self, name: str, image: Image, mirrored: tuple[int, ...] = ()) -> None:
+        """Write one image, flipped along these axes. As on the rig, its dither flips with it."""
         if self.table:
-            buffer = io.BytesIO()
-            PIL.Image.fromarray(self.table.encode(image)).save(buffer, "PNG", compress_level=3)
-            return buffer.getvalue()
-        import imagecodecs  # Pillow cannot write 16 bits in color.
+            levels = np.flip(self.table.encode(image), mirrored)
+            PIL.Image.fromarray(levels).save(self.folder / name, compress_level=3)
+        else:
+            (self.folder / name).write_bytes(_linear_png(np.flip(image, mirrored)))
 
-        png = bytes(imagecodecs.png_encode(np.rint(image * 65535).astype(np.uint16), level=3))
-        # A gamma of 1 tells a reader that the values are linear.
-        gamma = b"gAMA" + struct.pack(">I", 100_000)
-        chunk = struct.pack(">I", 4) + gamma + struct.pack(">I", zlib.crc32(gamma))
-        return png[:PNG_HEADER_BYTES] + chunk + png[PNG_HEADER_BYTES:]
+
+def _linear_png(image: Image) -> bytes:
+    import imagecodecs  # Pillow cannot write 16 bits in color.
+
+    png = bytes(imagecodecs.png_encode(np.rint(image * 65535).astype(np.uint16), level=3))
+    # A gamma of 1 tells a reader that the values are linear.
+    gamma = b"gAMA" + struct.pack(">I", 100_000)
+    chunk = struct.pack(">I", 4) + gamma + struct.pack(">I", zlib.crc32(gamma))
+    return png[:PNG_HEADER_BYTES] + chunk + png[PNG_HEADER_BYTES:]
 
 
 def _image_labels(stimuli: Sequence[Stimulus]) -> dict[str, str]:

@@ -22,7 +22,7 @@ Cells = dict[str, object]
 
 
 class Scenery:
-    """A protocol's images in linear light, as they lie on the screen."""
+    """A protocol's images in linear light, with the gray around them."""
 
     def __init__(self, experiment: Experiment, table: DisplayTable | None, aperture: bool) -> None:
         """The background is on a level of `table`, so that no dither outlines the image."""
@@ -42,14 +42,13 @@ class Scenery:
         weight = contrast(protocol.task, self._experiment.layout.geometry, place)
         return weight[..., None] if protocol.stimuli.color else weight
 
-    def image(self, key: str, place: str | None = None) -> Image:
-        """One stimulus, behind the apertures if they were asked for, and mirrored for its place."""
-        spot = self._experiment.layout.spot(place)
+    def image(self, key: str, place: Place | None = None) -> Image:
+        """One stimulus, behind the apertures if they were asked for."""
         image = self._experiment.stored.image(key)
         if self._aperture:
-            weight = self._weight(spot.place)
+            weight = self._weight(place)
             image = image * weight + (1 - weight) * self.background.astype(np.float32)
-        return np.flip(image, spot.mirrored)
+        return image
 
 
 class TrialList:
@@ -60,7 +59,7 @@ class TrialList:
         experiment: Experiment,
         scenery: Scenery,
         files: Mapping[str, str],
-        save: Callable[[str, Image], None],
+        save: Callable[[str, Image, tuple[int, ...]], None],
     ) -> None:
         self._experiment = experiment
         self._scenery = scenery
@@ -119,14 +118,15 @@ class TrialList:
         if not (place or other):
             return self._files[key]
         name = self._files[key].removesuffix(".png")
-        image = self._scenery.image(key, place)
+        spot = self._experiment.layout.spot(place)
+        image = self._scenery.image(key, spot.place)
         if other:
             columns = split_columns(self._experiment)[half]
-            image[:, columns] = self._scenery.image(other, place)[:, columns]
+            image[:, columns] = self._scenery.image(other, spot.place)[:, columns]
             name += f"_{('left', 'right')[half]}_{self._files[other].removesuffix('.png')}"
         if place:
             name += f"_place{[p.name for p in self._experiment.protocol.places].index(place) + 1}"
-        self._save(f"{name}.png", image)
+        self._save(f"{name}.png", image, spot.mirrored)
         return f"{name}.png"
 
     def _durations(self, trial: Trial) -> Iterator[tuple[str, float]]:
