@@ -158,8 +158,11 @@ class Course:
 def due(
     experiment: Experiment, book: Logbook, header: Header, amendment: Amendment | None = None
 ) -> Course | None:
-    """The observer's next session, or None after the last. `header` is from `new_header`."""
-    protocol, amendment = experiment.protocol, amendment or Amendment()
+    """The observer's next session, or None after the last. `header` is from `new_header`.
+
+    `amendment` is None where none can be made, as in a simulation.
+    """
+    protocol = experiment.protocol
     listed = experiment.selection.listed
     check_words(protocol, experiment.profile, experiment.layout, listed, experiment.folder)
     sessions = book.read()
@@ -174,11 +177,12 @@ def due(
         plans = amendments.earlier_plans(latest, protocol)
         header = header.model_copy(update={"earlier_plans": plans})
         changes = amendments.changes(amendments.in_force(latest), protocol)
-        if changes and not amendment.reason:
+        if changes and not (amendment and amendment.reason):
             keys = ", ".join(change.split()[0] for change in changes)
+            cure = 'log the change and go on: add --amend "REASON"'
             raise InputError(
-                f"{latest.path}: was begun with another protocol ({keys}). Restore it, or go on "
-                'with the change and log it: add --amend "REASON".'
+                f"{latest.path}: was begun with another protocol ({keys}). Restore it, or "
+                f"{cure if amendment else 'use another observer id'}."
             )
     finished = {number for number, log in sessions.items() if is_finished(log.events)}
     number = min(set(range(1, protocol.blocks.sessions + 1)) - finished, default=None)
@@ -191,7 +195,7 @@ def due(
         course.adaptive.learn(attempt)
     if number in sessions:
         course.resume(sessions[number])
-    if amendment.reason:
+    if amendment and amendment.reason:
         course.excused = amendment.excused
         facts: LogFacts = {
             "reason": amendment.reason,

@@ -3,6 +3,7 @@
 import io
 import re
 import unicodedata
+from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from metamerlab.errors import InputError
 from metamerlab.formats.profile import ScreenSettings
 from metamerlab.formats.protocol.words import Words
 
+USUAL_FONT = "matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf"
 LINES_PER_SCREEN = 36
 LEADING = 1.35
 WRAP_SHARE = 0.7
@@ -24,10 +26,9 @@ class Lettering:
     """A protocol's font, at its size on one screen. `folder` is the protocol's."""
 
     def __init__(self, words: Words, folder: Path, screen: ScreenSettings) -> None:
-        import matplotlib
-
-        usual = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
-        self._path = folder / words.font if words.font else usual
+        # Importing Matplotlib to ask for its fonts would take longer than a short simulation.
+        usual = distribution("matplotlib").locate_file(USUAL_FONT)
+        self._path = folder / words.font if words.font else Path(str(usual))
         size_px = max(round(words.size * screen.height_px / LINES_PER_SCREEN), SMALLEST_PX)
         try:
             self._font = ImageFont.truetype(io.BytesIO(self._path.read_bytes()), size_px)

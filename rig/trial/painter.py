@@ -19,8 +19,6 @@ from metamerlab.rig.devices import Display, Levels, Scene, Sprite
 from metamerlab.rig.experiment import Experiment
 from metamerlab.rig.trial import marks, wording
 from metamerlab.rig.trial.lettering import Lettering
-from metamerlab.rig.trial.marks import MARKS as MARKS
-from metamerlab.rig.trial.marks import bullseye as bullseye
 from metamerlab.rig.trial.phases import scene
 
 DARK_TEXT_ABOVE = 110

@@ -72,10 +72,6 @@ def scene(profile: RigProfile, phase: str, *sprites: str, text: str = "") -> Sce
     return Scene(phase, sprites, text)
 
 
-def answer_keys(protocol: Protocol, keys: KeySettings) -> tuple[str, ...]:  # TO GO
-    return pose(protocol, (), keys)[0].keys
-
-
 def commands(keys: KeySettings) -> dict[str, str]:
     """What each of the operator's keys asks for."""
     return {keys.pause: "pause", keys.recalibrate: "recalibrate", keys.quit: "quit"}

@@ -80,17 +80,3 @@ def choices(keys: KeySettings, tracked: bool) -> str:
         f"{keys.proceed.upper()} goes on.   {keys.pause.upper()} pauses.   {recalibrate}"
         f"{keys.quit.upper()} quits."
     )
-
-
-# TO GO
-REASONS = Words().texts
-
-
-def instructions(protocol: Protocol, keys: KeySettings, question: str) -> str:
-    from metamerlab.experiment.description import pose
-
-    return first_screen(protocol, pose(protocol, ("a", "b"), keys), question)
-
-
-def block_opening(block: int, blocks: int) -> str:
-    return fill(Words().rest, block=block, blocks=blocks) if block else Words().practice

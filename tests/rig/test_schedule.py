@@ -1,3 +1,4 @@
+import hashlib
 from collections import Counter
 from itertools import pairwise
 from types import SimpleNamespace
@@ -133,3 +134,70 @@ def test_an_adaptive_session_resumes_with_what_it_had_learned(tmp_path):
         assert all(f"-s{attempt.scaling}-" in name for name in attempt.stimuli)
         posterior.update(attempt.scaling, attempt.correct)
     assert len(attempts) == 60
+
+
+@pytest.mark.parametrize(
+    ("kind", "released"),
+    [
+        ("abx", "e41b39ca33ad"),
+        ("oddity", "1821942afced"),
+        ("split-screen", "e41b39ca33ad"),
+        ("2afc", "4e434339ae24"),
+    ],
+)
+def test_the_four_presets_keep_the_schedules_that_version_0_2_0_gave(kind, released):
+    found = []
+    for order in ("interleaved", "blocked"):
+        blocks = {"repeats": 5, "sessions": 3, "trials_per_block": 7, "practice_trials": 4}
+        design = protocol(
+            task={"kind": kind, "comparisons": ["original_vs_synth"]},
+            conditions=[{"name": name} for name in "cab"],
+            blocks=blocks | {"conditions": order},
+        )
+        for t in (t for day in (1, 2, 3) for t in session_trials(design, IMAGES, 11, day)):
+            shown = t.condition.name, t.image, t.level, t.answer, bool(t.swap), t.draw
+            found.append((t.number, t.block, *shown))
+    assert hashlib.sha256(repr(found).encode()).hexdigest()[:12] == released
+
+
+PLACES = [{"name": name, "center_deg": [x, 0]} for name, x in (("l", -5), ("r", 5))]
+CROSSED = [
+    {"name": f"{mask} {ms}", "stimulus_ms": ms, "factors": {"mask": mask, "ms": ms}}
+    for mask in ("on", "off")
+    for ms in (200, 400)
+]
+
+
+@pytest.mark.parametrize("by", [["place"], ["image"], ["level"], ["mask"], ["ms", "place"]])
+def test_a_block_has_one_value_of_its_factors_and_sessions_rotate_them(by):
+    blocks = {"repeats": 12, "sessions": 6, "by": by, "trials_per_block": 200}
+    design = protocol(places=PLACES, conditions=CROSSED, blocks=blocks)
+    firsts = set()
+    for session in range(1, 7):
+        values = {}
+        for trial in session_trials(design, IMAGES, 3, session):
+            values.setdefault(trial.block, set()).add(tuple(map(trial.factor, by)))
+        assert all(len(found) == 1 for found in values.values())
+        firsts |= values[1]
+    assert firsts == set.union(*values.values())
+
+
+@given(st.integers(0, 1000))
+def test_places_are_crossed_with_answers_in_every_cell_unless_a_condition_has_its_own(seed):
+    conditions = [{"name": "both"}, {"name": "one", "places": ["r"]}]
+    design = protocol(places=PLACES, conditions=conditions, blocks={"repeats": 4})
+    trials = session_trials(design, IMAGES, seed, 1)
+    both = [(t.image, t.level, t.answer, t.place) for t in trials if t.condition.name == "both"]
+    assert len(set(both)) == len(both) == 2 * 3 * 2 * 2
+    assert {t.place for t in trials if t.condition.name == "one"} == {"r"}
+
+
+def test_catch_trials_are_easy_and_spread_and_leave_the_others_as_they_were():
+    blocks = {"repeats": 8, "trials_per_block": 12}
+    plain = session_trials(protocol(blocks=blocks), IMAGES, 2, 1)
+    trials = session_trials(protocol(blocks=blocks | {"catch_trials": 8}), IMAGES, 2, 1)
+    catches = [t for t in trials if t.catch]
+    assert [t.draw for t in trials if not t.catch] == [t.draw for t in plain]
+    assert {(t.level, t.comparison) for t in catches} == {(1.0, "original_vs_synth")}
+    assert Counter(t.block for t in catches) == dict.fromkeys((1, 2, 3, 4), 2)
+    assert sum(t.answer for t in catches) == 4

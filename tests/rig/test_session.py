@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from support.crashes import kill_until_complete
-from support.rigs import QUICK, Recorder, bench, design_counts, write_experiment
+from support.rigs import CONFIDENCE, QUICK, Recorder, bench, design_counts, write_experiment
 
 from metamerlab.errors import InputError
 from metamerlab.formats.gaze_samples import gaze_path, read_gaze_samples
@@ -166,7 +166,9 @@ def test_a_gamma_ramp_that_changes_stops_the_session_at_the_next_block(tmp_path)
 @pytest.mark.skipif(sys.platform == "win32", reason="forks")
 def test_sigkill_at_any_moment_loses_no_finished_trial(tmp_path):
     rng = np.random.default_rng(0)
-    assert sum(kill_until_complete(tmp_path / str(k), rng) for k in range(2)) >= 10
+    kills = kill_until_complete(tmp_path / "one question", rng)
+    kills += kill_until_complete(tmp_path / "two", rng, task={"questions": [CONFIDENCE]})
+    assert kills >= 10
 
 
 @pytest.mark.parametrize("cut", [1, 2, 300])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.rigs import SCREEN, STIMULI
+from support.rigs import CONFIDENCE, SCREEN, STIMULI
 
 from metamerlab.experiment.layout import Layout
 from metamerlab.experiment.selection import metamer_outline
@@ -185,3 +185,61 @@ def test_the_window_is_a_true_angle_anywhere_on_the_screen(right, down, directio
 def test_the_cause_is_named_from_what_followed(xs, cause):
     samples = as_array([sample(k / 100, x) for k, x in enumerate(xs)])
     assert WINDOW.cause(samples, slice(0, 2)) == cause
+
+
+MASKED = {
+    "kind": "same-different",
+    "feedback": True,
+    "steps": [
+        {"show": "stimulus", "duration_ms": 50},
+        {"show": "blank", "duration_ms": 100},
+        {"show": "stimulus"},
+        {"show": "blank", "duration_ms": 50},
+        {"show": "noise", "duration_ms": 100},
+    ],
+    "questions": [CONFIDENCE | {"limit_ms": 500}, {"keys": ["s", "d"]}],
+}
+ASKED = HOLD + 3 + 6 + 12 + 3 + 6
+
+
+def test_described_steps_and_two_questions_are_counted_in_frames():
+    plan = make_plan(task=MASKED)
+    right = "sd"[plan.answer]
+    # The second key of one frame, and a key of the other question, answer nothing.
+    presses = {ASKED + 2: [right], ASKED + 6: ["3", right], ASKED + 10: [right]}
+    scenes, result = play(plan, presses=presses)
+    assert runs(scenes)[1:7] == [
+        ("stimulus", 3), ("gap", 6), ("stimulus", 12), ("gap", 3), ("mask", 6), ("response", 11)
+    ]  # fmt: skip
+    assert result.responses == ((2, pytest.approx(0.1)), (plan.answer, pytest.approx(0.05)))
+    assert (result.outcome, result.early_presses) == ("completed", 2)
+    assert scenes[ASKED + 7].sprites == ("question1", "ask") and scenes[-1].sprites == ("right",)
+
+
+def test_each_question_has_its_own_limit():
+    scenes, result = play(make_plan(task=MASKED), presses={})
+    assert (runs(scenes)[-2], result.outcome) == (("response", 30), "timeout")
+    assert play(make_plan(task=MASKED), presses={ASKED + 29: ["1"], 200: ["s"]})[1].responses[1]
+
+
+@pytest.mark.parametrize(
+    ("late", "outcome"),
+    [(HOLD + 6, "completed"), (ASKED - 7, "dropped_frame"), (ASKED - 2, "dropped_frame")],
+)
+def test_a_late_frame_voids_a_mask_and_the_blank_before_it(late, outcome):
+    presses = {ASKED + 1: ["1"], ASKED + 3: ["s"]}
+    assert play(make_plan(task=MASKED), presses=presses, late={late})[1].outcome == outcome
+
+
+def test_jitter_is_uniform_over_whole_frames_and_follows_from_the_seed():
+    steps = [{"show": "blank", "duration_ms": [100, 150]}, {"show": "stimulus"}]
+    task = {"kind": "yes-no", "steps": steps, "instructions": "Was it?"}
+    design = Protocol(name="test", stimuli=STIMULI, task=task, blocks={"repeats": 200})
+
+    def waits(seed):
+        trials = session_trials(design, metamer_outline(design.stimuli, "a"), seed, 1)
+        return [plan_trial(design, PROFILE, trial, None, 60).phases[1].frames for trial in trials]
+
+    drawn = waits(1)
+    assert np.bincount(drawn)[6:] == pytest.approx([150] * 4, abs=3 * math.sqrt(150))
+    assert min(drawn) == 6 and waits(1) == drawn != waits(2)

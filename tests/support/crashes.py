@@ -17,9 +17,9 @@ def _session(protocol, told):
         parts.run(real_time=True)
 
 
-def kill_until_complete(folder, rng, repeats=8):
+def kill_until_complete(folder, rng, repeats=8, **sections):
     """Kill and resume one session until it ends, checking the files. Returns how many kills."""
-    protocol = write_experiment(folder, timing=QUICK, blocks={"repeats": repeats})
+    protocol = write_experiment(folder, timing=QUICK, blocks={"repeats": repeats}, **sections)
     forks, kills, before = multiprocessing.get_context("fork"), 0, ()
     while True:
         hear, tell = forks.Pipe(duplex=False)
@@ -48,6 +48,9 @@ def kill_until_complete(folder, rng, repeats=8):
         if is_finished(session.events):
             break
     assert list(design_counts(session.attempts).values()) == [repeats // 2] * 12
+    for attempt in (a for a in session.attempts if a.outcome == "completed"):
+        answered = [reply.question for reply in attempt.replies if reply.response is not None]
+        assert answered == [question.name for question in session.header.asked if not question.own]
     samples = read_gaze_samples(session.path).samples
     for attempt in session.attempts:
         time_s = samples["time_s"][slice(*attempt.gaze_rows)]

@@ -40,6 +40,7 @@ STIMULI = {
     "models": [{"model": "energy", "scalings": [0.25, 0.5, 1.0]}],
 }
 QUICK = {"gaps_ms": [50, 100], "intertrial_ms": 0}
+CONFIDENCE = {"name": "sure", "asks": "rating", "text": "Sure?", "alternatives": [*"1234"]}
 
 
 def write_experiment(folder, profile=None, stimuli=None, built=None, **sections):
@@ -91,7 +92,7 @@ class Recorder(VirtualDisplay):
 
 
 @contextmanager
-def bench(protocol, display=Recorder, observer=None, folder="sessions"):
+def bench(protocol, display=Recorder, observer=None, folder="sessions", amendment=None, **about):
     """The parts of a session on a virtual clock. Swap any, then call `.run()`."""
     observer = observer or Parametric(0.4, 4)
     with open_experiment(protocol) as experiment:
@@ -100,9 +101,10 @@ def bench(protocol, display=Recorder, observer=None, folder="sessions"):
         )
         with book.locked():
             header = new_header(
-                experiment, book, 5, simulated=True, pilot=False, simulated_observer=None
+                experiment, book, 5, simulated=True, pilot=False, simulated_observer=None, **about
             )
-            course, screen = due(experiment, book, header), display(experiment.profile.screen)
+            course = due(experiment, book, header, amendment)
+            screen = display(experiment.profile.screen)
             rng = course.generator()
             eye = SimulatedTracker(experiment.layout, screen.now_s, rng, eye=STEADY)
             parts = SimpleNamespace(
@@ -142,5 +144,5 @@ def bench(protocol, display=Recorder, observer=None, folder="sessions"):
 
 def design_counts(attempts):
     """Completed trials in each cell."""
-    done = [a for a in attempts if a.outcome == "completed" and not a.practice]
+    done = [a for a in attempts if a.outcome == "completed" and not (a.practice or a.catch)]
     return Counter((a.condition, a.comparison, a.image, a.scaling, a.answer) for a in done)

@@ -75,7 +75,3 @@ def command(
     described = open_log(logs[-1])[0].simulated_observer
     facts = {"logs": logs, "simulated": True, "observer": described}
     common.show(json, facts, "Simulated data:", *map(str, logs))
-
-
-def thresholds(given: list[str]) -> parameters.ByName:  # TO GO
-    return parameters.parse("--threshold", given)

@@ -92,7 +92,7 @@ def _model_observer(
     settings = read_protocol(protocol).stimuli
     with StimulusSet(set_path(protocol, stimuli)) as stored:
         geometry = stored.header.geometry
-    models = {model.name: model for model in settings.models}
+    models = {model.name: model for model in settings.models if not model.imported}
     if not (name := name or next(iter(models), None)):
         raise InputError(f"{protocol}: has no models of its own. Give --observer-model.")
     if (model := models.get(name)) is None:
