@@ -24,8 +24,8 @@ from support.sets import GOOD
 
 GEOMETRY = Geometry(2048, 2600, 48.5)
 STEPS = {
-    "sort": "$('sort').value = 'band_error'; filter()",
-    "filter": "$('scaling').value = '0.063'; filter()",
+    "sort": "$('sort').value = 'band_error'; listAgain()",
+    "filter": "$('scaling').value = '0.063'; listAgain()",
     "scroll the list": "$('list').scrollTop = 5000; drawRows()",
     "show another stimulus": "await show(listed[37])",
     "draw the windows": "$('windows').checked = true; draw()",

@@ -3,7 +3,9 @@
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import Any, get_args
 
 import numpy as np
 
@@ -20,14 +22,14 @@ from metamerlab.formats.files import replacing
 from metamerlab.formats.pairs import pair_lists
 from metamerlab.formats.protocol import set_path
 from metamerlab.formats.stimulus_set import Stimulus, StimulusSet
-from metamerlab.geometry import Geometry, WindowShape, window_spacing
+from metamerlab.geometry import ASPECT, Geometry, WindowShape, window_spacing, window_width
 from metamerlab.progress import Progress
 
 THUMBNAIL_PX = 128
-_WIDTHS: dict[WindowShape, float] = {"gaussian": float(np.sqrt(8 * np.log(2))), "cosine": 1.0}
-"""A window's full width at half maximum, in spacings."""
-_OUR_PICTURE = re.compile(r"[0-9a-f]{24}\.(png|jpg)|\..*|Thumbs\.db|desktop\.ini")
+_OUR_PICTURE = re.compile(r"[0-9a-f]{24}(\.png|\.jpg)?|\..*|Thumbs\.db|desktop\.ini")
 """With what a file manager leaves among them."""
+_LONGEST_NAME_BYTES = 120
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
 def write_browser(
@@ -47,45 +49,57 @@ def write_browser(
     page = Path(out or stimuli.parent / f"{stimuli.stem}-browse") / "index.html"
     _check_folder(page)
     with StimulusSet(stimuli) as stored:
-        everything = list(stored.stimuli.values())
-        if not everything:
+        if not stored.stimuli:
             raise InputError(f"{stimuli}: this set is empty. Run `metamerlab build`.")
-        distinct = {_stem(stimulus): stimulus for stimulus in everything}
-
-        def write(stem: str) -> None:
-            full, small = (page.parent / "pictures" / f"{stem}.{kind}" for kind in ("png", "jpg"))
-            if not (full.is_file() and small.is_file()):
-                image = stored.image(distinct[stem].id)
-                with replacing(full) as temporary:
-                    # Run-length coding packs noisy pictures as well as the default, far sooner.
-                    picture(image).save(temporary, compress_level=1, compress_type=3)
-                with replacing(small) as temporary:
-                    picture(image, THUMBNAIL_PX).save(temporary)
-
+        distinct: dict[str, Stimulus] = {}
+        for stimulus in stored.stimuli.values():
+            distinct.setdefault(stimulus.pixel_sha256, stimulus)
+        write = partial(_write_pictures, stored, page.parent)
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            for done, _ in enumerate(pool.map(write, distinct), 1):
+            for done, _ in enumerate(pool.map(write, distinct.values()), 1):
                 if progress:
                     progress(done, len(distinct))
-        geometry, originals = stored.header.geometry, targets(stored)
-        levels = {listed.level for listed in pair_lists(stored).values()}
-    numbers = {stimulus.id: number for number, stimulus in enumerate(everything)}
-    pairs = {key: numbers[original.id] for key, original in originals.items()}
-    names = model_names(everything)
-    rows = [
-        _row(s) | {"model": names.get((s.model or "", s.recipe), ""), "target": pairs.get(s.id)}
-        for s in everything
-    ]
-    data = {
+        data = _page_data(stored, distinct)
+    render("browse.html", page, heading=stimuli.name, data=data)
+    return page
+
+
+def _write_pictures(stored: StimulusSet, folder: Path, stimulus: Stimulus) -> None:
+    full = folder / _file(stimulus)
+    small = folder / _thumbnail(stimulus)
+    if full.is_file() and small.is_file():
+        return
+    image = stored.image(stimulus.id)
+    with replacing(full) as temporary:
+        # Run-length coding packs noisy pictures as well as the default, far sooner.
+        picture(image).save(temporary, compress_level=1, compress_type=3)
+    with replacing(small) as temporary:
+        picture(image, THUMBNAIL_PX).save(temporary)
+
+
+def _page_data(stored: StimulusSet, distinct: dict[str, Stimulus]) -> dict[str, object]:
+    """What the page's script knows. Stimuli with the same pixels share the file of `distinct`."""
+    geometry = stored.header.geometry
+    numbers = {key: number for number, key in enumerate(stored.stimuli)}
+    target_numbers = {key: numbers[target.id] for key, target in targets(stored).items()}
+    names = model_names(stored.stimuli.values())
+    rows = []
+    for stimulus in stored.stimuli.values():
+        row = _row(stimulus)
+        row["file"] = _file(distinct[stimulus.pixel_sha256])
+        row["model"] = names.get((stimulus.model or "", stimulus.recipe), "")
+        row["target"] = target_numbers.get(stimulus.id)
+        rows.append(row)
+    levels = {listed.level for listed in pair_lists(stored).values()}
+    return {
         "width": geometry.width_px,
         "height": geometry.height_px,
         "pixelsPerDegree": geometry.pixels_per_degree,
         "fixation": [geometry.fixation[1] + 0.5, geometry.fixation[0] + 0.5],
         "field": _field(geometry),
-        "level": levels.pop() if len(levels) == 1 else "level" if levels else None,
+        "level": "level" if len(levels) > 1 else next(iter(levels), None),
         "stimuli": rows,
     }
-    render("browse.html", page, heading=stimuli.name, data=data)
-    return page
 
 
 def _check_folder(page: Path) -> None:
@@ -102,30 +116,59 @@ def _check_folder(page: Path) -> None:
 
 
 def _stem(stimulus: Stimulus) -> str:
-    """A file name that no text in the set can steer."""
-    return "".join(filter("0123456789abcdef".__contains__, stimulus.pixel_sha256))[:24] or "0"
+    """A place for these pixels, which no text in the set can steer."""
+    return "pictures/" + re.sub("[^0-9a-f]", "", stimulus.pixel_sha256)[:24].ljust(24, "0")
+
+
+def _name(stimulus: Stimulus) -> str:
+    """The id, as a file name that any system takes."""
+    name = re.sub(r"[^\w.-]+", "_", stimulus.id).lstrip("._")
+    name = name.encode()[:_LONGEST_NAME_BYTES].decode(errors="ignore")
+    if not name or _WINDOWS_DEVICE.fullmatch(name):
+        name = f"stimulus-{name}"
+    return f"{name}.png"
+
+
+def _file(stimulus: Stimulus) -> str:
+    """A picture that is opened from disk is saved under its file's name, so that is the id."""
+    return f"{_stem(stimulus)}/{_name(stimulus)}"
+
+
+def _thumbnail(stimulus: Stimulus) -> str:
+    return f"{_stem(stimulus)}.jpg"
 
 
 def _row(stimulus: Stimulus) -> dict[str, object]:
     quality, settings = stimulus.quality, stimulus.settings
-    row: dict[str, object] = {
+    return {
         "id": stimulus.id,
-        "file": f"pictures/{_stem(stimulus)}",
+        "name": _name(stimulus),
+        "thumbnail": _thumbnail(stimulus),
         "source": stimulus.source,
         "scaling": stimulus.scaling,
         "level": stimulus.level,
         "seed": stimulus.seed,
         "mean": stimulus.mean_luminance,
         "flaws": flaws(stimulus),
-        "quality": quality and quality.model_dump(),
+        "quality": quality and quality.model_dump(exclude={"octave_likeness"}),
         "settings": settings,
+        "windows": _windows(stimulus.scaling, settings),
     }
-    shape, fovea_deg = settings.get("window"), settings.get("fovea_deg", 0.5)
-    for known, width in _WIDTHS.items():
-        if stimulus.scaling and shape == known and not settings.get("eccentricity_deg"):
-            ring, wedges = window_spacing(known, stimulus.scaling)
-            row["windows"] = {"ring": ring, "wedges": wedges, "width": width, "fovea": fovea_deg}
-    return row
+
+
+def _windows(scaling: float | None, settings: dict[str, Any]) -> dict[str, object] | None:
+    """The layout of foveated windows. Others are not drawn."""
+    shape, overlap = settings.get("window", ""), settings.get("overlap")
+    if not scaling or shape not in get_args(WindowShape) or settings.get("eccentricity_deg"):
+        return None
+    ring, wedges = window_spacing(shape, scaling, settings.get("aspect", ASPECT), overlap)
+    return {
+        "shape": shape,
+        "ring": ring,
+        "wedges": wedges,
+        "width": window_width(shape, overlap),
+        "fovea": settings.get("fovea_deg", 0.5),
+    }
 
 
 def _field(geometry: Geometry) -> dict[str, object]:

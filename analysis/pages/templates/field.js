@@ -13,19 +13,22 @@ function between(at, last, index) {
 /** The inverse of `between`, for rising values. */
 function indexOf(at, last, value) {
   let low = 0;
-  for (let high = last; high - low > 1; ) {
-    const middle = (low + high) >> 1;
+  let high = last;
+  while (high - low > 1) {
+    const middle = Math.floor((low + high) / 2);
     if (at(middle) <= value) low = middle;
     else high = middle;
   }
   return low + (value - at(low)) / (at(low + 1) - at(low));
 }
 
+/** The eccentricity at each step along a ray. */
 const along = (ray) => (step) => between((k) => eccentricities[k][step], RAYS, ray);
 
 /** [eccentricity in degrees, angle in radians] of a point in the image. */
 function toField(x, y) {
-  const [dx, dy] = [x - SET.fixation[0], y - SET.fixation[1]];
+  const dx = x - SET.fixation[0];
+  const dy = y - SET.fixation[1];
   const ray = (Math.atan2(dy, dx) / TURN + 0.5) * RAYS;
   const eccentricity = between(along(ray), STEPS, (Math.hypot(dx, dy) / reach) * STEPS);
   return [eccentricity, between((k) => angles[k], RAYS, ray)];
@@ -36,43 +39,55 @@ function toImage(eccentricity, angle) {
   const ray = indexOf((k) => angles[k], RAYS, wrapped);
   const radius = (indexOf(along(ray), STEPS, eccentricity) / STEPS) * reach;
   const direction = (ray / RAYS - 0.5) * TURN;
-  return [SET.fixation[0] + radius * Math.cos(direction), SET.fixation[1] + radius * Math.sin(direction)];
+  const [x, y] = SET.fixation;
+  return [x + radius * Math.cos(direction), y + radius * Math.sin(direction)];
 }
 
 /** The point at these coordinates, in which window (m, n) is centered on (m, n). */
-const windowPoint = (w, ring, wedge) =>
-  toImage(w.fovea * Math.exp(ring * w.ring), ((wedge - 0.25) / w.wedges) * TURN - Math.PI);
-
-function windowAt(w, x, y) {
-  const [eccentricity, angle] = toField(x, y);
-  const ring = Math.log(eccentricity / w.fovea) / w.ring;
-  return [Math.round(ring), Math.round(((angle + Math.PI) / TURN) * w.wedges + 0.25)];
+function windowPoint(windows, ring, wedge) {
+  const angle = ((wedge - 0.25) / windows.wedges) * TURN - Math.PI;
+  return toImage(windows.fovea * Math.exp(ring * windows.ring), angle);
 }
 
-function trace(path, count, point) {
-  for (let k = 0; k <= count; k++) path[k ? "lineTo" : "moveTo"](...point(k / count));
+const ringAt = (windows, eccentricity) => Math.log(eccentricity / windows.fovea) / windows.ring;
+
+function windowAt(windows, x, y) {
+  const [eccentricity, angle] = toField(x, y);
+  const wedge = ((angle + Math.PI) / TURN) * windows.wedges + 0.25;
+  return [Math.round(ringAt(windows, eccentricity)), Math.round(wedge)];
+}
+
+/** Add a curve to a path, in so many pieces. `point` gives its points from 0 to 1. */
+function trace(path, pieces, point) {
+  path.moveTo(...point(0));
+  for (let k = 1; k <= pieces; k++) path.lineTo(...point(k / pieces));
   return path;
 }
 
 /** The lines midway between windows' centers, from where they are `leastPx` apart. */
-function lattice(w, leastPx) {
+function lattice(windows, leastPx) {
   const path = new Path2D();
-  const last = Math.log(Math.max(...eccentricities.map((ray) => ray[STEPS])) / w.fovea) / w.ring;
-  const clear = (leastPx * w.wedges) / TURN / SET.pixelsPerDegree;
-  const first = Math.max(0, Math.ceil(Math.log(clear / w.fovea) / w.ring) + 0.5);
-  const ring = (index) => trace(path, 180, (t) => windowPoint(w, index, t * w.wedges));
-  ring(0);
-  for (let index = first || 0.5; index < last; index++) ring(index);
-  for (let wedge = 0.5; wedge < w.wedges && first < last; wedge++)
-    trace(path, 1, (t) => windowPoint(w, t ? last : first, wedge));
+  const circle = (ring) => trace(path, 180, (t) => windowPoint(windows, ring, t * windows.wedges));
+  const clearDeg = (leastPx * windows.wedges) / TURN / SET.pixelsPerDegree;
+  const first = Math.max(0, Math.ceil(ringAt(windows, clearDeg)) + 0.5);
+  const last = ringAt(windows, Math.max(...eccentricities.map((ray) => ray[STEPS])));
+  circle(0);
+  if (first >= last) return path;
+  for (let ring = Math.max(first, 0.5); ring < last; ring++) circle(ring);
+  for (let wedge = 0.5; wedge < windows.wedges; wedge++) {
+    path.moveTo(...windowPoint(windows, first, wedge));
+    path.lineTo(...windowPoint(windows, last, wedge));
+  }
   return path;
 }
 
 /** One window's outline at half maximum: an oval if Gaussian, and a box if cosine. */
-function outline(w, ring, wedge) {
+function outline(windows, ring, wedge) {
   return trace(new Path2D(), 64, (t) => {
-    const [u, v] = [Math.cos(t * TURN), Math.sin(t * TURN)];
-    const size = w.width > 1 ? w.width / 2 : 0.5 / Math.max(Math.abs(u), Math.abs(v));
-    return windowPoint(w, ring + size * u, wedge + size * v);
+    const outward = Math.cos(t * TURN);
+    const around = Math.sin(t * TURN);
+    let size = windows.width / 2;
+    if (windows.shape === "cosine") size /= Math.max(Math.abs(outward), Math.abs(around));
+    return windowPoint(windows, ring + size * outward, wedge + size * around);
   });
 }

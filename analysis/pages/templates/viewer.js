@@ -1,200 +1,177 @@
 // The two panes. They share one view, so zooming or panning either moves both.
+const LEAST_ZOOM = 0.02;
+const MOST_ZOOM = 64;
+const FITTED_SHARE = 0.97;
+/** From this zoom on, pixels are drawn as squares. */
+const CRISP_ZOOM = 4;
+const CLOSEST_LINES_PX = 6;
+const FLICKER_CYCLE = ["stimulus", "gap", "target", "gap"];
+
+const printing = matchMedia("print");
+/** The image's point at the middle of a pane, and the screen pixels for one of the image's. */
 const view = { x: SET.width / 2, y: SET.height / 2, zoom: 1, fitted: true };
-const panes = [$("target"), $("shown")];
+/** By stimulus, of the two on show: a bitmap, or the words to put in its place. */
+const pictures = new Map();
 let current = null;
-let pictures = [null, null];
 let flickering = false;
 let phase = 0;
-let timer = null;
+let flickerTimer = null;
 let pointer = null;
 let grid = {};
 
-const targetOf = (stimulus) => SET.stimuli[stimulus.target] ?? null;
-const TARGET = SET.level ? "reference" : "target";
-const percent = (value) => `${(100 * value).toPrecision(2)}%`;
-const variant = (s) =>
-  [s.model, s.scaling && `scaling ${s.scaling}`, s.level && `${SET.level} ${s.level}`, s.seed !== null && `seed ${s.seed}`]
-    .filter(Boolean)
-    .join(", ");
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
-const badges = (s) => s.flaws.map((flaw) => element("span", { className: "flaw" }, flaw));
-
 async function load(stimulus) {
-  if (!stimulus) return null;
-  const picture = element("img", { src: `${stimulus.file}.png` });
-  // A bitmap stays decoded, so that flicker keeps its pace with large pictures.
-  return picture.decode().then(() => createImageBitmap(picture), () => null);
-}
-
-async function show(stimulus) {
-  const before = current;
-  current = stimulus;
-  describe(stimulus);
-  const kept = before?.target === stimulus.target && pictures.owner === before;
-  const loaded = await Promise.all([kept ? pictures[0] : load(targetOf(stimulus)), load(stimulus)]);
-  const stale = current === stimulus ? pictures : loaded;
-  if (current === stimulus) pictures = Object.assign(loaded, { owner: stimulus });
-  for (const bitmap of stale) if (!pictures.includes(bitmap)) bitmap?.close();
-  if (current === stimulus) arrange();
-}
-
-function describe(s) {
-  const q = s.quality;
-  const spoken = ([name, value]) => [name.replaceAll("_", " "), value];
-  const facts = [
-    ...(q
-      ? [
-          ["band error", percent(q.band_error)],
-          ["log error", percent(q.log_error)],
-          ["statistics per pixel", q.statistics_per_pixel.toPrecision(2)],
-          ...q.likeness.slice(-1).map(([at, r]) => [`likeness at ${at.toFixed(1)}°`, r.toFixed(2)]),
-          ["evaluations", q.evaluations],
-        ]
-      : []),
-    ["mean luminance", s.mean.toFixed(3)],
-    ...Object.entries(q?.group_errors ?? {}).map(([name, e]) => spoken([`${name} error`, percent(e)])),
-    ...Object.entries(s.settings)
-      .filter(([name]) => !q || SET.level || ["window", "scales", "start"].includes(name))
-      .map(([name, value]) => spoken([name, typeof value === "object" ? JSON.stringify(value) : value])),
-  ];
-  $("name").textContent = [s.source, variant(s)].filter(Boolean).join(": ");
-  $("flaws").replaceChildren(...badges(s));
-  $("facts").replaceChildren(
-    ...facts.map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value))),
-  );
-  for (const [link, stimulus] of [[$("save"), s], [$("save-target"), targetOf(s)]]) {
-    link.hidden = !stimulus;
-    if (stimulus) Object.assign(link, { href: `${stimulus.file}.png`, download: `${stimulus.id}.png` });
+  if (!stimulus || pictures.has(stimulus)) return;
+  const loading = { words: "Loading…" };
+  pictures.set(stimulus, loading);
+  const image = element("img", { src: encodeURI(stimulus.file) });
+  let loaded;
+  try {
+    await image.decode();
+    // A bitmap stays decoded, so that flicker keeps its pace with large pictures.
+    loaded = { bitmap: await createImageBitmap(image) };
+  } catch {
+    loaded = { words: "The picture is missing. Run browse again." };
+  }
+  const stillWanted = pictures.get(stimulus) === loading;
+  if (stillWanted) {
+    pictures.set(stimulus, loaded);
+    arrange();
+  } else {
+    loaded.bitmap?.close();
   }
 }
 
-/** Show one pane or two, and start or stop the flicker. */
+/** Show a stimulus and its target. For null, say `whyNone` in their place. */
+async function show(stimulus, whyNone = "") {
+  current = stimulus;
+  const wanted = [stimulus, targetOf(stimulus)];
+  for (const [owner, picture] of pictures) {
+    if (wanted.includes(owner)) continue;
+    picture.bitmap?.close();
+    pictures.delete(owner);
+  }
+  const loading = wanted.map(load);
+  $("nothing").textContent = whyNone;
+  describe(stimulus);
+  arrange();
+  await Promise.all(loading);
+}
+
+/** Show no pane, one or two, and start or stop the flicker. */
 function arrange() {
-  const paired = Boolean(targetOf(current));
+  const paired = targetOf(current) !== null;
+  const alternating = paired && flickering && !printing.matches;
   $("side").ariaPressed = !flickering;
   $("flicker").ariaPressed = flickering;
   $("side").disabled = $("flicker").disabled = !paired;
-  $("windows").disabled = !current.windows;
-  $("pace").hidden = !(flickering && paired);
-  $("target").hidden = flickering || !paired;
-  clearTimeout(timer);
+  $("windows").disabled = !current?.windows;
+  $("pace").hidden = !alternating;
+  $("target").hidden = alternating || !paired;
+  $("shown").hidden = !current;
+  $("nothing").hidden = Boolean(current);
+  const ready = current && [...pictures.values()].every((picture) => picture.bitmap);
+  if (ready) $("stage").dataset.showing = current.id;
+  else delete $("stage").dataset.showing;
+  clearTimeout(flickerTimer);
   phase = 0;
+  if (alternating) flicker();
+  else draw();
+}
+
+function flicker() {
   draw();
-  const [on, gap] = $("pace").value.split(",").map(Number);
-  const advance = () => {
-    phase = (phase + (gap ? 1 : 2)) % 4;
-    timer = setTimeout(advance, phase % 2 ? gap : on);
-    draw();
+  const [onMs, gapMs] = $("pace").value.split(",").map(Number);
+  const next = () => {
+    phase = (phase + (gapMs ? 1 : 2)) % FLICKER_CYCLE.length;
+    flicker();
   };
-  if (flickering && paired) timer = setTimeout(advance, on);
+  flickerTimer = setTimeout(next, FLICKER_CYCLE[phase] === "gap" ? gapMs : onMs);
 }
 
 function draw() {
-  const stimulus = pictures.owner;
-  if (!stimulus) return;
-  const [width, height] = ["clientWidth", "clientHeight"].map((side) =>
-    Math.round($("shown")[side] * devicePixelRatio),
-  );
+  if (!current) return;
+  const width = Math.round($("shown").clientWidth * devicePixelRatio);
+  const height = Math.round($("shown").clientHeight * devicePixelRatio);
   if (view.fitted) {
-    const zoom = 0.97 * Math.min(width / SET.width, height / SET.height);
-    Object.assign(view, { x: SET.width / 2, y: SET.height / 2, zoom });
+    view.x = SET.width / 2;
+    view.y = SET.height / 2;
+    view.zoom = FITTED_SHARE * Math.min(width / SET.width, height / SET.height);
   }
   $("zoom").textContent = `${Math.round(100 * view.zoom)}%`;
-  panes.forEach((pane, side) => {
-    if (pane.hidden) return;
-    const which = side && [1, null, 0, null][phase];
-    const canvas = Object.assign(pane.firstElementChild, { width, height });
-    paint(canvas.getContext("2d"), stimulus, pictures[which]);
-    const missing = "The picture is missing. Run browse again.";
-    const caption = which === null ? "" : !pictures[which] ? missing : which ? variant(stimulus) : TARGET;
-    pane.lastElementChild.textContent = caption;
-  });
-  $("stage").dataset.showing = stimulus.id;
+  const contents = {
+    stimulus: { words: variant(current), ...pictures.get(current) },
+    target: { words: TARGET, ...pictures.get(targetOf(current)) },
+    gap: { words: "" },
+  };
+  if (!$("target").hidden) paint($("target"), contents.target, width, height);
+  paint($("shown"), contents[FLICKER_CYCLE[phase]], width, height);
 }
 
-function paint(pen, stimulus, picture) {
-  const { width, height } = pen.canvas;
-  const mean = Math.min(1, (targetOf(stimulus) ?? stimulus).mean);
+function paint(pane, { bitmap, words }, width, height) {
+  pane.querySelector("figcaption").textContent = words;
+  const pen = Object.assign(pane.querySelector("canvas"), { width, height }).getContext("2d");
+  const mean = Math.min(1, (targetOf(current) ?? current).mean);
   pen.fillStyle = `color(srgb-linear ${mean} ${mean} ${mean})`;
   pen.fillRect(0, 0, width, height);
-  const [left, top] = [width / 2 - view.x * view.zoom, height / 2 - view.y * view.zoom];
-  pen.setTransform(view.zoom, 0, 0, view.zoom, Math.round(left), Math.round(top));
-  pen.imageSmoothingEnabled = view.zoom < 4 && view.zoom % 1 > 0;
+  const left = Math.round(width / 2 - view.x * view.zoom);
+  const top = Math.round(height / 2 - view.y * view.zoom);
+  pen.setTransform(view.zoom, 0, 0, view.zoom, left, top);
+  pen.imageSmoothingEnabled = view.zoom < CRISP_ZOOM && !Number.isInteger(view.zoom);
   pen.imageSmoothingQuality = "high";
-  if (picture) pen.drawImage(picture, 0, 0);
-  const unit = devicePixelRatio / view.zoom;
-  const stroke = (path, color, widthPx) => {
-    Object.assign(pen, { strokeStyle: color, lineWidth: widthPx * unit }).stroke(path);
-  };
-  if ($("mark").checked) {
-    const mark = new Path2D();
-    mark.arc(...SET.fixation, 3 * unit, 0, TURN);
-    stroke(mark, "white", 5);
-    stroke(mark, "#e02020", 3);
-  }
-  const w = stimulus.windows;
-  if (!w || !$("windows").checked) return;
+  if (bitmap) pen.drawImage(bitmap, 0, 0);
+  if ($("mark").checked) paintMark(pen);
+  if ($("windows").checked && current.windows) paintWindows(pen, current.windows);
+}
+
+/** A length on the page, in the image's pixels. */
+const inImage = (lengthPx) => (lengthPx * devicePixelRatio) / view.zoom;
+
+function stroke(pen, path, color, widthPx) {
+  pen.strokeStyle = color;
+  pen.lineWidth = inImage(widthPx);
+  pen.stroke(path);
+}
+
+function paintMark(pen) {
+  const mark = new Path2D();
+  mark.arc(...SET.fixation, inImage(3), 0, TURN);
+  stroke(pen, mark, "white", 5);
+  stroke(pen, mark, "#e02020", 3);
+}
+
+function paintWindows(pen, windows) {
   pen.beginPath();
   pen.rect(0, 0, SET.width, SET.height);
   pen.clip();
-  if (grid.w !== w || grid.unit !== unit) grid = { w, unit, path: lattice(w, 6 * unit) };
-  stroke(grid.path, "#2ad4ffa0", 1);
-  const [ring, wedge] = pointer ? windowAt(w, ...pointer) : [-1];
-  if (ring >= 0) stroke(outline(w, ring, wedge), "#ffd21f", 2.5);
+  const closest = inImage(CLOSEST_LINES_PX);
+  if (grid.windows !== windows || grid.closest !== closest) {
+    grid = { windows, closest, path: lattice(windows, closest) };
+  }
+  stroke(pen, grid.path, "#2ad4ffa0", 1);
+  if (!pointer) return;
+  const [ring, wedge] = windowAt(windows, ...pointer);
+  if (ring >= 0) stroke(pen, outline(windows, ring, wedge), "#ffd21f", 2.5);
 }
 
+/** The image's point under the mouse. */
 function imagePoint(event) {
   const canvas = event.currentTarget;
   return [
-    view.x + (event.offsetX * devicePixelRatio - canvas.width / 2) / view.zoom,
-    view.y + (event.offsetY * devicePixelRatio - canvas.height / 2) / view.zoom,
+    view.x + inImage(event.offsetX - canvas.clientWidth / 2),
+    view.y + inImage(event.offsetY - canvas.clientHeight / 2),
   ];
 }
 
-function zoomAbout([x, y], wanted) {
-  const zoom = Math.max(0.02, Math.min(64, wanted));
-  const share = view.zoom / zoom;
-  Object.assign(view, { x: x + (view.x - x) * share, y: y + (view.y - y) * share, zoom, fitted: false });
+function lookAt(x, y, zoom) {
+  Object.assign(view, { x, y, zoom, fitted: false });
   draw();
 }
 
-for (const canvas of document.querySelectorAll("canvas")) {
-  canvas.onwheel = (event) => {
-    event.preventDefault();
-    zoomAbout(imagePoint(event), view.zoom * 2 ** (-event.deltaY / 400));
-  };
-  canvas.onpointerdown = (event) => {
-    canvas.setPointerCapture(event.pointerId);
-    pointer = imagePoint(event);
-  };
-  canvas.onpointermove = (event) => {
-    const [x, y] = imagePoint(event);
-    if (event.buttons && pointer)
-      Object.assign(view, { x: view.x + pointer[0] - x, y: view.y + pointer[1] - y, fitted: false });
-    else pointer = [x, y];
-    $("position").textContent = `${toField(...pointer)[0].toFixed(1)}° from fixation`;
-    if (event.buttons || $("windows").checked) draw();
-  };
+const allowedZoom = (zoom) => Math.max(LEAST_ZOOM, Math.min(MOST_ZOOM, zoom));
+
+/** Zoom, and keep this point of the image where it is. */
+function zoomAbout([x, y], wanted) {
+  const zoom = allowedZoom(wanted);
+  const share = view.zoom / zoom;
+  lookAt(x + (view.x - x) * share, y + (view.y - y) * share, zoom);
 }
-for (const mode of ["side", "flicker"])
-  $(mode).onclick = () => {
-    flickering = mode === "flicker";
-    arrange();
-  };
-// Browsers download only from a server. A file that is on this computer already, they open.
-const verb = location.protocol === "file:" ? "Open" : "Download";
-$("save").textContent = `${verb} PNG`;
-$("save-target").textContent = `${verb} ${TARGET}`;
-$("pace").onchange = arrange;
-$("windows").onchange = $("mark").onchange = window.onresize = draw;
-$("actual").onclick = () => zoomAbout([view.x, view.y], 1);
-$("fit").onclick = () => {
-  view.fitted = true;
-  draw();
-};
