@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from metamerlab.calibration.color import (
     WAVELENGTH_NM,
     ColorDisplay,
     FieldSize,
+    chart_under_daylight,
     cone_error,
     null_space_metamer,
     resample,
@@ -23,7 +25,7 @@ from metamerlab.calibration.readings import WAVELENGTH_COLUMNS
 from metamerlab.errors import InputError
 from metamerlab.formats.pair_sets import write_ready
 from metamerlab.formats.pairs import Design, Pair, Picture
-from metamerlab.formats.profile import PRIMARIES_NOTE, RigProfile
+from metamerlab.formats.profile import PRIMARIES_NOTE, RigProfile, read_profile
 from metamerlab.formats.tables import MAX_ROW_CHARACTERS, read_table, write_table
 from metamerlab.geometry import Geometry, extent_px
 
@@ -157,9 +159,31 @@ def match_colors(
     return ColorMatches(field_deg, scale, tuple(matches), tuple(pairs), pd.DataFrame(spectra))
 
 
-def spectra_path(out: Path | str) -> Path:
-    """The table of spectra that goes with a set of colors."""
-    return Path(out).with_name(f"{Path(out).stem}-spectra.csv")
+@dataclass(frozen=True)
+class ColorSet:
+    """What was stored: how many colors, and where their spectra are."""
+
+    found: ColorMatches
+    stimuli: int
+    spectra: Path
+    warnings: tuple[str, ...]
+
+
+def make_color_set(
+    rig: Path | str = "rig.toml",
+    out: Path | str = "color-match.h5",
+    *,
+    lights: Path | str | None = None,
+    diameter_deg: float | None = None,
+    seed: int = 0,
+    replace: bool = False,
+    **matching: Any,
+) -> ColorSet:
+    """``stim color-match``. `matching` takes the keywords of `match_colors`."""
+    profile = read_profile(rig)
+    spectra = read_lights(lights) if lights else chart_under_daylight()
+    found = match_colors(profile, spectra, np.random.default_rng(seed), **matching)
+    return write_color_set(found, profile, out, diameter_deg, replace=replace)
 
 
 def _check_spectra_path(path: Path) -> None:
@@ -177,15 +201,16 @@ def write_color_set(
     diameter_deg: float | None = None,
     *,
     replace: bool = False,
-) -> int:
-    """Store each color that is in gamut as a disc on mid-gray, and return how many there are.
+) -> ColorSet:
+    """Store each color that is in gamut as a disc on mid-gray.
 
     The discs are as wide as the observer's field unless `diameter_deg` is given. Each class of
     cones is a series: its increment against its decrement, at `CONTRAST_STEPS` of the contrast.
     The matches are one more series, each against mid-gray. A protocol and the table of spectra
     are left beside the set.
     """
-    _check_spectra_path(spectra_path(out))
+    table = Path(out).with_name(f"{Path(out).stem}-spectra.csv")
+    _check_spectra_path(table)
     screen = profile.screen
     degrees = result.field_deg if diameter_deg is None else diameter_deg
     diameter = extent_px(degrees, screen.pixels_per_degree) if 0 < degrees < 160 else 0
@@ -218,8 +243,10 @@ def write_color_set(
     design = Design("cone contrast", "Which disc was the increment?", pairs, BACKGROUND[0], notes)
     # Few observers could say which of two faint tints is the increment, so ABX asks less.
     write_ready(out, design, geometry, color=True, task="abx", replace=replace)
-    write_table(spectra_path(out), result.spectra)
-    return len({picture for pair in pairs for picture in (pair.reference, pair.test)} - {gray})
+    write_table(table, result.spectra)
+    colors = {picture for pair in pairs for picture in (pair.reference, pair.test)} - {gray}
+    warnings = () if profile.luminance else ("the rig is not calibrated, so sRGB was assumed.",)
+    return ColorSet(result, len(colors), table, warnings)
 
 
 def summary(result: ColorMatches) -> dict[str, JsonValue]:

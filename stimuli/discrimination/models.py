@@ -1,5 +1,6 @@
 """A trained code with what it was trained on: training, storing, and the thresholds it predicts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from metamerlab.errors import InputError
-from metamerlab.formats.learned import cached, read_learned, write_learned
+from metamerlab.formats.learned import cached, check_destination, read_learned, write_learned
 from metamerlab.progress import Progress
 from metamerlab.stimuli.discrimination.base import (
     GAMMA,
@@ -21,7 +22,7 @@ from metamerlab.stimuli.discrimination.base import (
 )
 from metamerlab.stimuli.discrimination.ppa import PPA
 from metamerlab.stimuli.discrimination.rbig import RBIG
-from metamerlab.stimuli.discrimination.samples import Samples, chromaticities, read_samples
+from metamerlab.stimuli.discrimination.samples import Reading, Samples, chromaticities, read_samples
 from metamerlab.stimuli.discrimination.spca import SPCA
 from metamerlab.stimuli.discrimination.unfolding import spread
 
@@ -30,6 +31,8 @@ METHODS: dict[DensityMethod, type[Code]] = {"rbig": RBIG, "ppa": PPA, "spca": SP
 KIND, LAYOUT = "density", 1
 EXAMPLES = 2000
 NEIGHBORS = 10
+QUICK_VALUES = 100_000
+"""So many are fitted too soon for progress to be worth showing."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,38 @@ def train(
     # The same ones for every method, so that all agree on where the data lie.
     kept = samples.values[np.random.default_rng(0).permutation(len(samples.values))[:EXAMPLES]]
     return DensityModel(code, replace(samples, values=kept), len(samples.values))
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The mean negative log-likelihood of a held-out row, by the model and by one Gaussian."""
+
+    nll_nats: float | None = None
+    gaussian_nll_nats: float | None = None
+
+
+def learn_density(
+    sources: Sequence[Path | str] = (),
+    reading: Reading | None = None,
+    method: DensityMethod | None = None,
+    test: Sequence[Path | str] = (),
+    out: Path | str | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> tuple[DensityModel, Scores]:
+    """``learn density``: read samples as `read_samples` does, train, store, and score on `test`."""
+    if out:
+        check_destination(Path(out), KIND)
+    rng = np.random.default_rng(seed)
+    samples = read_samples(sources, rng, reading, progress)
+    # A generator of its own, so that naming a test does not change the model.
+    apart = np.random.default_rng([seed, 1])
+    held = read_samples(test, apart, reading).like(samples) if test else None
+    model = train(samples, method, rng, progress if samples.values.size > QUICK_VALUES else None)
+    if out:
+        model.save(out)
+    scores = Scores(model.nll_nats(held), gaussian_nll_nats(samples, held)) if held else Scores()
+    return model, scores
 
 
 def _refuse_row_numbers(values: Floats) -> None:

@@ -24,6 +24,7 @@ from metamerlab.stimuli.discrimination.samples import (
 
 BASELINE = "plain u'v'"
 MIN_COLORS = 1000
+PARABOLA_SAMPLES = 20_000
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ def predict(
         if is_image(entries[0]):
             masks = masking.predict_masking(masking.patch_contrasts(entries, rng, reading), rng)
     step(5, 6)
-    samples = parabola(20_000, rng)
+    samples = parabola(PARABOLA_SAMPLES, rng)
     codes = {name: method.fit(samples, rng) for name, method in METHODS.items()}
     step(6, 6)
     return Predictions(samples, codes, colors, compared, sensors, effect, masks)

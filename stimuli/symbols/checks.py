@@ -25,6 +25,7 @@ COVERAGE_DEG = 50.0
 SIDES_PX = 256, 1024
 """The least side of a held-out photograph, and the most of it that is used."""
 PREDICTED_SITES = 1000
+POOR_CONTINUATION = 0.7
 LINE_ANGLES_DEG = 0, 25, 50, 100, 135, 170
 LINE_WIDTH_PX, LINE_HOLE_PX = 3, 20
 
@@ -63,6 +64,11 @@ class Checks:
     line: dict[str, float]
     """The mean correlation of a fill with a hidden line, by what was done to the links."""
     scales: tuple[ScaleChecks, ...]
+
+    @property
+    def fills_poorly(self) -> bool:
+        """Whether a fill follows a hidden line too loosely to be of use."""
+        return self.line["learned"] < POOR_CONTINUATION
 
 
 def read_held_out(entry: str = HELD_OUT, encoding: Encoding = "auto") -> tuple[Photograph, Image]:

@@ -1,5 +1,6 @@
 """Filling the holes of an image: by confabulation, with texture, or smoothly."""
 
+from collections.abc import Callable
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -51,6 +52,7 @@ def fill(
     seed: int = 0,
     device: str | None = None,
     name: object = "The image",
+    warn: Callable[[str], object] | None = None,
 ) -> NDArray[Any]:
     """A copy of an image whose hidden pixels are made up from those around them.
 
@@ -67,6 +69,8 @@ def fill(
         For texture. The other methods leave nothing to chance.
     name
         What errors call the image.
+    warn
+        Hears of each hole whose texture did not converge.
     """
     given, hidden = np.asarray(image), np.asarray(hidden, bool)
     if method not in METHODS:
@@ -89,7 +93,12 @@ def fill(
             window = np.atleast_3d(result[around])
             hole = np.zeros(window.shape[:2], bool)
             hole[tuple(pixels - first[:, None])] = True
-            made = _fill_window(window.astype(np.float32), hole, stage, model, seed, device)
+            made, converged = _fill_window(
+                window.astype(np.float32), hole, stage, model, seed, device
+            )
+            if warn and not converged:
+                row, column = pixels.mean(1)
+                warn(f"the texture at pixel {column:.0f},{row:.0f} did not converge.")
             visible = window[~hidden[around]]
             window[hole] = made[hole].astype(result.dtype).clip(visible.min(0), visible.max(0))
     return result
@@ -102,17 +111,18 @@ def _fill_window(
     model: SymbolModel | None,
     seed: int,
     device: str | None,
-) -> Image:
+) -> tuple[Image, bool]:
+    """The filled image, and whether the method converged, as all but texture must."""
     if min(hole.shape) == 1:
         # A surface needs cells of two pixels by two.
         wide, mask = image.repeat(2, axis := hole.shape.index(1)), hole.repeat(2, axis)
-        return _fill_window(wide, mask, method, model, seed, device)[: len(hole), : hole.shape[1]]
+        made, converged = _fill_window(wide, mask, method, model, seed, device)
+        return made[: len(hole), : hole.shape[1]], converged
     if method == "smooth":
-        return Surface(hole)(image)
+        return Surface(hole)(image), True
     if model:
-        made = draw(lightness(image), hole, model).finished
-    else:
-        from metamerlab.stimuli.symbols.texture import fill_with_texture
+        return luminance(draw(lightness(image), hole, model).finished), True
+    from metamerlab.stimuli.symbols.texture import fill_with_texture
 
-        made = fill_with_texture(lightness(image), hole, seed, device)
-    return luminance(made)
+    made, converged = fill_with_texture(lightness(image), hole, seed, device)
+    return luminance(made), converged

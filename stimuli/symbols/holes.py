@@ -89,6 +89,7 @@ class Filled:
     model_sha256: str | None
     rounded: bool
     """Whether storing it as an 8-bit PNG changed pixels outside the holes."""
+    warnings: tuple[str, ...] = ()
 
 
 def _read(path: Path, encoding: Encoding) -> NDArray[Any]:
@@ -125,10 +126,21 @@ def fill_file(
     hidden = hole_mask(image.shape[:2], holes, pixels_per_degree, projection)
     separate_holes(hidden)
     trained = load_model(model, progress) if method == "confabulation" else None
-    filled = fill(image, hidden, method, model=trained, seed=seed, device=device, name=source)
+    warnings: list[str] = []
+    filled = fill(
+        image,
+        hidden,
+        method,
+        model=trained,
+        seed=seed,
+        device=device,
+        name=source,
+        warn=warnings.append,
+    )
     write_image(out, filled)
     rounding = rounding_of(out)
     rows = (np.unique(row[~gap]) for row, gap in zip(filled, hidden, strict=True))
     # Following an embedded sRGB profile leaves errors of 4e-6.
     rounded = bool(rounding and any((np.abs(rounding(row) - row) > 1e-5).any() for row in rows))
-    return Filled(out, method, int(hidden.sum()), trained.sha256 if trained else None, rounded)
+    sha256 = trained.sha256 if trained else None
+    return Filled(out, method, int(hidden.sum()), sha256, rounded, tuple(warnings))

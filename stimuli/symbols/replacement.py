@@ -86,8 +86,20 @@ class Replacement(Maker):
         if "confabulation" in self.methods:
             model = load_model(request.folder / self.model if self.model else None)
 
-        def draw(holes: list[Hole], method: FillMethod, seed: int, image: Image) -> Image:
-            return fill(image, mask(holes), method, model=model, seed=seed, device=request.device)
+        def draw(
+            holes: list[Hole], method: FillMethod, seed: int, image: Image
+        ) -> tuple[Image, dict[str, JsonValue]]:
+            misses: list[str] = []
+            filled = fill(
+                image,
+                mask(holes),
+                method,
+                model=model,
+                seed=seed,
+                device=request.device,
+                warn=misses.append,
+            )
+            return filled, {"converged": not misses} if method == "texture" else {}
 
         pairs = []
         for name in request.photographs:

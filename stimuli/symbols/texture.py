@@ -26,8 +26,13 @@ def _sample(detail: Image, image: Image, hole: Mask, side: int) -> Image:
     return detail[y - reach : y + reach + 1, x - reach : x + reach + 1]
 
 
-def fill_with_texture(image: Image, hole: Mask, seed: int, device: str | None) -> Image:
-    """Synthesize detail over a smooth surface, in lightness of shape (rows, columns, channels)."""
+def fill_with_texture(
+    image: Image, hole: Mask, seed: int, device: str | None
+) -> tuple[Image, bool]:
+    """Synthesize detail over a smooth surface, in lightness of shape (rows, columns, channels).
+
+    Returns the image, and whether the synthesis converged.
+    """
     if min(hole.shape) < MIN_SIDE_PX:
         raise InputError(
             f"Texture needs an image of {MIN_SIDE_PX} pixels a side or more. Use another method."
@@ -39,7 +44,7 @@ def fill_with_texture(image: Image, hole: Mask, seed: int, device: str | None) -
     detail = np.where(hole[..., None], 0, image - shading)
     sample = _sample(detail, image, hole, max(side, 32))
     if np.ptp(sample, axis=(0, 1)).max() < 1e-5:
-        return Surface(hole)(image)
+        return Surface(hole)(image), True
     margin = max(side // 4, 24)
     near = tuple(slice(max(span.start - margin, 0), span.stop + margin) for span in box)
     start, kept = detail[near], ~hole[near]
@@ -53,4 +58,4 @@ def fill_with_texture(image: Image, hole: Mask, seed: int, device: str | None) -
         sample, seed=seed, start=start, keep=kept, scales=scales, device=device
     )
     shading[near] += np.atleast_3d(made.image) * 2 - 1
-    return shading
+    return shading, made.converged

@@ -31,7 +31,8 @@ HELD_OUT = "skimage:camera"
 DEFAULT_PHOTOGRAPHS = tuple(p for name in EMBEDDED if (p := f"skimage:{name}") != HELD_OUT)
 DEFAULT_NAME = "symbols-1"
 MIN_SEEN = 200
-MAX_SYMBOLS, MAX_TURNS = 8192, 16
+SYMBOLS, MAX_SYMBOLS = 512, 8192
+TURNS, MAX_TURNS = 4, 16
 TILE_PX, MARGIN_PX = 1024, 64
 SAMPLED_PHOTOGRAPHS = 64
 JETS_PER_SYMBOL = 40
@@ -94,8 +95,8 @@ def train(
     images: Sequence[Callable[[], Image]],
     rng: np.random.Generator,
     *,
-    symbols: int = 512,
-    turns: int = 4,
+    symbols: int = SYMBOLS,
+    turns: int = TURNS,
     progress: Progress | None = None,
 ) -> SymbolModel:
     """Learn the symbols in one pass over the images, and count their links in a second.
@@ -198,8 +199,8 @@ class _Counter:
 def train_on_photographs(
     entries: Sequence[str | Path] = DEFAULT_PHOTOGRAPHS,
     *,
-    symbols: int = 512,
-    turns: int = 4,
+    symbols: int = SYMBOLS,
+    turns: int = TURNS,
     encoding: Encoding = "auto",
     seed: int = 0,
     progress: Progress | None = None,

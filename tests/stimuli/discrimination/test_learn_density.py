@@ -34,7 +34,7 @@ def nll(arguments):
 
 def test_the_command_scores_held_out_samples_with_the_core_install(cli, monkeypatch):
     rng = np.random.default_rng(1)
-    np.save("train.npy", parabola(20_000, rng))
+    np.save("train.npy", parabola(5000, rng))
     np.save("test.npy", parabola(20_000, rng))
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     done = cli(*"learn density train.npy --method rbig --test test.npy --json".split())

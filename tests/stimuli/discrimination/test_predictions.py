@@ -16,7 +16,7 @@ from metamerlab.formats.profile import read_profile, update_profile
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.rig.observers import Perceiving
 from metamerlab.rig.simulate import simulate
-from metamerlab.stimuli.discrimination import ellipses
+from metamerlab.stimuli.discrimination import ellipses, predictions
 from metamerlab.stimuli.discrimination.models import load
 
 PROTOCOL = "study/protocol.toml"
@@ -24,7 +24,8 @@ PROTOCOL = "study/protocol.toml"
 
 @pytest.fixture(scope="module")
 def manual(tmp_path_factory):
-    with chdir(folder := tmp_path_factory.mktemp("manual")):
+    with chdir(folder := tmp_path_factory.mktemp("manual")), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(predictions, "PARABOLA_SAMPLES", 2000)  # These are only drawn.
         run_page("discrimination.md")
     return folder
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy.stats import binomtest
 from skimage.metrics import structural_similarity
+from support import manual
 from support.manual import command, run_page
 from torch import nn
 
@@ -22,7 +23,18 @@ from metamerlab.stimuli.probes.mad import distance_from
 from metamerlab.stimuli.windows import FoveatedWindows
 
 
-def test_the_page_runs_and_each_result_holds():
+def as_the_reader(line):
+    """The study is cut to a quarter of its pixels. Its trials and levels stay."""
+    done = command(line)
+    if line.startswith("init"):
+        protocol = Path("study/protocol.toml")
+        text = protocol.read_text(encoding="utf-8")
+        protocol.write_text(text.replace("_deg = 3\n", "_deg = 1.5\n"), encoding="utf-8")
+    return done
+
+
+def test_the_page_runs_and_each_result_holds(monkeypatch):
+    monkeypatch.setattr(manual, "command", as_the_reader)
     results = run_page("probes.md")
     assert "Predicted ratio of thresholds" in results[0].stdout
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import PIL.Image
 import PIL.ImageCms
@@ -170,3 +172,14 @@ def test_bad_input(arguments, cause, tmp_path, monkeypatch):
     with pytest.raises(InputError, match=cause):
         command(f"stim fill {arguments} --out out.npy")
     assert not (tmp_path / "out.npy").exists()
+
+
+@pytest.mark.parametrize("converged", [True, False])
+def test_a_texture_that_does_not_converge_is_named(converged, monkeypatch):
+    def synthesize(sample, *, start, **_):
+        return SimpleNamespace(image=start, converged=converged)
+
+    monkeypatch.setattr("metamerlab.stimuli.symbols.texture.synthesize_texture", synthesize)
+    heard = []
+    fill(np.random.default_rng(0).random(HOLE.shape), HOLE, "texture", warn=heard.append)
+    assert heard == ([] if converged else ["the texture at pixel 48,48 did not converge."])

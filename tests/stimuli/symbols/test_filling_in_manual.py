@@ -16,7 +16,7 @@ from support.manual import command
 from metamerlab.errors import InputError
 from metamerlab.formats.figures import save_figure
 from metamerlab.formats.stimulus_set import StimulusSet
-from metamerlab.stimuli.symbols import training
+from metamerlab.stimuli.symbols import checks, training
 from metamerlab.stimuli.symbols.figures import figure_paths
 from metamerlab.stimuli.symbols.model import read_model
 
@@ -39,9 +39,12 @@ def test_the_page(tmp_path, monkeypatch):
     results = {}
 
     def as_the_reader(line):
-        less = " --symbols 32 --turns 1" if "symbols photographs" in line else ""
         quiet = " --json" if line.startswith(("learn", "fit")) else ""
-        results[" ".join(line.split()[:3])] = command(line + less + quiet)
+        with pytest.MonkeyPatch.context() as patch:
+            if "symbols photographs" in line:  # Only the default model's checks are judged.
+                line += " --symbols 32 --turns 1"
+                patch.setattr(checks, "LINE_ANGLES_DEG", [25])
+            results[" ".join(line.split()[:3])] = command(line + quiet)
         if line.startswith("init"):
             shrink()
 

@@ -1,6 +1,6 @@
 """``metamerlab learn density``, ``thresholds`` and ``discrimination``."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -66,41 +66,21 @@ def density(
 
     Example: metamerlab learn density train.npy --method rbig --test test.npy --out model.h5
     """
-    import numpy as np
+    from metamerlab.stimuli.discrimination.models import learn_density
 
-    from metamerlab.formats.learned import check_destination
-    from metamerlab.stimuli.discrimination import models
-    from metamerlab.stimuli.discrimination.samples import read_samples
-
-    if out:
-        check_destination(out, models.KIND)
-    reading = given.reading()
-    rng = np.random.default_rng(given.seed)
-    with progress_bar("Images") as progress:
-        samples = read_samples(given.train or (), rng, reading, progress)
-    # A generator of its own, so that naming a test does not change the model.
-    apart = np.random.default_rng([given.seed, 1])
-    held = read_samples(test, apart, reading).like(samples) if test else None
-    with progress_bar("Fits") as progress:
-        model = models.train(samples, method, rng, progress if samples.values.size > 1e5 else None)
-    if out:
-        model.save(out)
-    result: dict[str, Any] = {
-        "method": model.code.name,
-        "rows": model.rows,
-        "dimensions": model.code.dimensions,
-        "columns": samples.columns,
-        "nll_nats": model.nll_nats(held) if held else None,
-        "gaussian_nll_nats": models.gaussian_nll_nats(samples, held) if held else None,
-        "model": out,
-    }
-    columns = ", ".join(samples.columns) or f"{model.code.dimensions} columns"
-    name = model.code.name.upper()
-    lines = [f"{name} on {model.rows:,} samples of {columns} from {samples.label}."]
-    if held:
+    with progress_bar("Learning") as progress:
+        model, scores = learn_density(
+            given.train or (), given.reading(), method, test or (), out, given.seed, progress
+        )
+    code, samples = model.code, model.examples
+    result = {"method": code.name, "rows": model.rows, "dimensions": code.dimensions}
+    result |= {"columns": samples.columns, **asdict(scores), "model": out}
+    columns = ", ".join(samples.columns) or f"{code.dimensions} columns"
+    lines = [f"{code.name.upper()} on {model.rows:,} samples of {columns} from {samples.label}."]
+    if test:
         lines.append(
-            "Held-out negative log-likelihood: {nll_nats:.3f} nats a row. One Gaussian gives "
-            "{gaussian_nll_nats:.3f}.".format(**result)
+            f"Held-out negative log-likelihood: {scores.nll_nats:.3f} nats a row. One Gaussian "
+            f"gives {scores.gaussian_nll_nats:.3f}."
         )
     saved = f"Saved as {out}." if out else "The model was not saved. --out keeps it."
     show(given.json, result, *lines, saved)
