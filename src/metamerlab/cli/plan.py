@@ -3,39 +3,49 @@
 from dataclasses import asdict
 from typing import Annotated
 
-import typer
+from typer import Context, Option
 
 import metamerlab as ml
 from metamerlab.cli import common
-from metamerlab.cli.simulate import thresholds
+from metamerlab.cli.simulate import BY_NAME
+from metamerlab.experiment import parameters
 
 
 def command(
-    context: typer.Context,
+    context: Context,
     protocol: common.ProtocolArgument,
     critical_scaling: Annotated[
-        float | None, typer.Option(help="As expected. Default: a third of the way up the scalings.")
+        list[str] | None,
+        Option(metavar=BY_NAME, help="As expected. Default: a third of the way up the scalings."),
     ] = None,
-    gain: Annotated[float | None, typer.Option(help="As expected. Default: 4.")] = None,
+    gain: Annotated[
+        list[str] | None,
+        Option(metavar=BY_NAME, help="As expected: 4. Name a condition to test a change."),
+    ] = None,
     threshold: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="[SERIES=]LEVEL", help="For other stimuli. Default: the middle level."
-        ),
+        Option(metavar=BY_NAME, help="For other stimuli. Default: the middle level."),
     ] = None,
-    slope: Annotated[float | None, typer.Option(help="The Weibull's beta. Default: 3.")] = None,
-    lapse: Annotated[float, typer.Option(help="As expected.")] = 0.02,
+    slope: Annotated[
+        list[str] | None, Option(metavar=BY_NAME, help="The Weibull's beta. Default: 3.")
+    ] = None,
+    lapse: Annotated[float, Option(help="As expected.")] = 0.02,
     precision: Annotated[
-        float | None, typer.Option(help="A target for the 95% interval: 0.1 is ±10%.")
+        float | None, Option(help="A target for the 95% interval: 0.1 is ±10%.")
     ] = None,
     shift: Annotated[
-        float | None, typer.Option(help="A shift between conditions to find: 0.3 is 30%.")
+        float | None, Option(help="A shift between conditions to find: 0.3 is 30%.")
     ] = None,
-    power: Annotated[float | None, typer.Option(help="A target for finding --shift.")] = None,
+    gain_change: Annotated[float | None, Option(help="A change of gain to find, likewise.")] = None,
+    observers: Annotated[int, Option(help="How many there will be.")] = 1,
+    spread: Annotated[
+        float, Option(help="Of a change among observers: the SD of its logarithm.")
+    ] = 0.0,
+    power: Annotated[float | None, Option(help="A target for finding the change.")] = None,
     photographs: Annotated[
-        int | None, typer.Option(help="How many there will be. Default: as many as there are.")
+        int | None, Option(help="How many there will be. Default: as many as there are.")
     ] = None,
-    simulations: Annotated[int, typer.Option(help="Experiments for each design.")] = 200,
+    simulations: Annotated[int, Option(help="Experiments for each design.")] = 200,
     seed: common.SeedOption = 0,
     json: common.JsonOption = False,
 ) -> None:
@@ -43,7 +53,10 @@ def command(
 
     Example: metamerlab plan protocol.toml --critical-scaling 0.26 --precision 0.1
     """
-    given = common.keywords(context, threshold=thresholds(threshold) if threshold else None)
+    given = common.keywords(context)
+    for key in ("critical_scaling", "gain", "threshold", "slope"):
+        option = f"--{key.replace('_', '-')}"
+        given[key] = parameters.parse(option, given[key]) if given[key] else None
     with common.progress_bar("Simulating") as progress:
         found = ml.plan(**given, progress=progress)
     common.show(json, asdict(found), repr(found))
