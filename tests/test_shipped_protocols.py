@@ -101,8 +101,10 @@ def test_a_described_protocol_gives_back_its_observer(
     fits = sorted(command("fit simulated --json")["fits"], key=lambda fit: fit["condition"])
     for key, values in truth.items():
         for fit, value in zip(fits, values, strict=True):
+            # Ten estimates are checked, so each 95% interval is widened to about 99.5%.
             low, high = fit[f"{key}_interval"]
-            assert (low or 0) < value < (high or np.inf)
+            ends = np.log([low or 1e-9, high or np.inf]) - np.log(fit[key])
+            assert 1.43 * ends[0] < np.log(value / fit[key]) < 1.43 * ends[1]
             assert fit[key] == pytest.approx(value, rel=0.35 if key == "gain" else 0.2)
 
 

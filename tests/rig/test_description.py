@@ -277,6 +277,9 @@ def test_an_observer_who_must_look_at_the_mark_sees_it_and_no_operators_key(tmp_
 STIMULUS, METAMER = {"show": "stimulus"}, {"show": "metamer", "duration_ms": 50}
 LETTERS = {"maker": "letter-identification", "models": [], "photographs": [], "seeds": 1}
 LETTERS |= {"width_deg": 8, "height_deg": 2, "fixation_deg": [-6, 0], "projection": "linear"}
+FAR_LETTERS = LETTERS | {"fixation_deg": [-13, 0], "options": {"eccentricities_deg": [13]}}
+WIDE = {"width_deg": 22, "fixation_deg": [-14, 0]}
+ASKS_WHERE = {"task": {"questions": [WHERE]}, "places": SIDES}
 
 
 @pytest.mark.parametrize(
@@ -284,15 +287,15 @@ LETTERS |= {"width_deg": 8, "height_deg": 2, "fixation_deg": [-6, 0], "projectio
     [
         ({"places": at(a=[8, 0])}, "hold only there or mirrored"),
         ({"places": at(a=[0, 0]), "task": {"movable": True}}, "for a ready set"),
-        ({"stimuli": LETTERS | {"fixation_deg": [-13, 0], "options": {"eccentricities_deg": [13]}}, "places": at(a=[13, 0])}, "leave the screen"),
-        ({"stimuli": {"width_deg": 22, "fixation_deg": [-14, 0]}, "places": at(a=[14, 0])}, '"linear"'),
+        ({"stimuli": FAR_LETTERS, "places": at(a=[13, 0])}, "leave the screen"),
+        ({"stimuli": WIDE, "places": at(a=[14, 0])}, '"linear"'),
         ({"stimuli": PATCH, "places": [SIDES[0] | {"radius_deg": 3}]}, "would cut the aperture"),
         ({"stimuli": LETTERS, "places": at(a=[-6, 0])}, "letters would be mirrored"),
         ({"conditions": [{"name": "a", "places": ["x"]}]}, "there is no 'x'"),
         ({"cue": {"shape": "ring"}}, "goes around a place"),
         ({"task": {"questions": [WHERE]}}, "two or more"),
-        ({"task": {"questions": [WHERE]}, "places": SIDES, "blocks": {"by": ["place"]}}, "give it away"),
-        ({"task": {"questions": [WHERE]}, "places": SIDES, "conditions": [{"name": "a", "cue": "cued"}]}, "give away"),
+        (ASKS_WHERE | {"blocks": {"by": ["place"]}}, "give it away"),
+        (ASKS_WHERE | {"conditions": [{"name": "a", "cue": "cued"}]}, "give away"),
         ({"task": {"steps": [STIMULUS]}}, "shows 3 stimuli, and these steps have 1"),
         ({"task": {"steps": [STIMULUS] * 3 + [METAMER]}, "stimuli": {"seeds": 2}}, "Raise it to 3"),
         ({"task": {"steps": [{"show": "noise"}]}}, "needs a duration"),

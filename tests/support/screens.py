@@ -7,6 +7,7 @@ from pathlib import Path
 from PIL import ImageGrab
 
 from metamerlab.rig.backends.window import WindowDisplay
+from metamerlab.rig.checks import preflight
 from metamerlab.rig.observers import Weibull
 from metamerlab.rig.run import run
 
@@ -26,6 +27,8 @@ def photograph_sessions(trials, protocols):
         return flip_s
 
     WindowDisplay.show = show_and_photograph
+    # A virtual screen has no vertical sync, which takes seconds to find out.
+    preflight.measure_refresh = lambda display: preflight.Refresh(60.0, False, 0.0)
     for protocol in protocols:
         folder = Path(protocol).with_name("screens")
         folder.mkdir()
