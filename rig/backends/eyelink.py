@@ -151,7 +151,9 @@ class EyeLinkTracker(Tracker):
                 with chdir(folder):  # The library's own paths are bytes, in an unknown encoding.
                     size = self._link.receiveDataFile(name, name)
                 content = Path(folder, name).read_bytes()
-            except (RuntimeError, FileNotFoundError) as error:
+            except FileNotFoundError:
+                return {"problem": "it could not be fetched (nothing arrived)"}
+            except RuntimeError as error:
                 return {"problem": f"it could not be fetched ({error})"}
             if size != len(content) or not content:
                 return {"problem": f"only {len(content)} of its {size} bytes arrived"}

@@ -27,6 +27,7 @@ class Keyboard:
         self._clock, self._handle = display.now_s, display.window.winHandle
         self._display = display
         self._key = key
+        self._repeat_s = max(REPEAT_S, 1.5 * display.frame_s)  # A frame may fall between the two.
         _check_known(settings, {self._name(v) for v in vars(key).values() if isinstance(v, int)})
         self._presses: list[KeyPress] = []
         self._released_s: dict[int, float] = {}
@@ -46,7 +47,7 @@ class Keyboard:
     def _press(self, symbol: int, modifiers: int) -> bool:
         if symbol == self._key.C and modifiers & self._key.MOD_CTRL:
             self._display.closed = True
-        elif abs(self._clock() - self._released_s.get(symbol, math.inf)) > REPEAT_S:
+        elif abs(self._clock() - self._released_s.get(symbol, math.inf)) > self._repeat_s:
             self._presses.append(KeyPress(self._name(symbol), self._clock()))
         return True  # Handled, so that PsychoPy keeps no growing list of its own.
 

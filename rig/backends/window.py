@@ -114,7 +114,7 @@ class WindowDisplay:
             self.window, "", height=max(height // 36, 12), wrapWidth=0.7 * width, autoLog=False
         )
         self.closed = False
-        self._frame_s = 1 / screen.refresh_hz
+        self.frame_s = 1 / screen.refresh_hz
         self.window.winHandle.push_handlers(on_close=self._on_close)
         if sys.platform == "win32":
             handlers = self.window.winHandle._event_handlers
@@ -196,7 +196,7 @@ class WindowDisplay:
 
     def show(self, scene: Scene) -> float:
         if self.closed:
-            self.wait(self._frame_s)
+            self.wait(self.frame_s)
             return self.now_s()
         with self._drawing():
             self._draw(scene)

@@ -16,11 +16,11 @@ from metamerlab.rig.session.course import Course
 from metamerlab.rig.session.log_writer import LogWriter
 from metamerlab.rig.session.recordings import Recordings
 from metamerlab.rig.session.status import Operator, Status
-from metamerlab.rig.session.waits import Quit, Waits
 from metamerlab.rig.trial import wording
 from metamerlab.rig.trial.attempt import measure, show_attempt
 from metamerlab.rig.trial.painter import Painter
 from metamerlab.rig.trial.phases import plan_trial, scene
+from metamerlab.rig.trial.waits import Quit, Waits
 
 MESSAGE_S = 1.2
 RESUME = "Every finished trial is saved. Run the same command again to go on."
@@ -198,9 +198,9 @@ class SessionLoop:
         if fault := self._devices.triggers.fault:
             raise InputError(f"{fault} {RESUME}")
         command = trace.result.command
-        if command == "quit" or not trace.fault:
-            return attempt, Interrupted(command) if command else None
-        return attempt, trace.fault
+        if isinstance(trace.fault, Interrupted) and command != "quit":
+            return attempt, trace.fault
+        return attempt, Interrupted(command) if command else None
 
     def _log_triggers(self, attempt: Attempt) -> None:
         triggers = self._devices.triggers

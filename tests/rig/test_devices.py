@@ -107,6 +107,17 @@ def test_a_port_that_is_unplugged_stops_the_session_with_its_trial_saved(
     assert [bool(event["problem"]) for event in events(session, "triggers")] == [False, True]
 
 
+def test_a_hook_that_fails_stops_the_session_with_its_trial_saved(tmp_path, hardware):
+    (tmp_path / "broken.py").write_text("def mark(trigger):\n    return trigger.cod\n")
+    file = write_experiment(
+        tmp_path, READY | {"triggers": {"hook": "broken.py:mark"}}, timing=QUICK
+    )
+    with pytest.raises(InputError, match=r"hook failed at fixation.*'cod'.*Run the same command"):
+        run(file, "AB", allow_code=True)
+    (attempt,) = read_session(next(tmp_path.glob("sessions/*.jsonl"))).attempts
+    assert attempt.outcome == "completed"
+
+
 def test_codes_need_a_port_that_opens_but_a_simulation_needs_none(tmp_path, hardware):
     codes = {"phases": {"stimulus": 1}, "wait_for_scanner": True}
     file = write_experiment(tmp_path, READY, timing=QUICK, triggers=codes)

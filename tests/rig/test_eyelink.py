@@ -26,8 +26,8 @@ from metamerlab.analysis.gaze.read import read_recording
 from metamerlab.formats.gaze_samples import read_gaze_samples
 from metamerlab.formats.profile.devices import TrackerSettings
 from metamerlab.formats.session import is_finished, read_session
-from metamerlab.rig.acceptance import AcceptanceChecks
 from metamerlab.rig.backends import eyelink
+from metamerlab.rig.checks.live import AcceptanceChecks
 from metamerlab.rig.devices import Devices, KeyPress, TrackerError
 from metamerlab.rig.devices.needs import device_faults
 

@@ -166,7 +166,7 @@ from metamerlab.formats.profile import ScreenSettings
 from metamerlab.rig.devices.virtual import VirtualDisplay
 from metamerlab.rig.backends.window import WindowDisplay
 from metamerlab.rig.devices import Scene, Sprite
-from metamerlab.rig.trial.painter import MARKS, bullseye
+from metamerlab.rig.trial.marks import MARKS, bullseye
 
 from metamerlab.rig.backends import window
 
