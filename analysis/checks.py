@@ -1,7 +1,7 @@
 """Checks of each observer for response bias, and for learning across blocks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from metamerlab.analysis.trials import NEVER_POOLED, Labels, Trials
-from metamerlab.analysis.trials.grouping import APART, Group, ranks
+from metamerlab.analysis.trials.grouping import APART, MADE_APART, Group, ranks
+from metamerlab.tasks import TASKS
 
 _Columns = dict[str, NDArray[Any]]
 ALPHA = 0.01
@@ -30,6 +31,8 @@ class ObserverCheck:
     """The change in proportion correct from the first block to the last, at equal stimuli."""
     learning_p: float | None
     notes: tuple[str, ...]
+    catch_trials: int | None = field(default=None, metadata={"optional": True})
+    catch_correct: int | None = field(default=None, metadata={"optional": True})
 
 
 def check_observers(trials: Trials, by: Sequence[str] = ()) -> tuple[ObserverCheck, ...]:
@@ -37,7 +40,7 @@ def check_observers(trials: Trials, by: Sequence[str] = ()) -> tuple[ObserverChe
 
     `by` names further columns that tell stimuli apart, so that a change in them is no learning.
     """
-    stimulus = [*NEVER_POOLED, *APART, "recipe", "image", "level", trials.level]
+    stimulus = [*NEVER_POOLED, *APART, *MADE_APART, "image", "level", trials.level]
     strata = {*stimulus, *map(trials.column, by)}.intersection(trials.rows) - {"session", "block"}
     columns = [name for name in ("observer", "task", "simulated", "pilot") if name in trials.rows]
     rows, checks = trials.rows, []
@@ -46,10 +49,15 @@ def check_observers(trials: Trials, by: Sequence[str] = ()) -> tuple[ObserverChe
     coded = {n: pd.factorize(rows[n], sort=True)[0] for n in ("answer", "response") if n in rows}
     coded |= {"stratum": ranks(rows, sorted(strata)), "step": ranks(rows, order)}
     coded |= {name: rows[name].to_numpy() for name in ("n_correct", "n_trials")}
+    catches = _catches(trials.attempts, columns)
     for group in Group({}, rows[columns].reset_index(drop=True)).split(columns):
         own = {name: values[group.rows.index.to_numpy()] for name, values in coded.items()}
-        bias_p, (learning, learning_p) = _bias(own), _learning(own)
-        if bias_p is None and learning is None:
+        form = TASKS[str(group.labels["task"])]
+        # A criterion is fitted, and some images are simply easier to name than others.
+        bias_p = _bias(own) if form.kind == "choice" and form.about == "order" else None
+        learning, learning_p = _learning(own)
+        caught = catches.get(tuple(group.labels.values()), (None, None))
+        if bias_p is None and learning is None and not caught[0]:
             continue
         notes = []
         if bias_p is not None and bias_p < ALPHA:
@@ -65,8 +73,22 @@ def check_observers(trials: Trials, by: Sequence[str] = ()) -> tuple[ObserverChe
         if "response" in own:
             chosen = _sums(own, "response", "n_trials")
             shares = tuple((chosen / chosen.sum()).tolist())
-        checks.append(ObserverCheck(group.labels, shares, bias_p, learning, learning_p, (*notes,)))
+        found = shares, bias_p, learning, learning_p, tuple(notes)
+        checks.append(ObserverCheck(group.labels, *found, *caught))
     return tuple(checks)
+
+
+def _catches(attempts: pd.DataFrame, columns: Sequence[str]) -> dict[object, tuple[int, int]]:
+    """The catch trials that were answered, and those answered rightly, by these columns' values."""
+    if "catch" not in attempts or attempts["catch"].dtype != bool:
+        return {}
+    answered = attempts["catch"] & attempts["n_correct"].notna()
+    if "outcome" in attempts:
+        answered &= attempts["outcome"] == "completed"
+    return {
+        tuple(group.labels.values()): (group.n_trials, int(group.rows["n_correct"].sum()))
+        for group in Group({}, attempts[answered]).split(columns)
+    }
 
 
 def _sums(rows: _Columns, by: str, name: str) -> NDArray[np.float64]:

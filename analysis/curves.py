@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from metamerlab.analysis.fitting import MISFIT, NOTE_P, Fitted, fit
+from metamerlab.analysis.fitting import MISFIT, NOTE_P, Fitted, decisions, fit, scaling_model
 from metamerlab.analysis.likelihood import Interval, closed_exp, stack
 from metamerlab.analysis.likelihood.model import (
     LAPSE,
@@ -17,12 +17,13 @@ from metamerlab.analysis.likelihood.model import (
     Parameter,
     Solution,
 )
-from metamerlab.analysis.likelihood.observer import ScalingModel
 from metamerlab.analysis.likelihood.sigmoid import BETA, SHAPES, SPREAD, Sigmoid
 from metamerlab.analysis.trials import Data, Trials, read_trials
 from metamerlab.analysis.trials.grouping import Columns, Group, as_list, groups
 from metamerlab.analysis.trials.sources import CHOICES
 from metamerlab.errors import InputError
+from metamerlab.psychometric import LinkFunction
+from metamerlab.tasks import TASKS
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Fitter:
     by: list[str]
     pool: list[str]
     lapse: float | None
-    link: str | None
+    link: str | LinkFunction | None
     shape: str | None
     """None for the observer model."""
     chance: float | None
@@ -95,7 +96,7 @@ class Fitter:
     def model(self, group: Group, parts: Sequence[Group]) -> CurveModel:
         """The one kind of curve with which all the `parts` of a group are fitted."""
         if self.shape is None:
-            return ScalingModel(group.link(self.link), group.lapse(self.lapse))
+            return scaling_model(group, self.link, self.lapse)
         return self._sigmoid(self.shape, group, parts)[0]
 
     def fit(self, rng: np.random.Generator | None = None) -> Sequence[Fitted]:
@@ -119,17 +120,20 @@ class Fitter:
         self, shape: str, group: Group, parts: Sequence[Group]
     ) -> tuple[Sigmoid, Solution]:
         """The rising sigmoid or the falling one, whichever fits the parts better."""
-        counts = stack([part.counts() for part in parts])
-        chance = group.chance if self.chance is None and not self.choices else self.chance
+        chance, detection = self.chance, None
+        if chance is None and not self.choices:
+            chance = group.chance
+            detection = group.detection(TASKS[str(group.labels["task"])].link)
+        counts = stack([part.counts(detection) for part in parts])
+        levels = counts.levels[~np.isnan(counts.levels)]
         try:
-            rising = Sigmoid.over(
-                counts.levels, shape, chance, group.lapse(self.lapse), self.criterion
-            )
+            rising = Sigmoid.over(levels, shape, chance, group.lapse(self.lapse), self.criterion)
         except InputError as error:
             raise InputError(
                 f"{self.trials.source}, column '{self.trials.level}': {error}"
             ) from None
-        tried = [(model, model.solve(counts)) for model in (rising, replace(rising, direction=-1))]
+        models = [replace(rising, direction=way, detection=detection) for way in (1, -1)]
+        tried = [(model, model.solve(counts)) for model in models]
         return min(tried, key=lambda attempt: round(attempt[1].best.deviance.sum(), 4))
 
 
@@ -139,7 +143,7 @@ def fitters(
     pool: Columns = (),
     *,
     lapse: float | None = None,
-    link: str | None = None,
+    link: str | LinkFunction | None = None,
     level: str | None = None,
     shape: str | None = None,
     chance: float | None = None,
@@ -147,6 +151,7 @@ def fitters(
 ) -> list[Fitter]:
     """The observer model for metamers, and a sigmoid for other stimuli or any `level` named."""
     by, pool = ([trials.column(name) for name in as_list(names)] for names in (by, pool))
+    trials = trials.with_link(link)
     found = []
     if not level and trials.level == "scaling":
         found.append(Fitter(trials.of_level("scaling"), by, pool, lapse, link, None, None, None))
@@ -212,7 +217,7 @@ def _describe(
     group: Group, model: Sigmoid, solution: Solution, notes: list[str], rng: np.random.Generator
 ) -> CurveFit:
     problem, best = solution.problem, solution.best
-    levels, k, n = (values[0] for values in problem.counts)
+    levels, k, n = (model.tested(values[0]) for values in problem.counts)
     fitted = best.parameters[0, 0]
     anchor = float(model.reported(LOCATION, fitted[LOCATION]))
     anchor_interval = solution.locate()[0][0]
@@ -241,7 +246,7 @@ def _describe(
     standard = float(model.standard(fitted[LAPSE], SHAPES[model.shape]))
     return CurveFit(
         labels=group.labels,
-        n_trials=int(n.sum()),
+        n_trials=group.n_trials,
         threshold=None if None in interval else threshold,
         threshold_interval=interval,
         criterion=model.criterion,
@@ -258,6 +263,7 @@ def _describe(
         deviance=max(float(best.deviance[0, 0]), 0.0),
         goodness_p=goodness_p,
         notes=tuple(notes),
+        decision=decisions(solution)[0],
         levels=tuple(levels.tolist()),
         n_correct_by_level=tuple(map(int, k)),
         n_trials_by_level=tuple(map(int, n)),

@@ -61,6 +61,8 @@ def exclude(
 
     if "practice" in rows:
         apply("practice", rows["practice"])
+    if "catch" in rows and rows["catch"].dtype == bool:
+        apply("catch trial", rows["catch"])
     # Only an export of ours names outcomes this way. Another table's "outcome" means other things.
     outcomes = {str(x).lower(): x for x in rows["outcome"].unique()} if "outcome" in rows else {}
     if outcomes.keys() & {"completed", "fixation_break"}:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc
+from scipy.special import chdtrc, ndtr
 
 from metamerlab.analysis.likelihood import (
     Array,
@@ -19,12 +19,14 @@ from metamerlab.analysis.likelihood import (
     stack,
 )
 from metamerlab.analysis.likelihood.model import (
+    FALSE_ALARMS,
     LAPSE,
     MAX_LAPSE,
     STEEPNESS,
     CurveModel,
     Estimate,
     Parameter,
+    Solution,
 )
 from metamerlab.analysis.likelihood.observer import CRITICAL_SCALING, GAIN, GAINS, ScalingModel
 from metamerlab.analysis.physiology import consistent_areas
@@ -32,12 +34,24 @@ from metamerlab.analysis.trials import Data, Labels, read_trials
 from metamerlab.analysis.trials.grouping import Columns, Group, as_list, groups, ranks
 from metamerlab.errors import InputError
 from metamerlab.progress import Progress
-from metamerlab.psychometric import Link
+from metamerlab.psychometric import LinkFunction
+from metamerlab.tasks.detection import criterion_for
 
 MISFIT = "The counts stray from this curve by more than chance explains."
 NOTE_P = 0.01
 """A test of misfit or of dispersion earns a note below this p-value."""
 POOLED = ("observer", "condition", "image")
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Where an observer of a yes-no or same-different task draws the line."""
+
+    criterion: float
+    """In standard deviations of one observation, as in `tasks.detection.says_yes`."""
+    criterion_interval: Interval
+    false_alarm_rate: float
+    """As fitted, lapses included."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +66,8 @@ class Fitted(ABC):
     goodness_p: float
     """The share of data sets drawn from the fitted curve that it would fit as badly."""
     notes: tuple[str, ...]
+    decision: Decision | None = field(metadata={"optional": True})
+    """With one, the curve and the counts by level are of hits, and not of right answers."""
     model: CurveModel = field(repr=False)
     counts: Counts = field(repr=False, compare=False)
     coordinates: Array = field(repr=False, compare=False)
@@ -78,7 +94,7 @@ class Fit(Fitted):
     gain_interval: Interval
     lapse_interval: Interval | None
     """None if the lapse rate was fixed."""
-    link: Link
+    link: str
     dispersion: float | None
     """Variance between observers, conditions and images at equal scaling, over the binomial's."""
     dispersion_p: float | None
@@ -103,7 +119,7 @@ def fit(
     by: Columns = (),
     pool: Columns = (),
     lapse: float | None = None,
-    link: str | None = None,
+    link: str | LinkFunction | None = None,
     rng: np.random.Generator | None = None,
     progress: Progress | None = None,
 ) -> tuple[Fit, ...]:
@@ -124,7 +140,8 @@ def fit(
     lapse
         A fixed lapse rate. Otherwise the protocol's is used, or it is estimated.
     link
-        Replaces the link of the protocol or the task.
+        Replaces the link of the protocol or the task: a name, or a function from an array of d′ to
+        the proportions correct of an observer who never lapses.
     rng
         For the test of goodness of fit. The estimates need no randomness.
 
@@ -136,18 +153,18 @@ def fit(
     >>> round(result.critical_scaling, 2)
     0.32
     """
-    trials = read_trials(data, task=task, columns=as_list(by, pool))
+    trials = read_trials(data, task=task, columns=as_list(by, pool)).with_link(link)
     if "scaling" not in trials.rows or trials.rows["scaling"].isna().all():
         raise InputError("These trials have levels, not scalings. Fit them with `fit_curves`.")
     found = groups(replace(trials.of_level("scaling"), level="scaling"), by, pool)
     rng = rng or np.random.default_rng(0)
-    counts = [group.counts() for group in found]
     notes = []
     if trials.task_assumed:
         notes.append("No task was stated, so ABX was assumed.")
         for group in found:
             group.refuse_below_half("Give --task, such as oddity.")
-    models = [ScalingModel(group.link(link), group.lapse(lapse)) for group in found]
+    models = [scaling_model(group, link, lapse) for group in found]
+    counts = [group.counts(model.detection) for group, model in zip(found, models, strict=True)]
     fits: dict[int, Fit] = {}
     for batch in batches(models, [one.levels.size for one in counts]):
         stacked = stack([counts[k] for k in batch])
@@ -159,6 +176,28 @@ def fit(
     return tuple(fits[number] for number in range(len(found)))
 
 
+def scaling_model(
+    group: Group, link: str | LinkFunction | None, lapse: float | None
+) -> ScalingModel:
+    """The observer model for a group, with any link and lapse rate that were given."""
+    chosen = group.link(link)
+    return ScalingModel(chosen, group.lapse(lapse), group.detection(chosen))
+
+
+def decisions(solution: Solution) -> Sequence[Decision | None]:
+    """Each data set's criterion, if the task has one."""
+    kind, best = solution.model.detection, solution.best.parameters[:, 0]
+    if kind is None:
+        return [None] * len(best)
+    z_ends = solution.problem.scan(FALSE_ALARMS, solution.ridge.parameters, solution.best)
+    criteria = criterion_for(kind, ndtr(np.column_stack([best[:, FALSE_ALARMS], z_ends])))
+    rates = solution.model.predict(best, np.array([np.nan]))[:, 0]
+    return [
+        Decision(float(own[0]), closed(own[:0:-1]), float(rate))
+        for own, rate in zip(criteria, rates, strict=True)
+    ]
+
+
 def _fit_alike(
     batch: Sequence[Group], counts: Counts, model: ScalingModel, rng: np.random.Generator
 ) -> Iterator[Fit]:
@@ -167,8 +206,10 @@ def _fit_alike(
     gains = problem.scan(STEEPNESS, pool, best)
     goodness = problem.goodness(best, rng)
     lapses = problem.scan(LAPSE, pool, best) if model.lapse is None else None
+    decided = decisions(solution)
+    scalings, n_correct, n_trials = map(model.tested, counts)
     for k, (group, (interval, reason)) in enumerate(zip(batch, solution.locate(), strict=True)):
-        log_scaling, log_gain, fitted_lapse = best.parameters[k, 0].tolist()
+        log_scaling, log_gain, fitted_lapse = best.parameters[k, 0, :3].tolist()
         ratio, ratio_p = dispersion(group)
         yield Fit(
             labels=group.labels,
@@ -180,16 +221,17 @@ def _fit_alike(
             gain_interval=closed_exp(gains[k]),
             lapse=round(fitted_lapse, 12),  # A search ends within rounding error of a limit.
             lapse_interval=None if lapses is None else closed(lapses[k].clip(0)),
-            link=model.link,
+            link=model.settings["link"],
             deviance=max(float(best.deviance[k, 0]), 0.0),
             goodness_p=float(goodness[k]),
             dispersion=ratio,
             dispersion_p=ratio_p,
             consistent_with=() if reason else consistent_areas(interval),
             notes=(),
-            scalings=tuple(counts.levels[k].tolist()),
-            n_correct_by_scaling=tuple(map(int, counts.n_correct[k])),
-            n_trials_by_scaling=tuple(map(int, counts.n_trials[k])),
+            decision=decided[k],
+            scalings=tuple(scalings[k].tolist()),
+            n_correct_by_scaling=tuple(map(int, n_correct[k])),
+            n_trials_by_scaling=tuple(map(int, n_trials[k])),
             model=model,
             counts=counts.take(slice(k, k + 1)),
             coordinates=best.parameters[k, 0],

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from metamerlab.analysis.comparison import solve_pair
+from metamerlab.analysis.comparison.pairs import solve_pair
 from metamerlab.analysis.likelihood.model import LAPSE, LOCATION, STEEPNESS
 from metamerlab.analysis.likelihood.observer import ScalingModel
 

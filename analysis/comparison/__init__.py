@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from metamerlab.analysis.comparison.pairs import Change, Changes, changes, solve_pair
+from metamerlab.analysis.comparison.pairs import Change, Changes, changes
 from metamerlab.analysis.curves import Fitter, fitters
 from metamerlab.analysis.likelihood import CUTOFF, batches
 from metamerlab.analysis.likelihood.model import OPEN, CurveModel, Estimate, Named, Parameter
@@ -16,7 +16,6 @@ from metamerlab.analysis.trials import NEVER_POOLED, Data, Labels, Trials, read_
 from metamerlab.analysis.trials.grouping import Columns, Group, as_list, groups
 from metamerlab.errors import InputError
 
-__all__ = ["solve_pair"]
 COMPARABLE = ("model", "comparison")
 """Of the columns that are never pooled, those whose values have one link and one kind of level."""
 
@@ -140,8 +139,11 @@ def joint_fits(fitter: Fitter, column: str, reference: object) -> list[JointFit]
             base, *others = conditions(trials, group, column, first)
             if base.labels[column] == first:
                 pairs += [(group, base, other) for other in others]
-    counts = [(base.counts(), other.counts()) for _, base, other in pairs]
     models = [fitter.model(group, parts) for group, *parts in pairs]
+    counts = [
+        (base.counts(model.detection), other.counts(model.detection))
+        for (_, base, other), model in zip(pairs, models, strict=True)
+    ]
     results = {}
     for batch in batches(models, [2 * max(a.levels.size, b.levels.size) for a, b in counts]):
         model = models[batch[0]]

@@ -1,7 +1,7 @@
 """Summaries across observers, with intervals that include their spread."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -159,10 +159,13 @@ def combined_z(z: Sequence[float]) -> float:
 
 def mean_change(observers: Mapping[str, Change], parameter: Parameter) -> MeanChange:
     """The mean of a change that was measured within each observer, and its two tests."""
-    mean = _average(observers, parameter)
+    # A change that is open both ways, as a guesser's is, leans to neither side.
+    known = {name: change for name, change in observers.items() if change.interval != OPEN}
+    mean = _average(known if len(known) > 1 else observers, parameter)
+    if len(known) > 1:
+        mean = replace(mean, left_out=(*mean.left_out, *(x for x in observers if x not in known)))
     p = _p_value(mean, parameter, len(observers) - len(mean.left_out))
-    # Where nothing is known of the change, as for a guesser, its sign means nothing.
-    z_tested = combined_z([0 if x.interval == OPEN else x.z for x in observers.values()])
+    z_tested = combined_z([x.z if name in known else 0 for name, x in observers.items()])
     return MeanChange(mean.value, mean.interval, mean.reason, mean.left_out, p, z_tested)
 
 

@@ -23,8 +23,6 @@ from metamerlab.analysis.likelihood.model import (
     Solution,
 )
 
-SHIFT = 3
-"""After the reference's three coordinates come the two shifts, and the other curve's lapse rate."""
 _SHIFTS = np.array([-7, -3, -1.5, -0.8, -0.4, -0.15, 0, 0.15, 0.4, 0.8, 1.5, 3, 7])
 
 
@@ -77,16 +75,24 @@ class PairSolution:
 
 
 def _predict(parameters: Array, levels: Array, model: CurveModel, split: int) -> Array:
-    other = parameters[..., SHIFT:].copy()
+    one, other = _apart(parameters)
     # Both curves have the same limits. Past one the fit is flat, which leaves the interval open.
-    other[..., :2] = (parameters[..., :2] + other[..., :2]).clip(*model.limits)
-    parts = (parameters, levels[..., :split]), (other, levels[..., split:])
+    other[..., :2] = other[..., :2].clip(*model.limits)
+    parts = (one, levels[..., :split]), (other, levels[..., split:])
     return np.concatenate([model.predict(*part) for part in parts], axis=-1)
 
 
 def _joint(one: Array, other: Array) -> Array:
-    """The coordinates of a pair, from those of its two curves."""
-    return np.concatenate([one, (other - one)[..., :2], other[..., [LAPSE]]], axis=-1)
+    """A pair's coordinates: the first curve's, the two shifts, and the rest of the other's."""
+    return np.concatenate([one, (other - one)[..., :2], other[..., LAPSE:]], axis=-1)
+
+
+def _apart(joint: Array) -> tuple[Array, Array]:
+    """The inverse of `_joint`."""
+    size = joint.shape[-1] // 2
+    one, other = joint[..., :size], joint[..., size:].copy()
+    other[..., :2] += one[..., :2]
+    return one, other
 
 
 def solve_pair(a: Solution, b: Solution) -> PairSolution:
@@ -96,8 +102,8 @@ def solve_pair(a: Solution, b: Solution) -> PairSolution:
     problem = Problem(
         partial(_predict, model=a.model, split=first.levels.shape[1]),
         Counts(*(np.concatenate(pair, axis=1) for pair in zip(first, second, strict=True))),
-        np.hstack([np.minimum(a.problem.low, b.problem.low), -limit, b.problem.low[:, [LAPSE]]]),
-        np.hstack([np.maximum(a.problem.high, b.problem.high), limit, b.problem.high[:, [LAPSE]]]),
+        np.hstack([np.minimum(a.problem.low, b.problem.low), -limit, b.problem.low[:, LAPSE:]]),
+        np.hstack([np.maximum(a.problem.high, b.problem.high), limit, b.problem.high[:, LAPSE:]]),
     )
     # Each condition's own ridge gives the starts, paired along the grid and with the other's best.
     one, other = map(_starts, (a, b))
@@ -109,7 +115,7 @@ def solve_pair(a: Solution, b: Solution) -> PairSolution:
         (best_one, other),
     )
     pool = np.concatenate([_joint(*pair) for pair in pairs], axis=1)
-    shifts = [SHIFT + LOCATION, SHIFT + STEEPNESS]
+    shifts = [one.shape[-1] + LOCATION, one.shape[-1] + STEEPNESS]
     directions = np.sign(pool[:, 0, shifts] * a.model.units[:, 1])
     shared = [problem.profile(k, np.zeros((len(pool), 1)), pool, 6) for k in shifts]
     starts = np.concatenate([*(points.parameters for points in shared), pool[:, :1]], axis=1)
@@ -145,10 +151,8 @@ def changes(pairs: Sequence[tuple[Counts, Counts]], model: CurveModel) -> list[C
     problem, shifts = both.problem, np.tile(_SHIFTS, (len(turned), 1))
 
     def with_mirror(points: Points) -> Points:
-        found = points.parameters[turned]
-        other = found[..., SHIFT:].copy()
-        other[..., :2] += found[..., :2]
-        return points.join(Points(_joint(other, found[..., :SHIFT]), points.deviance[turned]))
+        one, other = _apart(points.parameters[turned])
+        return points.join(Points(_joint(other, one), points.deviance[turned]))
 
     step = problem.profile(STEEPNESS, problem.high[:, [STEEPNESS]], both.pool, 3)
     best = with_mirror(both.best).best()
@@ -156,7 +160,7 @@ def changes(pairs: Sequence[tuple[Counts, Counts]], model: CurveModel) -> list[C
     moved = (second.best.parameters - first.best.parameters)[:, 0]
 
     def of_parameter(index: int) -> Iterator[Change]:
-        shift = SHIFT + index
+        shift = moved.shape[1] + index
         rough = with_mirror(problem.profile(shift, shifts, both.pool, 3).join(best).join(step))
         ends = problem.interval(shift, problem.profile(shift, shifts, rough.parameters, 6), best)
         z = both.z(index)

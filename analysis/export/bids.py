@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from metamerlab.analysis.export.rows import (
-    ATTEMPT_COLUMNS,
     ROWS_AT_ONCE,
     attempt_columns,
     exported_files,
@@ -24,7 +23,7 @@ from metamerlab.analysis.export.rows import (
 from metamerlab.analysis.export.sessions import Warn, chosen_logs, read_checked
 from metamerlab.analysis.gaze.read import session_recording
 from metamerlab.analysis.gaze.recording import Recording
-from metamerlab.analysis.trials.logs import first_hashes
+from metamerlab.analysis.trials.columns import columns_of, first_hashes
 from metamerlab.analysis.trials.where import Where
 from metamerlab.errors import InputError
 from metamerlab.formats.session import Attempt, Header, Session
@@ -41,25 +40,13 @@ _README = """\
 Psychophysical discrimination, exported by metamerlab {version}.
 {simulated}
 Each row of an events file is one attempt at a trial. Analyze those whose outcome is "completed"
-and that are not practice. Gaze is recorded only during attempts: between them, the physio files
-hold n/a, so that their rows are evenly spaced in time. Each events sidecar holds the
-protocol, and says whether the run was a pilot.
+and that are neither practice nor catch trials. Gaze is recorded only during attempts: between them,
+the physio files hold n/a, so that their rows are evenly spaced in time. Each events sidecar holds
+the protocol, and says whether the run was a pilot.
 """
-_EVENT_COLUMNS = {
-    "onset": "The attempt's first flip, in seconds from the start of the run.",
-    "duration": "Until its last flip, in seconds.",
-    "trial_type": ATTEMPT_COLUMNS["condition"],
-    "response_time": "From the end of the last stimulus, in seconds.",
-    **{
-        f"onset_{n}": f"The flip that showed stimulus {n}, in seconds, like onset."
-        for n in (1, 2, 3)
-    },
-} | {
-    k: v
-    for k, v in ATTEMPT_COLUMNS.items()
-    if k not in ("condition", "response_time_ms", "start_s")
-}
-_TYPES = dict.fromkeys(("response", "correct", "gaze_samples", "lost_samples"), "Int64")
+_RENAMED = ("condition", "response_time_ms", "start_s")
+_COUNTS = ("response", "correct", "gaze_samples", "lost_samples", "answer", "rating")
+"""Columns whose names end so hold whole numbers, or nothing."""
 _PHYSIO_COLUMNS = {
     "timestamp": {"Description": "Time since the session began.", "Units": "ms"},
     "x_coordinate": {"Description": "Gaze, rightward from the screen's left.", "Units": "pixel"},
@@ -133,17 +120,30 @@ def _write_run(stem: str, run: Session) -> None:
     header = run.header
     screen = header.profile.screen
     zero_s = run.attempts[0].flips_s[0]
-    rows = pd.DataFrame(attempt_columns(run, first_hashes([run.header]))).astype(_TYPES)
-    onsets = np.array([_stimulus_onsets_s(attempt) for attempt in run.attempts]) - zero_s
-    rows = rows.assign(
-        onset=rows["start_s"] - zero_s,
-        duration=[attempt.flips_s[-1] for attempt in run.attempts] - rows["start_s"],
-        trial_type=rows["condition"],
-        response_time=rows["response_time_ms"].astype(float) / 1000,
-        practice=rows["practice"].map({True: "true", False: "false"}),
-        **{f"onset_{n}": onsets[:, n - 1] for n in (1, 2, 3)},
-    )
-    _write_tsv(Path(f"{stem}_events.tsv"), rows[list(_EVENT_COLUMNS)].round(6))
+    hashes = first_hashes([header])
+    own = columns_of(header, hashes)
+    rows = pd.DataFrame(attempt_columns(run, hashes, own))
+    numbers = [name for name, column in own.items() if column.kind is not str]
+    rows = rows.astype({name: "Int64" for name in numbers if name.endswith(_COUNTS)})
+    for name in (name for name, column in own.items() if column.kind is bool):
+        rows[name] = rows[name].map({True: "true", False: "false"})
+    shown = [name for name in own if re.fullmatch(r"stimulus_\d+", name)]
+    onsets = np.array([_stimulus_onsets_s(attempt, len(shown)) for attempt in run.attempts])
+    meanings = {
+        "onset": "The attempt's first flip, in seconds from the start of the run.",
+        "duration": "Until its last flip, in seconds.",
+        "trial_type": own["condition"].meaning,
+        "response_time": "From when the question was put, in seconds.",
+    }
+    rows["onset"] = rows["start_s"] - zero_s
+    rows["duration"] = [attempt.flips_s[-1] for attempt in run.attempts] - rows["start_s"]
+    rows["trial_type"] = rows["condition"]
+    rows["response_time"] = rows["response_time_ms"].astype(float) / 1000
+    for n, times_s in enumerate(onsets.T, 1):
+        rows[f"onset_{n}"] = times_s - zero_s
+        meanings[f"onset_{n}"] = f"The flip that showed stimulus {n}, in seconds, like onset."
+    meanings |= {name: column.meaning for name, column in own.items() if name not in _RENAMED}
+    _write_tsv(Path(f"{stem}_events.tsv"), rows[list(meanings)].round(6))
     task = {"TaskName": header.protocol.name, "Simulated": header.simulated, "Pilot": header.pilot}
     presentation = {
         "ScreenDistance": screen.distance_cm / 100,
@@ -154,7 +154,7 @@ def _write_run(stem: str, run: Session) -> None:
         "SoftwareName": "metamerlab",
         "SoftwareVersion": header.software.get("metamerlab", "n/a"),
     }
-    columns = {name: {"Description": text} for name, text in _EVENT_COLUMNS.items()}
+    columns = {name: {"Description": text} for name, text in meanings.items()}
     for name in ("onset", "duration", "response_time"):
         columns[name] |= {"Format": "number", "Units": "s"}
     more = {
@@ -185,12 +185,12 @@ def _write_run(stem: str, run: Session) -> None:
         _write_json(Path(f"{name}.json"), task | sidecar | _PHYSIO_COLUMNS)
 
 
-def _stimulus_onsets_s(attempt: Attempt) -> list[float]:
-    """Of three stimuli, with NaN for any that was not shown."""
+def _stimulus_onsets_s(attempt: Attempt, count: int) -> list[float]:
+    """Of so many stimuli, with NaN for any that was not shown."""
     flips_s = attempt.flips_s
     firsts = [first for phase, first in attempt.phases if phase == "stimulus"]
     shown = [flips_s[first] for first in firsts if first < len(flips_s)]
-    return (shown + [np.nan] * 3)[:3]
+    return (shown + [np.nan] * count)[:count]
 
 
 def _physio_lines(recording: Recording, eye: str) -> Iterator[bytes]:

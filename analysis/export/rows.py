@@ -1,10 +1,8 @@
 """The rows that both exports are made of."""
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import zip_longest
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,68 +10,24 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from metamerlab.analysis.trials.logs import recipe_of
+from metamerlab.analysis.trials.columns import columns_of
 from metamerlab.errors import InputError
 from metamerlab.formats.files import locked, naming
-from metamerlab.formats.session import Attempt, Session
+from metamerlab.formats.session import Session
 
 ROWS_AT_ONCE = 2**15
 """Of gaze. To make and write a table costs more than one attempt's rows do, so many share one."""
-ATTEMPT_COLUMNS = {
-    "trial": "The trial's number in its session. It is kept when an aborted trial comes back.",
-    "attempt": "Which showing of the trial this is, from 1.",
-    "block": "From 1. Practice is block 0.",
-    "practice": "Whether this was practice.",
-    "condition": "The condition's name in the protocol.",
-    "stimulus_ms": "The intended duration of each stimulus, in ms.",
-    "cue": "The kind of attention cue.",
-    "cue_direction_deg": "Where the cue pointed, in degrees counterclockwise from rightward.",
-    "model": "The pooling model's name in the protocol, or the series of other stimuli.",
-    "comparison": "Metamer with original, metamer with metamer, or test with reference.",
-    "image": "The photograph.",
-    "scaling": "The model's pooling window size over eccentricity.",
-    "level": "For stimuli other than metamers, the test image's level.",
-    "answer": "The right alternative, from 0.",
-    "outcome": "'completed', or why the attempt was aborted.",
-    "response": "The alternative chosen, from 0.",
-    "correct": "1 for a right response and 0 for a wrong one.",
-    "response_time_ms": "From the end of the last stimulus, in ms.",
-    "early_presses": "Answer keys pressed before the last stimulus ended.",
-    "dropped_frames": "Late flips from the first stimulus's onset to the last one's end.",
-    "start_s": "The attempt's first flip, in seconds since the session began.",
-    "gaze_samples": "Gaze samples while fixation was enforced.",
-    "lost_samples": "Those of them with no signal.",
-    "max_deviation_deg": "The largest distance of gaze from the fixation point, in degrees.",
-    "mean_deviation_deg": "The mean of that distance, in degrees.",
-    **{f"stimulus_{n}": f"The id of stimulus {n} in the stimulus set." for n in (1, 2, 3)},
-    **{f"shown_{n}_ms": f"The measured duration of stimulus {n}, in ms." for n in (1, 2, 3)},
-    "lost_share": "lost_samples over gaze_samples.",
-    "timing_error_ms": "The largest difference between a measured duration and the intended one.",
-    "recipe": "A digest of the model's settings. Metamers with one recipe were made alike.",
-    "level_name": "What the level measures.",
-}
-_OF_GAZE = {"gaze_samples": "samples"} | {
-    name: name for name in ("lost_samples", "max_deviation_deg", "mean_deviation_deg")
-}
-_COPIED = [name for name in ATTEMPT_COLUMNS if hasattr(Attempt, name)]
 
 
-def attempt_columns(session: Session, hashes: Mapping[str, str]) -> dict[str, Sequence[Any]]:
-    """The columns of `ATTEMPT_COLUMNS`, with a value or None for each attempt.
-
-    `hashes` is from `first_hashes`.
-    """
-    attempts = session.attempts
-    found: dict[str, Sequence[Any]] = {n: list(map(attrgetter(n), attempts)) for n in _COPIED}
-    found["correct"] = [None if right is None else int(right) for right in found["correct"]]
-    found["recipe"] = list(map(recipe_of(session.header, hashes), found["model"]))
-    found["level_name"] = [session.header.level] * len(attempts)
-    for name, field in _OF_GAZE.items():
-        found[name] = [a.gaze and getattr(a.gaze, field) for a in attempts]
-    for name, field in (("stimulus_{}", "stimuli"), ("shown_{}_ms", "shown_ms")):
-        for n, values in enumerate(zip_longest(*map(attrgetter(field), attempts)), 1):
-            found[name.format(n)] = values
-    return {name: found.get(name, [None] * len(attempts)) for name in ATTEMPT_COLUMNS}
+def attempt_columns(
+    session: Session, hashes: Mapping[str, str], names: Iterable[str]
+) -> dict[str, Sequence[Any]]:
+    """These columns, with a value or None for each attempt. `hashes` is from `first_hashes`."""
+    own, attempts = columns_of(session.header, hashes), session.attempts
+    return {
+        name: list(map(own[name].get, attempts)) if name in own else [None] * len(attempts)
+        for name in names
+    }
 
 
 def in_tenths(time_ms: NDArray[np.float64], samples: NDArray[np.float32]) -> pl.DataFrame:

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from metamerlab.analysis.trials.columns import first_hashes
 from metamerlab.analysis.trials.completeness import (
     missing_sessions,
     refuse_repeated_lines,
     what_is_missing,
 )
 from metamerlab.analysis.trials.joining import refuse_reruns
-from metamerlab.analysis.trials.logs import find_logs, first_hashes, session_labels
+from metamerlab.analysis.trials.logs import find_logs, session_labels
 from metamerlab.analysis.trials.where import Where, clauses
 from metamerlab.errors import InputError
 from metamerlab.formats.session import Header, Session, read_session

@@ -20,7 +20,8 @@ from metamerlab.analysis.export.rows import (
 from metamerlab.analysis.export.sessions import Warn, chosen_logs, read_checked
 from metamerlab.analysis.gaze.read import read_recording, session_recording
 from metamerlab.analysis.gaze.recording import Recording
-from metamerlab.analysis.trials.logs import first_hashes, session_labels
+from metamerlab.analysis.trials.columns import columns_of, first_hashes
+from metamerlab.analysis.trials.logs import session_labels
 from metamerlab.analysis.trials.procedures import analysis_settings
 from metamerlab.analysis.trials.where import Where
 from metamerlab.formats.protocol import AnalysisSettings
@@ -41,7 +42,7 @@ def export_csv(
 ) -> list[Path]:
     """Write logs, folders of logs, and ASC or EDF files to a new folder. Return its files.
 
-    Logs give ``trials.csv`` (completed, without practice: what is fitted), ``attempts.csv`` (every
+    Logs give ``trials.csv`` (what is fitted: no practice or catch trial), ``attempts.csv`` (every
     showing), ``sessions.csv`` and ``events.csv``, and with `gaze`, their samples under ``gaze/``.
     An ASC or EDF file gives its samples and its messages there. `where` chooses whole sessions,
     and `warn` is told of each file that was cut short or has gaps.
@@ -51,13 +52,15 @@ def export_csv(
     logs = chosen_logs((path for path in paths if path not in recordings), where, warn)
     analysis_of = analysis_settings()
     hashes = first_hashes(logs.values())
+    names = dict.fromkeys(name for header in logs.values() for name in columns_of(header, hashes))
     sessions, events = [], []
     with new_folder(Path(out)) as folder:
         for done, path in enumerate([*logs, *recordings], 1):
             if path in logs:
                 session = read_checked(path, warn)
                 analysis = analysis_of(path, session.header)
-                sessions.append(_write_session(folder, session, analysis, hashes, gaze))
+                columns = attempt_columns(session, hashes, names)
+                sessions.append(_write_session(folder, session, analysis, columns, gaze))
                 events += _event_rows(session)
             else:
                 recording = read_recording(path)
@@ -70,8 +73,8 @@ def export_csv(
                 progress(done, len(logs) + len(recordings))
         if sessions:
             write_table(folder / "sessions.csv", pd.DataFrame(sessions))
-            names = [*session_labels(session.header), "time_s", "kind", "data"]
-            write_table(folder / "events.csv", pd.DataFrame(events, columns=names))
+            keys = [*session_labels(session.header), "time_s", "kind", "data"]
+            write_table(folder / "events.csv", pd.DataFrame(events, columns=keys))
     return exported_files(Path(out))
 
 
@@ -79,19 +82,18 @@ def _write_session(
     folder: Path,
     session: Session,
     analysis: AnalysisSettings,
-    hashes: Mapping[str, str],
+    columns: dict[str, Sequence[Any]],
     gaze: bool,
 ) -> dict[str, Any]:
     """Write its attempts, trials and gaze, and return its row of ``sessions.csv``."""
     header = session.header
     keys = session_labels(header)
-    columns = attempt_columns(session, hashes)
     # With these, `fit` gives the same result for the table as for the logs.
     for name, value in analysis:
         columns[f"protocol_{name}"] = [value] * len(session.attempts)
     attempts = _as_text(keys, columns)
     _append(folder / "attempts.csv", attempts)
-    fitted = [a.outcome == "completed" and not a.practice for a in session.attempts]
+    fitted = [a.outcome == "completed" and not (a.practice or a.catch) for a in session.attempts]
     trials = attempts.filter(pl.Series(fitted, dtype=pl.Boolean)).drop("practice", "outcome")
     _append(folder / "trials.csv", trials)
     samples = None
@@ -110,6 +112,8 @@ def _write_session(
         **dict(zip(("width_deg", "height_deg"), header.true_size_deg, strict=True)),
         **dict(zip(("fixation_x_px", "fixation_y_px"), header.fixation_px, strict=True)),
         "warnings": " ".join(header.warnings),
+        "experimenter": header.experimenter,
+        "notes": header.notes,
         "log": session.path.name,
         "gaze_file": samples and samples.relative_to(folder).as_posix(),
     }

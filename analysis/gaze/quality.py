@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,10 @@ from numpy.typing import NDArray
 from metamerlab.analysis.gaze.recording import Recording
 from metamerlab.errors import InputError
 from metamerlab.geometry import separation_deg
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
 
 Floats = NDArray[np.float64]
 WINDOW_MS = 200
@@ -61,6 +65,18 @@ class GazeQuality:
     """Missing from the time stamps within blocks."""
     eyes: Mapping[str, EyeQuality]
     details: Mapping[str, EyeDetail]
+
+    def table(self) -> "pd.DataFrame":
+        """A row for each eye."""
+        import pandas as pd
+
+        return pd.DataFrame([{"eye": eye} | asdict(own) for eye, own in self.eyes.items()])
+
+    def plot(self, ax: "Axes | None" = None, what: str = "screen") -> "Axes":
+        """Draw ``x`` or ``y`` over time, ``screen``, ``precision``, ``losses`` or ``drift``."""
+        from metamerlab.analysis.gaze.plots import plot
+
+        return plot(self, ax, what)
 
     def summary(self) -> dict[str, Any]:
         """The figures as plain data."""
@@ -151,7 +167,7 @@ def _precision(recording: Recording, eye: str, pixels_per_degree: float) -> Floa
 
 def _offsets(recording: Recording, eye: str, pixels_per_degree: float) -> Floats:
     center = (np.array(recording.screen_px or (1, 1)) - 1) / 2
-    x0, y0 = recording.fixation_px - center
+    x0, y0 = (recording.fixation_px or center) - center
     offsets = []
     for rows in recording.holds:
         gaze = recording.eyes[eye][rows, :2]

@@ -59,7 +59,7 @@ class Recording:
     checks: Sequence[Check] = ()
     holds: Sequence[slice] = ()
     """Rows during which the observer held gaze on `fixation_px`, from the screen's top left."""
-    fixation_px: tuple[float, float] = (0, 0)
+    fixation_px: tuple[float, float] | None = None
     simulated: bool = False
     warnings: tuple[str, ...] = ()
 

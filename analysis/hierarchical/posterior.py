@@ -28,14 +28,13 @@ from numpyro.distributions.transforms import ZeroSumTransform
 from numpyro.infer import MCMC, NUTS, init_to_uniform
 from scipy.special import ndtri
 
+from metamerlab.analysis.hierarchical.priors import Priors
 from metamerlab.analysis.likelihood import SMALLEST, Array
 from metamerlab.analysis.likelihood.model import CurveModel
-from metamerlab.analysis.likelihood.sigmoid import Shape, Sigmoid
+from metamerlab.analysis.likelihood.observer import ScalingModel
+from metamerlab.analysis.likelihood.sigmoid import Shape, Sigmoid, says_yes
 from metamerlab.psychometric import proportion_correct
 
-SPREAD_PRIOR = 0.1
-"""Scale of the half-Cauchy prior on each family's standard deviation."""
-LAPSE_PRIOR = (2.0, 50.0)
 _UNIT = 0.1
 _STEPS_PER_D, _MAX_D = 256, 16
 _STEEPEST_START = 2.3
@@ -59,6 +58,8 @@ class Cells:
     level: Array
     n_correct: Array
     n_trials: Array
+    blank: Array
+    """1 for the trials that had no signal, whose level means nothing."""
     observer: NDArray[np.intp]
     image: NDArray[np.intp]
     condition: NDArray[np.intp]
@@ -77,6 +78,7 @@ class Draws:
     spreads: Mapping[str, Array]
     lapse: Array
     """(draws, observers)."""
+    chains: int
     r_hat: float
     effective_samples: float
     divergences: int
@@ -98,17 +100,20 @@ class _Family:
 
 
 class Hierarchy:
-    """The numpyro model of `cells`, started near `guess`, a pooled fit's three parameters."""
+    """The numpyro model of `cells`, started near `guess`, a pooled fit's coordinates."""
 
-    def __init__(self, cells: Cells, curve: CurveModel, prior: Array, guess: Array) -> None:
+    def __init__(self, cells: Cells, curve: CurveModel, priors: Priors, guess: Array) -> None:
         self.cells = cells
         self.curve = curve
         count = cells.condition.max() + 1
         self.coding = np.hstack([np.ones((count, 1)), np.eye(count)[:, 1:] - 1 / count])
-        self.prior, self.guess = np.zeros((2, count, 2))
-        self.prior[0], self.guess[0] = prior, [guess[0], min(guess[1], _STEEPEST_START)]
-        point = np.array([*self.guess[0], 0.02])
-        p = curve.predict(point + 1e-4 * np.eye(4, 3), cells.level.ravel())[[0, 1, 3]]
+        self.priors = priors
+        self.prior, self.variance = priors.normal(count)
+        self.guess = np.zeros((count, 2))
+        self.guess[0] = guess[0], min(guess[1], _STEEPEST_START)
+        points = np.tile([*self.guess[0], 0.02, *guess[3:]], (3, 1))
+        points[[0, 1], [0, 1]] += 1e-4
+        p = curve.predict(points, np.where(cells.blank, np.nan, cells.level).ravel())
         slopes = (p[:2] - p[2]) / 1e-4
         terms = [("observer", 0, cells.observer), ("image", 0, cells.image)]
         terms += [(f"observer shift {k}", k, cells.observer) for k in range(1, count)]
@@ -123,11 +128,11 @@ class Hierarchy:
 
     def __call__(self) -> None:
         cells, design = self.cells, self.coding[self.cells.condition]
-        variance = jnp.ones(self.prior.shape)
+        variance = jnp.asarray(self.variance)
         values = 0.0
         for family in self.families:
             ratio = numpyro.sample(f"ratio {family.name}", dist.HalfCauchy(np.ones(2)).to_event(1))
-            spread = numpyro.deterministic(f"spread {family.name}", SPREAD_PRIOR * ratio)
+            spread = numpyro.deterministic(f"spread {family.name}", self.priors.effects * ratio)
             width = jnp.sqrt(1 + (spread / family.error) ** 2)
             raw = numpyro.sample(
                 f"raw {family.name}", dist.Normal(0, width).expand([family.size - 1, 2]).to_event(2)
@@ -141,9 +146,14 @@ class Hierarchy:
         values += design @ numpyro.deterministic("center", center)
         lapse: Any = self.curve.lapse
         if lapse is None:
-            rates = dist.Beta(*LAPSE_PRIOR).expand([cells.observer.max() + 1]).to_event(1)
+            rates = dist.Beta(*self.priors.lapse).expand([cells.observer.max() + 1]).to_event(1)
             lapse = numpyro.sample("lapse", rates)[cells.observer, None]
-        wrong = _errors(self.curve, values, lapse, cells.level)
+        z_alarms = None
+        if self.curve.detection:  # One rate for each observer and condition, uniform beforehand.
+            shape = [cells.observer.max() + 1, len(self.coding)]
+            z_scores = numpyro.sample("false alarms", dist.Normal().expand(shape).to_event(2))
+            z_alarms = z_scores[cells.observer, cells.condition, None]
+        wrong = _errors(self.curve, values, lapse, z_alarms, cells)
         # Relative to the saturated model, the sum stays small enough for single precision.
         k, n = cells.n_correct, cells.n_trials
         seen = (k + 0.5) / (n + 1)
@@ -151,21 +161,36 @@ class Hierarchy:
         numpyro.factor("responses", terms.sum())
 
 
-def _errors(curve: CurveModel, values: Any, lapse: Any, levels: Array) -> Any:
-    """The share of wrong answers, in a form that JAX can trace."""
+def _errors(curve: CurveModel, values: Any, lapse: Any, z_alarms: Any, cells: Cells) -> Any:
+    """The share of wrong answers, or with a criterion of "no", in a form that JAX can trace."""
+    levels = cells.level
     if isinstance(curve, Sigmoid):
         widths = (curve.axis(levels) - values[:, :1]) * jnp.exp(values[:, 1:])
         right = curve.proportion(widths, lapse, _SHAPES[curve.shape])
+        if curve.detection:
+            right = says_yes(jnp.where(cells.blank, 0.5, right), special.ndtr(z_alarms), lapse)
         return jnp.clip(1 - right, _MARGIN, 1 - _MARGIN)
+    assert isinstance(curve, ScalingModel)
     values = jnp.exp(values)
     d_prime = values[:, 1:] * jnp.maximum(1 - values[:, :1] ** 2 / levels**2, 0)
+    if curve.detection:
+        yes = _detected(curve.detection, d_prime * (1 - cells.blank), z_alarms)
+        return jnp.clip((1 - lapse) * (1 - yes) + lapse / 2, _MARGIN, 1 - _MARGIN)
     # The link is a fine table, so that the sampler and every other fit share one formula.
     grid = np.arange(_MAX_D * _STEPS_PER_D + 2) / _STEPS_PER_D
-    table = (1 - proportion_correct(grid, curve.settings["link"])).clip(1e-9)
+    table = (1 - proportion_correct(grid, curve.link)).clip(1e-9)
     position = jnp.minimum(d_prime, _MAX_D) * _STEPS_PER_D
     row = position.astype(int)
     attentive = jnp.asarray(table)[row] + (position - row) * jnp.asarray(np.diff(table))[row]
     return (1 - lapse) * attentive + lapse * (1 - curve.floor)
+
+
+def _detected(kind: str, d_prime: Any, z_alarms: Any) -> Any:
+    """`tasks.detection.says_yes`, from the z-score of the false alarms."""
+    if kind == "yes-no":
+        return special.ndtr(d_prime + z_alarms)
+    z_tail, shift = special.ndtri(special.ndtr(z_alarms) / 2), d_prime / np.sqrt(2)
+    return special.ndtr(z_tail + shift) + special.ndtr(z_tail - shift)
 
 
 def _start(site: Mapping[str, Any]) -> Any:
@@ -211,15 +236,16 @@ def sample(model: Hierarchy, chains: int, draws: int, rng: np.random.Generator) 
     found = {
         name: np.concatenate([one[name] for one in runs], dtype=float)
         for name in runs[0]
-        if name.startswith(("center", "spread", "effects", "lapse"))
+        if name.startswith(("center", "spread", "effects", "lapse", "false alarms"))
     }
     center = found["center"]
     between = np.zeros(center.shape)
     for family in model.families:
         between[:, family.term] += found[f"spread {family.name}"] ** 2 / family.size
-    # The center is the sum of the mean, N(prior, 1), and the effects' average, N(0, between).
-    share = between / (1 + between)
-    mean = center + share * (model.prior - center) + np.sqrt(share) * rng.normal(size=center.shape)
+    # The center is the mean, N(prior, variance), plus the effects' average, N(0, between).
+    share = between / (model.variance + between)
+    noise = np.sqrt(share * model.variance) * rng.normal(size=center.shape)
+    mean = center + share * (model.prior - center) + noise
     everything = np.hstack([values.reshape(len(center), -1) for values in found.values()])
     r_hat, effective_samples = diagnose(everything.reshape(chains, draws, -1))
     fixed = np.full((len(center), model.cells.observer.max() + 1), model.curve.lapse or 0.0)
@@ -230,6 +256,7 @@ def sample(model: Hierarchy, chains: int, draws: int, rng: np.random.Generator) 
         effects={name: found[f"effects {name}"] for name in names},
         spreads={name: found[f"spread {name}"] for name in names},
         lapse=found.get("lapse", fixed),
+        chains=chains,
         r_hat=r_hat,
         effective_samples=effective_samples,
         divergences=sum(int(one["diverging"].sum()) for one in runs),

@@ -10,10 +10,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from metamerlab.analysis.likelihood import Array, Counts, Interval, Points, Problem, closed
 
-LOCATION, STEEPNESS, LAPSE = range(3)
+LOCATION, STEEPNESS, LAPSE, FALSE_ALARMS = range(4)
+"""Only a task with a criterion has the last, which is the z-score of the false-alarm rate."""
+MAX_Z = 4.0
 MAX_LAPSE = 0.1
 """With two alternatives, 5% errors. A higher limit lets a step pass for a gradual rise."""
 OPEN: Interval = (None, None)
@@ -77,6 +80,12 @@ class CurveModel(ABC):
 
     lapse: float | None
     """None if it is estimated."""
+    detection: str | None
+    """``yes-no`` or ``same-different``, if the criterion is estimated too.
+
+    Counts are then of "yes" or "different". The first are from the trials without a signal, and
+    have NaN for a level.
+    """
     limits: ClassVar[Array]
     """The lowest and the highest (location, steepness) that a comparison can shift it to."""
     unreliable: ClassVar[str]
@@ -103,7 +112,7 @@ class CurveModel(ABC):
 
     @abstractmethod
     def predict(self, parameters: Array, levels: Array) -> Array:
-        """Proportions, for (location, steepness, lapse rate) along the last axis."""
+        """Proportions, for the coordinates along the last axis."""
 
     @abstractmethod
     def solve(self, counts: Counts) -> "Solution":
@@ -113,6 +122,22 @@ class CurveModel(ABC):
     def lapses(self) -> tuple[float, float]:
         """The bounds of the lapse rate."""
         return (0.0, MAX_LAPSE) if self.lapse is None else (self.lapse, self.lapse)
+
+    @property
+    def nuisance(self) -> Array:
+        """The lowest and the highest of each coordinate after the location and the steepness."""
+        return np.array([self.lapses, (-MAX_Z, MAX_Z)] if self.detection else [self.lapses]).T
+
+    def tested(self, levels: Array) -> Array:
+        """The levels of the trials that had a signal."""
+        return levels[..., 1:] if self.detection else levels
+
+    def completed(self, starts: Array, counts: Counts) -> Array:
+        """Starts of (data sets, points, 3), with the false alarms that were seen if need be."""
+        if not self.detection:
+            return starts
+        seen = ndtri((counts.n_correct[:, 0] + 0.5) / (counts.n_trials[:, 0] + 1))
+        return np.dstack([starts, np.broadcast_to(seen[:, None], starts.shape[:2])])
 
     @property
     def units(self) -> Array:

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from metamerlab.analysis.likelihood import Array, Counts, Interval, Points, Problem, deviance
 from metamerlab.analysis.likelihood.model import (
+    FALSE_ALARMS,
     LOCATION,
     MAX_LAPSE,
     STEEPNESS,
@@ -14,7 +16,15 @@ from metamerlab.analysis.likelihood.model import (
     Parameter,
     Solution,
 )
-from metamerlab.psychometric import CHANCE, Link, proportion_correct, sensitivity
+from metamerlab.psychometric import (
+    Link,
+    LinkFunction,
+    chance_of,
+    link_name,
+    proportion_correct,
+    sensitivity,
+)
+from metamerlab.tasks.detection import criterion_for, says_yes
 
 CRITICAL_SCALING = Parameter("critical_scaling", "critical scaling")
 GAIN = Parameter("gain", "gain", often_open=True)
@@ -29,8 +39,9 @@ CHANCE_CUTOFF = 5.991464547107979
 class ScalingModel(CurveModel):
     """Its levels are scalings, and its coordinates are ln critical scaling and ln gain."""
 
-    link: Link
+    link: Link | LinkFunction
     lapse: float | None = None
+    detection: str | None = None
 
     limits = np.array([[-np.inf, -np.inf], [np.inf, np.log(GAINS[1])]])
     unreliable = "is not reliably above chance"
@@ -38,11 +49,11 @@ class ScalingModel(CurveModel):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"link": self.link}
+        return {"link": link_name(self.link)}
 
     @property
     def floor(self) -> float:
-        return CHANCE[self.link]
+        return chance_of(self.link)
 
     def axis(self, levels: Array) -> Array:
         return np.log(levels)
@@ -50,18 +61,24 @@ class ScalingModel(CurveModel):
     def predict(self, parameters: Array, levels: Array) -> Array:
         critical, gain, lapse = (parameters[..., [index]] for index in range(3))
         d_prime = sensitivity(levels, np.exp(critical), np.exp(gain))
-        return proportion_correct(d_prime, self.link, lapse)
+        if not self.detection:
+            return proportion_correct(d_prime, self.link, lapse)
+        criterion = criterion_for(self.detection, ndtr(parameters[..., [FALSE_ALARMS]]))
+        attentive = says_yes(self.detection, np.nan_to_num(d_prime), criterion)
+        return np.asarray(attentive + lapse * (0.5 - attentive))
 
     def solve(self, counts: Counts) -> Solution:
-        logs = np.log(counts.levels)
+        levels, k, n = counts
+        logs = np.log(self.tested(levels))
         # A thousandth of the smallest scaling moves d′ by a millionth, so it stands for zero.
         low, high = (
-            np.stack(np.broadcast_arrays(scaling, np.log(GAINS[end]), self.lapses[end]), axis=1)
+            np.stack(np.broadcast_arrays(scaling, np.log(GAINS[end]), *self.nuisance[end]), axis=1)
             for end, scaling in enumerate([logs.min(1) - np.log(1000), logs.max(1)])
         )
         problem = Problem(self.predict, counts, low, high)
-        ridge, best = _search(problem)
-        guessing = deviance(np.full_like(logs, self.floor), counts.n_correct, counts.n_trials)
+        ridge, best = _search(problem, self)
+        guesses = k.sum(1) / n.sum(1) if self.detection else np.full(len(k), self.floor)
+        guessing = deviance(guesses[:, None], k, n)
         above_chance = guessing - best.deviance[:, 0] > CHANCE_CUTOFF
         return _ScalingSolution(self, problem, ridge, best, above_chance, np.zeros(len(logs), bool))
 
@@ -74,7 +91,7 @@ class _ScalingSolution(Solution):
             # With no gain at all, any critical scaling explains guessing: a bound needs a floor.
             attentive = self.problem.take(rows)
             attentive.low[:, STEEPNESS] = np.log(ATTENTIVE_GAIN)
-            ends[rows] = attentive.interval(LOCATION, *_search(attentive))
+            ends[rows] = attentive.interval(LOCATION, *_search(attentive, self.model))
             ends[rows, 1] = np.inf
         return ends
 
@@ -86,15 +103,15 @@ class _ScalingSolution(Solution):
                 text += f" If the gain is at least 1, the critical scaling is above {low:.3g}."
             return f"{text} Test larger scalings, or run more trials."
         cause = "Performance does not reliably fall toward the smallest scaling"
-        if self.problem.counts.levels.shape[1] == 1:
+        if self.model.tested(self.problem.counts.levels).shape[1] == 1:
             cause = "Only one scaling was tested"
         bound = f"the critical scaling is only known to be below {high:.3g}"
         return f"{cause}, so {bound}. Test smaller scalings."
 
 
-def scaling_grid(problem: Problem) -> Array:
+def scaling_grid(scalings: Array) -> Array:
     """Values of ln critical scaling: below the tested scalings, on each one, and between them."""
-    logs = np.sort(np.log(problem.counts.levels), axis=1)
+    logs = np.sort(np.log(scalings), axis=1)
     tested = logs[:, np.linspace(0, logs.shape[1] - 1, min(logs.shape[1], 24)).round().astype(int)]
     shares = np.array([0, 0.25, 0.5, 0.75, 0.93])
     between = tested[:, :-1, None] + np.diff(tested)[..., None] * shares
@@ -102,15 +119,15 @@ def scaling_grid(problem: Problem) -> Array:
     return np.concatenate([below, between.reshape(len(logs), -1), logs[:, -1:]], axis=1)
 
 
-def _search(problem: Problem) -> tuple[Points, Points]:
+def _search(problem: Problem, model: CurveModel) -> tuple[Points, Points]:
     """The profile over the whole grid, and the global optimum.
 
     The likelihood has a kink at each tested scaling and may have a peak between any two.
     """
     gains = np.log([0.2, 0.5, 1, 1.7, 2.8, 4.5, 7, 12, 30])
     pool = np.array([(0, gain, lapse) for gain in gains for lapse in (0.01, MAX_LAPSE / 2)])
-    pool = np.broadcast_to(pool, (len(problem.low), *pool.shape))
-    ridge = problem.profile(LOCATION, scaling_grid(problem), pool)
+    pool = model.completed(np.broadcast_to(pool, (len(problem.low), *pool.shape)), problem.counts)
+    ridge = problem.profile(LOCATION, scaling_grid(model.tested(problem.counts.levels)), pool)
     found = ridge.join(problem.climb(ridge.best(4).parameters))
     best = found.best()
     # Where the top is flat, as when one scaling alone is above chance, take its middle.

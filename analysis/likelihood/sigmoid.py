@@ -10,6 +10,7 @@ from scipy.special import expit, logit, ndtr, ndtri
 
 from metamerlab.analysis.likelihood import CUTOFF, Array, Counts, Problem, deviance
 from metamerlab.analysis.likelihood.model import (
+    FALSE_ALARMS,
     LOCATION,
     MAX_LAPSE,
     CurveModel,
@@ -42,6 +43,11 @@ SHAPES = {
 }
 
 
+def says_yes(right: Any, false_alarms: Any, lapse: Any) -> Any:
+    """A curve from ½ to 1, stretched to start from the false alarms. A lapse goes either way."""
+    return false_alarms + lapse * (0.5 - false_alarms) + (1 - false_alarms) * (2 * right - 1)
+
+
 @dataclass(frozen=True)
 class Sigmoid(CurveModel):
     """Its coordinates are the threshold or the PSE, and −ln width, on levels scaled to ±½."""
@@ -55,6 +61,7 @@ class Sigmoid(CurveModel):
     """Of the levels tested or their logarithms, like `span`."""
     span: float
     direction: int = 1
+    detection: str | None = None
 
     limits = np.array([[-2.5, -np.log(20)], [2.5, -np.log(1e-4)]])
     unreliable = "does not reliably follow the level, or runs the other way"
@@ -110,7 +117,11 @@ class Sigmoid(CurveModel):
     def predict(self, parameters: Array, levels: Array) -> Array:
         location, steepness, lapse = (parameters[..., [index]] for index in range(3))
         widths = (self.axis(levels) - location) * np.exp(steepness)
-        return np.asarray(self.proportion(widths, lapse, SHAPES[self.shape]))
+        right = self.proportion(widths, lapse, SHAPES[self.shape])
+        if self.detection:
+            false_alarms = ndtr(parameters[..., [FALSE_ALARMS]])
+            return np.asarray(says_yes(np.nan_to_num(right, nan=0.5), false_alarms, lapse))
+        return np.asarray(right)
 
     def standard(self, lapse: Any, shape: Shape) -> Any:
         """Where the unit sigmoid must be for the observed proportion to meet the criterion."""
@@ -127,13 +138,14 @@ class Sigmoid(CurveModel):
 
     def starts(self, counts: Counts) -> Array:
         """Curves of all widths, among each data set's levels and beyond them."""
-        within = np.quantile(self.axis(counts.levels), np.linspace(0, 1, 9), axis=1).T
+        within = np.quantile(self.axis(self.tested(counts.levels)), np.linspace(0, 1, 9), axis=1).T
         rest = -np.log([0.005, 0.04, 0.12, 0.4, 2]), self.lapses
-        return np.array([list(product([-2, -1, *own, 1, 2], *rest)) for own in within])
+        found = np.array([list(product([-2, -1, *own, 1, 2], *rest)) for own in within])
+        return self.completed(found, counts)
 
     def solve(self, counts: Counts) -> Solution:
         _, k, n = counts
-        low, high = np.column_stack([self.limits, self.lapses])[:, None].repeat(len(k), axis=1)
+        low, high = np.column_stack([self.limits, self.nuisance])[:, None].repeat(len(k), axis=1)
         problem, pool = Problem(self.predict, counts, low, high), self.starts(counts)
         best = problem.climb(pool).best()
         grid = np.linspace(low[:, LOCATION], high[:, LOCATION], 15, axis=1)
@@ -147,10 +159,17 @@ class Sigmoid(CurveModel):
         levels, k, n = (values[:, None] for values in counts)
         guess = 0.5 if self.chance is None else self.chance
         side, misfits = self.direction * (levels - levels.swapaxes(1, 2)), []
+        if self.detection:  # Trials without a signal lie below every step.
+            side[..., 0] = -1
+            side = side[:, 1:]
+        below = side < 0
+        yes_below = (k * below).sum(2, keepdims=True) / (n * below).sum(2, keepdims=True).clip(1)
         for lapse in np.unique(np.linspace(*self.lapses, 41)):
             floor = lapse / 2 if self.chance is None else guess
+            if self.detection:
+                floor = yes_below
             ceiling = 1 - lapse * (1 - guess)
             seen = (k / np.maximum(n, 1)).clip(floor, ceiling)
-            p = np.where(side < 0, floor, np.where(side > 0, ceiling, seen))
+            p = np.where(below, floor, np.where(side > 0, ceiling, seen))
             misfits.append(deviance(p, k, n).min(1))
         return np.asarray(np.min(misfits, axis=0))

@@ -13,9 +13,8 @@ from metamerlab.analysis.neural.crowding import BOUMA, Crowding
 from metamerlab.analysis.neural.frequency import FrequencyMap
 from metamerlab.analysis.neural.textures import Decoding, Modulation
 from metamerlab.analysis.neural.tuning import PARAMETERS, PUBLISHED
-from metamerlab.analysis.pages.figures import style
 from metamerlab.analysis.trials import titles
-from metamerlab.formats.figures import COLORS, GRAY, save_figure
+from metamerlab.formats.figures import COLORS, GRAY, save_figure, style
 
 
 @contextmanager

@@ -48,7 +48,17 @@ class Shelf:
                 f"; {sum(not q.converged for q in qualities)} not converged"
                 f"; {sum(q.near_copy for q in qualities)} near-copies"
             )
-        return text + "."
+        if not qualities:
+            return f"{text}."
+        basis = "Errors are as built, before rounding to a display's levels"
+        if mended := sum(q.mended for q in qualities):
+            basis = (
+                f"Of these, {mended:,} were mended for a display's levels, and their errors are as "
+                "that display shows them"
+            )
+            if mended < len(qualities):
+                basis += ". The others' are as built, before rounding"
+        return f"{text}. {basis}."
 
 
 def set_of(log: Log, given: Path | None) -> Path:

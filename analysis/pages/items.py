@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import pandas as pd
-from matplotlib.figure import Figure
+
+from metamerlab.analysis.results.figures import Panel
 
 
 @dataclass(frozen=True)
@@ -11,7 +12,7 @@ class Plot:
     """A figure, and the stem of its files."""
 
     name: str
-    figure: Figure
+    panels: list[Panel]
     caption: str
 
 

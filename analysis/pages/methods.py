@@ -1,17 +1,17 @@
 """A methods section, filled in from the logs' headers and the fits."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from metamerlab.analysis.likelihood.model import MAX_LAPSE
+from metamerlab.analysis.pages.design import counted, display, listed, task
 from metamerlab.analysis.pages.gallery import Shelf
+from metamerlab.analysis.pages.likeness import ModelLikeness, likeness_sentence
 from metamerlab.analysis.pages.shown import DisplayErrors, shown_sentence
 from metamerlab.analysis.results import Results
 from metamerlab.analysis.results.summary import sampling
 from metamerlab.analysis.trials import Trials
 from metamerlab.analysis.trials.procedures import procedure_id, procedure_names
-from metamerlab.formats.protocol.models import ModelSettings
-from metamerlab.formats.protocol.session import gaps_ms
 from metamerlab.formats.session import Header
 from metamerlab.registry import Limits
 from metamerlab.version import __version__
@@ -21,21 +21,8 @@ LINKS = {
     "abx-differencing": "the differencing ABX link",
     "2afc": "the two-alternative link",
     "oddity": "the oddity link of Wallis et al. (2019)",
-}
-COMPARISONS = {
-    "synth_vs_synth": "two metamers of one photograph",
-    "original_vs_synth": "a photograph with its metamer",
-    "test_vs_reference": "a test image with its reference",
-}
-SCHEDULES = {
-    "constant": "by constant stimuli",
-    "adaptive": "adaptively",
-    "staircase": "by a {}-down, 1-up staircase",
-}
-CUES = {"uncued": "", "cued": " after a valid attention cue", "invalid": " after an invalid cue"}
-WINDOWS = {
-    "gaussian": "Gaussian windows",
-    "cosine": "cosine windows",
+    "yes-no": "the equal-variance model of detection",
+    "same-different": "the differencing model of same-different judgments",
 }
 OPERATORS = {
     "=": "",
@@ -45,41 +32,20 @@ OPERATORS = {
     ">": "above ",
     ">=": "at least ",
 }
-TRACKERS = {
-    "eyelink": "an EyeLink",
-    "mouse": "the mouse, standing in for a tracker",
-    "simulated": "a simulated tracker",
-}
-
-
-def listed(items: Iterable[object], last: str = "and") -> str:
-    """Distinct items as an English list.
-
-    >>> listed([200.0, 400.0, 200.0])
-    '200 and 400'
-    """
-    words = list(dict.fromkeys(f"{x:g}" if isinstance(x, float) else str(x) for x in items))
-    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
-def counted(number: int, noun: str) -> str:
-    """A number with its noun.
-
-    >>> counted(1, "trial"), counted(2000, "trial")
-    ('1 trial', '2,000 trials')
-    """
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def methods(
-    results: Results, gallery: Sequence[Shelf], errors: Sequence[DisplayErrors]
+    results: Results,
+    gallery: Sequence[Shelf],
+    errors: Sequence[DisplayErrors],
+    likeness: Sequence[ModelLikeness] = (),
 ) -> list[str]:
     """A paragraph for each way in which sessions ran, one on the metamers, one on the analysis."""
     trials = results.trials
     differences = procedure_names(log.header for log in trials.logs)
     sessions: dict[object, list[Header]] = {}
     for header in (log.header for log in trials.logs):
-        kind = header.simulated, header.pilot, _display(header, ""), _task(header)
+        kind = header.simulated, header.pilot, display(header, ""), task(header)
         sessions.setdefault((kind, procedure_id(header)), []).append(header)
     paragraphs = []
     for first, *others in sessions.values():
@@ -95,12 +61,13 @@ def methods(
         apart = f" ({differences[procedure_id(first)]})" if differences else ""
         paragraphs.append(
             f"{who} contributed {counted(len(rows), 'trial')} on {images} in {when}{apart}. "
-            f"{_display(first, listed([rates[0], rates[-1]], 'to'))} {_task(first)}"
+            f"{display(first, listed([rates[0], rates[-1]], 'to'))} {task(first)}"
         )
     paragraphs += _irregularities(trials)
     sentences = _synthesis(trials, gallery)
     if errors:
         sentences.append(shown_sentence(errors))
+    sentences += map(likeness_sentence, likeness)
     if sentences:
         paragraphs.append(" ".join(sentences))
     return [*paragraphs, _analysis(results)]
@@ -116,7 +83,8 @@ def _synthesis(trials: Trials, gallery: Sequence[Shelf]) -> list[str]:
     for stimuli in (log.header.protocol.stimuli for log in trials.logs):
         for model in stimuli.models:
             recipe = stimuli.recipe(model)
-            if recipe in groups or model.kind.limits:  # Only its set tells an own model's base.
+            # Only its set tells an own model's base.
+            if not model.imported and (recipe in groups or model.kind.limits):
                 tolerances.append(_tolerance(model.name, model.limits(groups.get(recipe, ()))))
     sentences = list(dict.fromkeys(tolerances))
     if qualities:
@@ -153,78 +121,15 @@ def _irregularities(trials: Trials) -> list[str]:
     sentences = []
     if lost := sum(event.kind == "abandoned" for log in trials.logs for event in log.events):
         sentences.append(f"Repeated failures led to giving up {counted(lost, 'trial')}.")
+    amendments = (e for log in trials.logs for e in log.events if e.kind == "amendment")
+    if reasons := [f"“{event.data.get('reason', '')}”" for event in amendments]:
+        sentences.append(f"The protocol was amended while it was under way: {listed(reasons)}.")
     for log in trials.logs:
-        first, *later = (_display(header, f"{header.refresh_hz:.0f}") for header in log.setups())
+        first, *later = (display(header, f"{header.refresh_hz:.0f}") for header in log.setups())
         name = f"Session {log.header.session} of observer {log.header.observer}"
         changed = dict.fromkeys(text for text in later if text != first)
         sentences += [f"{name} was resumed with another set-up. {text}" for text in changed]
     return [" ".join(sentences)] if sentences else []
-
-
-def _display(header: Header, refresh_hz: str) -> str:
-    screen, (width, height) = header.profile.screen, header.true_size_deg
-    light = "The display was not calibrated, and was taken to be sRGB"
-    if table := header.profile.luminance:
-        low, high = table.luminance_cd_m2[0], table.luminance_cd_m2[-1]
-        source = "a simulated calibration" if table.simulated else "measurements"
-        light = f"Luminance was linearized from {source} ({low:.3g} to {high:.4g} cd/m²)"
-    aperture = ", behind a circular aperture," if header.protocol.task.aperture == "circle" else ""
-    return (
-        f"Stimuli subtended {width:.1f}° × {height:.1f}°{aperture} on a {screen.width_px} × "
-        f"{screen.height_px} display at {refresh_hz} Hz, viewed from {screen.distance_cm:g} cm "
-        f"({screen.pixels_per_degree:.1f} pixels per degree). {light}."
-    )
-
-
-def _model(model: ModelSettings) -> str:
-    details = model.kind.only_regions or WINDOWS[model.window]
-    if model.eccentricity_deg:
-        details += f" of the size at {model.eccentricity_deg:g}° throughout"
-    if "scales" in model.kind.options:
-        details += f", {model.scales} scales"
-    if not model.highpass:
-        details += ", high-pass residual unmatched"
-    if model.groups_off:
-        details += f", without {listed(model.groups_off)}".replace("_", " ")
-    details += f", started from {model.start}"
-    name = model.source or model.model
-    return f"the {name} model ({details}) at scalings {listed(sorted(model.scalings))}"
-
-
-def _stimuli(header: Header) -> str:
-    stimuli = header.protocol.stimuli
-    if not stimuli.paired:
-        models, seeds = listed(map(_model, stimuli.models)), counted(stimuli.seeds, "seed")
-        return f"Metamers were synthesized for {models}, with {seeds} each."
-    options = listed(f"{key} = {value}" for key, value in stimuli.options.items())
-    source = f"the {stimuli.maker} maker" if stimuli.maker else f"the set {stimuli.set}"
-    if options:
-        source += f" ({options})"
-    return f"Stimuli came from {source}, and varied in {header.level}."
-
-
-def _task(header: Header) -> str:
-    protocol = header.protocol
-    task, fixation, conditions = protocol.task, protocol.fixation, protocol.conditions
-    durations = listed((f"{c.stimulus_ms:g} ms{CUES[c.cue]}" for c in conditions), "or")
-    pairs = (COMPARISONS[kind] for c in conditions for kind in c.comparisons or task.comparisons)
-    order = SCHEDULES[protocol.blocks.schedule].format(protocol.blocks.staircase_down)
-    if len(conditions) > 1:
-        order += f", and conditions were {protocol.blocks.conditions}"
-    feedback = "feedback" if task.feedback else "no feedback"
-    gaze = "Gaze was not tracked."
-    if fixation.tracked and (header.simulated or header.profile.tracker.kind != "none"):
-        device = TRACKERS["simulated" if header.simulated else header.profile.tracker.kind]
-        gaze = (
-            f"Gaze was monitored with {device}. A trial was aborted, and repeated later, if gaze "
-            f"was lost or strayed over {fixation.window_deg:g}° from the fixation point."
-        )
-    return (
-        f"{_stimuli(header)} In {task.form.phrase}, observers "
-        f"compared {listed(pairs, 'or')}. Each image was shown for {durations}, with gaps of "
-        f"{listed(gaps_ms(task, protocol.timing))} ms, and {feedback} was given. "
-        f"{'Levels' if header.level else 'Scalings'} were chosen {order}. {gaze}"
-    )
 
 
 def _fitting(results: Results) -> str:
@@ -236,14 +141,21 @@ def _fitting(results: Results) -> str:
         meaning = f"the level at {criteria} correct"
         if results.fitters[0].choices:
             meaning = f"the distance from the point of subjective equality (PSE) to {criteria}"
+        elif any(model.detection for model in models):
+            meaning = f"the level at {criteria} correct for an observer without false alarms"
         text = f"The curve was a {shape.replace('weibull', 'Weibull')} function of the level. "
         text += f"The threshold is {meaning}. "
     else:
+        names = (model.settings["link"] for model in models)
         text = (
             "Sensitivity was modeled as d′ = gain · (1 − s₀²/s²) at scalings s above the critical "
             "scaling s₀, and as 0 below it (Freeman & Simoncelli, 2011), and was turned into "
-            f"proportion correct by {listed(LINKS[model.settings['link']] for model in models)}. "
+            f"responses by {listed(LINKS.get(name, f'the link {name}') for name in names)}. "
         )
+    if any(model.detection for model in models):
+        text += "Hits and false alarms were fitted together, with one criterion for each curve. "
+    if any(fit.labels.get("task") == "rating" for fit in results.fits):
+        text += "For this, ratings were divided into no and yes at each observer's median. "
     free = f"estimated between 0 and {MAX_LAPSE}"
     rates = (free if model.lapse is None else f"fixed at {model.lapse:g}" for model in models)
     text += (
@@ -264,6 +176,9 @@ def _fitting(results: Results) -> str:
             f"{ran[0].chains} chains of {ran[0].draws:,} draws ({'; '.join(map(sampling, ran))})"
             f"{'' if all(fit.converged for fit in ran) else ', and did not converge'}. "
         )
+        if priors := ran[0].priors:
+            given = (f"{name} = {', '.join(f'{x:g}' for x in own)}" for name, own in priors.items())
+            text += f"These priors replaced metamerlab's defaults: {'; '.join(given)}. "
     return text
 
 
@@ -275,10 +190,14 @@ def _analysis(results: Results) -> str:
         for clause in trials.selected
     ]
     text = f"Only attempts whose {listed(chosen)} were analyzed. " if chosen else ""
-    text += (
-        f"Of {counted(int(trials.attempts['n_trials'].sum()), 'attempt')}, "
-        f"{listed(removed) or 'none'} were excluded. "
-    )
+    total = int(trials.attempts["n_trials"].sum())
+    if trials.from_logs:
+        text += f"Of {counted(total, 'attempt')}, {listed(removed) or 'none'} were excluded. "
+    else:
+        left_out = f", of which {listed(removed)} were left out here" if removed else ""
+        text += f"The data held {counted(total, 'trial')}{left_out}. "
+    if trials.question:
+        text += f"The answers fitted are those to the question “{trials.question}”. "
     text += "".join(_fitting(results.of_kind(fitter)) for fitter in results.fitters)
     labels = results.fits[0].labels
     several = [
@@ -293,5 +212,12 @@ def _analysis(results: Results) -> str:
     if pooled := [f"{name}s" for name in several if f" {name}s" in pools and name not in labels]:
         text += f"Trials were pooled over {listed(pooled)}. "
     if results.comparisons:
-        text += "Conditions were compared by likelihood-ratio tests, with one lapse rate a pair. "
+        text += (
+            f"Fits that differed in {listed(c.column for c in results.comparisons)} were compared "
+            "by likelihood-ratio tests, with no correction for their number. "
+        )
+    if results.comparison_summaries:
+        text += "Across observers, the changes were averaged like the estimates. "
+    if results.comparisons and results.comparison_summaries:
+        text += "For the observers tested, their own tests were combined by Stouffer's method. "
     return f"{text}The analysis used metamerlab {__version__}."

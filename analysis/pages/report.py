@@ -1,31 +1,35 @@
 """The results page: one self-contained HTML file."""
 
-import tempfile
-import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from metamerlab.analysis.comparison import comparable
 from metamerlab.analysis.exclusions import Criteria
 from metamerlab.analysis.fitting import Fitted
-from metamerlab.analysis.pages import figures, quality, sections
+from metamerlab.analysis.hierarchical.priors import Prior
+from metamerlab.analysis.pages import quality, sections
+from metamerlab.analysis.pages.design import counted
 from metamerlab.analysis.pages.exporting import check_folder, write_files
+from metamerlab.analysis.pages.files import panel_files, table_file, whole_files
 from metamerlab.analysis.pages.gallery import shelves
-from metamerlab.analysis.pages.items import Listing, Plot, Section
-from metamerlab.analysis.pages.methods import counted, methods
+from metamerlab.analysis.pages.items import Listing, Plot
+from metamerlab.analysis.pages.likeness import likeness_section, likeness_shown
+from metamerlab.analysis.pages.methods import methods
 from metamerlab.analysis.pages.rendering import data_url, refuse_other_page, render
 from metamerlab.analysis.pages.shown import errors_as_shown, shown_section
 from metamerlab.analysis.results import Results, analyze, summary, with_comparisons
-from metamerlab.analysis.trials import Data, Roles, Trials, read_trials
+from metamerlab.analysis.results.headlines import headlines
+from metamerlab.analysis.trials import Data, Roles, Trials, read_trials, titles
+from metamerlab.analysis.trials.archives import root_of
 from metamerlab.analysis.trials.grouping import Columns, as_list, groups
 from metamerlab.analysis.trials.where import Where
 from metamerlab.errors import InputError
-from metamerlab.formats.tables import write_table
 from metamerlab.progress import Progress
+from metamerlab.psychometric import LinkFunction
 
 MAX_GROUPS = 60
 
@@ -42,6 +46,14 @@ class Report:
     def fits(self) -> tuple[Fitted, ...]:
         """One for each observer and condition."""
         return self.results.fits
+
+    def table(self, name: str = "fits") -> pd.DataFrame:
+        """As `Results.table`."""
+        return self.results.table(name)
+
+    def plot(self, ax: Any = None, what: str = "curves", **labels: object) -> Any:
+        """As `Results.plot`."""
+        return self.results.plot(ax, what, **labels)
 
     def __repr__(self) -> str:
         text = f"Wrote {self.path}"
@@ -60,14 +72,16 @@ def write_report(
     task: str | None = None,
     where: Where | None = None,
     column: Roles | None = None,
+    question: str | None = None,
     by: Columns = (),
     pool: Columns = (),
     lapse: float | None = None,
-    link: str | None = None,
+    link: str | LinkFunction | None = None,
     compare: str | None = None,
     reference: object = None,
     hierarchical: bool = False,
     draws: int = 1000,
+    prior: Prior | None = None,
     level: str | None = None,
     shape: str | None = None,
     chance: float | None = None,
@@ -80,7 +94,7 @@ def write_report(
     """Analyze the data, and write the page.
 
     The keywords from `task` on are those of `results.analyze`, which makes the estimates.
-    Conditions are compared by default, where there are several.
+    Conditions and models are compared by default, where there are several.
 
     Parameters
     ----------
@@ -95,7 +109,7 @@ def write_report(
     """
     trials = read_trials(
         data, task=task, where=where, criteria=Criteria(**limits), level=level, roles=column,
-        columns=as_list(by, pool, compare),
+        columns=as_list(by, pool, compare), question=question,
     )  # fmt: skip
     beside = trials.files[0].resolve().parent if trials.files else Path()
     out = Path(out or beside / "report.html")
@@ -103,7 +117,6 @@ def write_report(
         raise InputError(f"{out}: a report is a web page. End its name in .html.")
     refuse_other_page("report.html", out, "Give --out another name.")
     by, pool = ([trials.column(name) for name in as_list(names)] for names in (by, pool))
-    along = trials.column(compare) if compare else "condition"
     count = len(groups(trials, by, pool, each_observer="observer" in by))
     if count > MAX_GROUPS:
         raise InputError(
@@ -114,30 +127,64 @@ def write_report(
         trials, by=by, pool=pool, lapse=lapse, link=link, compare=compare,
         reference=reference if compare or hierarchical else None, hierarchical=hierarchical,
         draws=draws, level=level, shape=shape, chance=chance, criterion=criterion, seed=seed,
-        rng=rng, progress=progress,
+        prior=prior, rng=rng, progress=progress,
     )  # fmt: skip
-    wanted = not results.comparisons and along in trials.rows and along not in pool
-    if wanted and comparable(trials, along, by, pool):
-        results = with_comparisons(results, along, reference)
-    kinds = [results.of_kind(fitter) for fitter in results.fitters]
+    results = _compared(results, trials.column(compare) if compare else None, reference)
     given = Path(stimuli) if stimuli else None
-    gallery, cautions = shelves(trials, given)
-    shown = errors_as_shown(trials, given)
-    with figures.style(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables spell such labels out.
-        parts = [shown_section(shown)]
-        for kind in kinds:
-            parts += sections.sections(kind, along)
-        parts.append(quality.gaze_and_timing(trials))
-        parts.append(quality.exclusions_and_checks(trials, results.checks))
-        parts = [part for part in parts if part.items]
-        files = _files(parts, with_pdf=export is not None)
-    exported = [Path(export) / name for name in files] if export else []
+    exported = _write(results, out, given, Path(export) if export else None)
+    return Report(out, results, exported)
+
+
+def _compared(results: Results, asked: str | None, reference: object) -> Results:
+    """With all that the page compares. `reference` is a value of the first such column."""
+    trials, fitter = results.trials, results.fitters[0]
+    columns = [asked] if asked else []
+    if asked not in trials.facets:
+        columns.append("condition")
+    if fitter.shape is None:  # Series of other stimuli need have nothing to do with each other.
+        columns.append("model")
+    for column in dict.fromkeys(columns):
+        present = column in trials.rows and column not in fitter.pool
+        if present and comparable(trials, column, fitter.by, fitter.pool):
+            if column != asked or results.sampled:  # Else `analyze` has done it.
+                results = with_comparisons(results, column, reference)
+            reference = None
+    if reference is not None:
+        raise InputError(f"{trials.source}: nothing is compared here. Leave out --reference.")
+    return results
+
+
+def _write(
+    results: Results, out: Path, stimuli: Path | None, export: Path | None
+) -> tuple[Path, ...]:
+    """Write the page, and return the files that were exported."""
+    trials = results.trials
+    kinds = [results.of_kind(fitter) for fitter in results.fitters]
+    gallery, cautions = shelves(trials, stimuli)
+    shown = errors_as_shown(trials, stimuli)
+    likeness, unmeasured = likeness_shown(trials, stimuli)
+    parts = [shown_section(shown), likeness_section(likeness, unmeasured)]
+    for kind in kinds:
+        parts += sections.sections(kind)
+    parts.append(quality.gaze_and_timing(trials))
+    parts.append(quality.exclusions_and_checks(trials, results.checks))
+    parts.append(quality.records(trials))
+    parts = [part for part in parts if part.items]
+    plots = [item for part in parts for item in part.items if isinstance(item, Plot)]
+    tables: dict[str, bytes] = {}
+    for listing in (item for part in parts for item in part.items if isinstance(item, Listing)):
+        tables |= table_file(listing)
     summary.refuse_overwrite([out], trials.files)
+    files: dict[str, bytes] = {}
     if export:
-        check_folder(Path(export), files, trials.files)
-        write_files(Path(export), files)
-    media = {"svg": "image/svg+xml", "csv": "text/csv", "pdf": "application/pdf"}
+        files = {name: content for plot in plots for name, content in whole_files(plot).items()}
+        files |= tables
+        check_folder(export, files, trials.files)
+        write_files(export, files)
+    cards = []
+    for kind in kinds:
+        found = headlines(kind.fits, kind.summaries, kind.sampled)
+        cards += zip(titles(card.labels for card in found), found, strict=True)
     render(
         "report.html",
         out,
@@ -146,36 +193,29 @@ def write_report(
         or "Results",
         facts=[*_facts(trials), *map(str, trials.selected)],
         banners=_banners(trials),
-        cards=[card for kind in kinds for card in sections.headlines(kind)],
+        cards=cards,
         sections=parts,
-        files={name: data_url(content, media[name[-3:]]) for name, content in files.items()},
+        panels={plot.name: _links(panel_files(plot), "image/svg+xml") for plot in plots},
+        tables=_links(tables, "text/csv"),
         gallery=gallery,
         cautions=cautions,
-        methods=methods(results, gallery, shown),
+        methods=methods(results, gallery, shown, likeness),
         summary=summary,
         noun="stimuli" if "level_name" in trials.rows else "metamers",
     )
-    return Report(out, results, tuple(exported))
+    return tuple(export / name for name in files) if export else ()
 
 
-def _files(parts: Sequence[Section], *, with_pdf: bool) -> dict[str, bytes]:
-    files: dict[str, bytes] = {}
-    kinds = ("svg", "pdf") if with_pdf else ("svg",)
-    with tempfile.TemporaryDirectory() as folder:
-        for item in (item for part in parts for item in part.items):
-            if isinstance(item, Plot):
-                names = [f"{item.name}.{kind}" for kind in kinds]
-                files.update(zip(names, figures.save(item.figure, kinds), strict=True))
-            elif isinstance(item, Listing):
-                write_table(path := Path(folder, f"{item.name}.csv"), item.data)
-                files[path.name] = path.read_bytes()
-    return files
+def _links(files: dict[str, bytes], media_type: str) -> dict[str, str]:
+    return {name: data_url(content, media_type) for name, content in files.items()}
 
 
 def _facts(trials: Trials) -> list[str]:
     rows = trials.rows
     nouns = {"observer": "observer", "session_id": "session", "image": "image"}
     sizes = [counted(rows[name].nunique(), noun) for name, noun in nouns.items() if name in rows]
+    if trials.from_logs and all(root_of(log.path) for log in trials.logs):
+        sizes.append("from an archive whose checksums hold")
     return [counted(int(rows["n_trials"].sum()), "trial"), *sizes]
 
 

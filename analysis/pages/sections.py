@@ -1,8 +1,8 @@
-"""The report's headlines and sections of estimates, for any kind of curve."""
+"""The report's sections of estimates, for any kind of curve."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -10,14 +10,14 @@ from metamerlab.analysis.comparison import JointFit
 from metamerlab.analysis.comparison.averages import ComparisonSummary, Summary
 from metamerlab.analysis.fitting import Fitted
 from metamerlab.analysis.hierarchical import Contrast, Member
-from metamerlab.analysis.likelihood.model import Estimate, Parameter
-from metamerlab.analysis.pages import figures
 from metamerlab.analysis.pages.items import Item, Listing, Plot, Section
-from metamerlab.analysis.results import Results, summarize, summary, unsummarized
+from metamerlab.analysis.results import Results, figures, summarize, summary
+from metamerlab.analysis.results.drawing import Row
+from metamerlab.analysis.results.figures import MAX_PANELS, MAX_ROWS
+from metamerlab.analysis.results.headlines import headlines, unsummarized
 from metamerlab.analysis.trials import Labels, title, titles
+from metamerlab.analysis.trials.questions import SIGNAL
 
-MAX_MARKS, MAX_PANELS = 120, 60
-"""More rows or panels than these are left to the tables."""
 MAX_UNFOLDED = 24
 """A longer table is folded away."""
 
@@ -31,59 +31,32 @@ class _Titles(NamedTuple):
 
 
 _SCALINGS = _Titles(
-    ("Estimates against physiology", "Psychometric curves", "Conditions", "Observers", "Images"),
+    (
+        "Estimates against physiology",
+        "Psychometric curves",
+        "Conditions",
+        "Ratings and further questions",
+        "Observers",
+        "Images",
+    ),
     table="estimates",
     prefix="",
 )
 _THRESHOLDS = _Titles(
-    ("Thresholds", "Threshold curves", "By condition", "By observer", "By image"),
+    ("Thresholds", "Threshold curves", "By condition", "By question", "By observer", "By image"),
     table="thresholds",
     prefix="threshold-",
 )
 
 
-@dataclass(frozen=True)
-class Headline:
-    """A card at the top of the report: one condition's critical scaling or threshold."""
-
-    name: str
-    parameter: Parameter
-    found: Estimate
-    basis: str
-    """Whom it speaks for, in words that follow the parameter's name."""
-    reason: str | None
-    notes: tuple[str, ...]
-
-
-def headlines(results: Results) -> list[Headline]:
-    """From the hierarchical model, or else the summaries, or else each observer's own fit."""
-    found: list[tuple[Labels, Any, str, tuple[str, ...]]] = []
-    for fit in results.sampled:
-        basis = " in the hierarchical model"
-        found += [(fit.labels | {fit.column: c.name}, c, basis, fit.notes) for c in fit.conditions]
-        if not fit.conditions:
-            found.append((fit.labels, fit, basis, fit.notes))
-    if not results.sampled:
-        for mean in results.summaries:
-            found.append((mean.labels, mean, f" across {mean.n_observers} observers", mean.notes))
-        for own in unsummarized(results.fits, results.summaries):
-            basis = " of one observer" if "observer" in own.labels else ""
-            found.append((own.labels, own, basis, own.notes))
-    cards = []
-    for name, (_, result, basis, notes) in zip(titles(x[0] for x in found), found, strict=True):
-        parameter, location = next(iter(result.estimates.items()))
-        reason = getattr(result, "reason", None)
-        cards.append(Headline(name, parameter, location, basis, reason, notes))
-    return cards
-
-
-def sections(results: Results, column: str) -> list[Section]:
-    """For results of one kind, whose conditions lie along `column`."""
+def sections(results: Results) -> list[Section]:
+    """For results of one kind."""
     words = _THRESHOLDS if results.fitters[0].shape else _SCALINGS
     contents: list[list[Item]] = [
         _estimates(results, words.table),
-        [_curves(results, column)],
+        [_curves(results)],
         _conditions(results),
+        _answers(results),
         _sampled_effects(results, "observer") or _observers(results),
         _sampled_effects(results, "image") or _images(results),
     ]
@@ -125,17 +98,19 @@ def _members(name: str, heading: str, labels: Sequence[Labels], found: Sequence[
 
 
 def _estimates(results: Results, table: str) -> list[Item]:
-    cards = headlines(results)
-    caption = "An arrowhead marks an open interval."
+    cards = headlines(results.fits, results.summaries, results.sampled)
+    parameters = results.fits[0].model.parameters
+    caption = "Lines are 95% intervals, and an arrowhead marks an open one."
+    if results.summaries:
+        caption += " Small circles are single observers."
     if not results.fitters[0].shape:
-        caption = f"Gray bands are receptive-field scalings. {caption}"
-    if len(cards) > MAX_MARKS:
-        caption += f" These are the first {MAX_MARKS} estimates."
-    if truth := _simulated(results, cards[0].parameter.name):
-        caption += f" The dashed line is the simulated observer's true value, {truth:g}."
-    names, found = zip(*((card.name, card.found) for card in cards[:MAX_MARKS]), strict=True)
-    figure = figures.locations(cards[0].parameter, names, found, truth)
-    items: list[Item] = [Plot("estimates", figure, caption)]
+        caption += " Gray bands are receptive-field scalings."
+    if len(cards) > MAX_ROWS:
+        caption += f" These are the first {MAX_ROWS} estimates."
+    if truth := figures.true_value(results, parameters[0]):
+        caption += f" A dashed line is the simulated observer's true value, here {truth:g}."
+    panels = [figures.parameter_panel(results, parameter) for parameter in parameters]
+    items: list[Item] = [Plot("estimates", panels, caption)]
     if results.summaries and not results.sampled:
         items.append(_listing("summaries", results.summaries))
     if ran := [f for f in results.sampled if not f.reason]:
@@ -164,61 +139,77 @@ def _estimates(results: Results, table: str) -> list[Item]:
     return [*items, _listing(table, fits, len(fits) > MAX_UNFOLDED), *remarks[:MAX_PANELS]]
 
 
-def _simulated(results: Results, name: str) -> float | None:
-    """A parameter's true value, if every session was simulated with the same one."""
-    if results.trials.level not in ("scaling", "level") or results.fitters[0].criterion:
-        return None  # The fit means something else by a threshold.
-    truths = [(log.header.simulated_observer or {}).get(name) for log in results.trials.logs]
-    same = truths and all(truth == truths[0] for truth in truths)
-    return truths[0] if same and isinstance(truths[0], float) else None
-
-
-def _curves(results: Results, column: str) -> Plot:
-    panels: dict[str, dict[str, Fitted]] = {}
-    rest = [{k: v for k, v in f.labels.items() if k != column} for f in results.fits]
-    for heading, f in zip(titles(rest), results.fits, strict=True):
-        curve = title({column: f.labels[column]}) if column in f.labels else ""
-        panels.setdefault(heading, {})[curve] = f
-    score = "Proportion chosen" if results.fitters[0].choices else "Proportion correct"
+def _curves(results: Results) -> Plot:
+    panels = figures.curve_panels(results)
     location = results.fits[0].model.parameters[0]
     caption = (
-        f"{score} with 95% intervals, and the fitted curves. A triangle marks each "
-        f"{location.words}; a dashed curve has none that the data locate."
+        "Proportions with 95% intervals, and the fitted curves. The marks below them give each "
+        f"{location.words} that the data locate, with its interval."
     )
-    if len(panels) > MAX_PANELS:
-        caption += f" These are the first {MAX_PANELS} panels."
-    shown = dict(list(panels.items())[:MAX_PANELS])
-    return Plot("curves", figures.curves(shown, results.trials.level, score), caption)
+    if any(fit.decision for fit in results.fits):
+        caption += " A hit rate rises from the rate of false alarms, which is the thin line."
+    if len(panels) == MAX_PANELS:
+        caption += f" No more than {MAX_PANELS} panels are shown."
+    return Plot("curves", panels, caption)
 
 
 def _conditions(results: Results) -> list[Item]:
-    found, means, sampled = results.comparisons, results.comparison_summaries, results.sampled
-    items: list[Item] = []
+    if not figures.has_changes(results):
+        return []
+    found, sampled = results.comparisons, results.sampled
+    panels = [figures.change_panel(results, key) for key in results.fits[0].model.parameters]
+    caption = "Each change with its 95% interval. The dashed line is no change."
+    if results.comparison_summaries:
+        caption += (
+            " Small circles are single observers. A mean's interval and its first test are for "
+            "observers in general. Its second test asks only about those who took part."
+        )
+    items: list[Item] = [Plot("changes", panels, caption)]
     if contrasts := [c for f in sampled for c in f.contrasts]:
         labels = [f.labels for f in sampled for _ in f.contrasts]
         rows = _changes("Hierarchical model", labels, contrasts)
         items.append(Listing("contrasts", rows, _labeled(labels, contrasts)))
-    if means and not sampled:
+    modeled = {fit.column for fit in sampled}
+    if means := [mean for mean in results.comparison_summaries if mean.column not in modeled]:
         rows = _changes("Across observers", [c.labels for c in means], means)
         items.append(Listing("condition-summaries", rows, summary.frame(means)))
     if found:
         rows = _changes("", [c.labels for c in found], found)
         items.append(Listing("conditions", rows, summary.frame(found), len(rows) > MAX_UNFOLDED))
-    return items
+    return [*items, *results.advice]
 
 
 def _changes(
     heading: str, labels: Sequence[Labels], found: Sequence[JointFit | ComparisonSummary | Contrast]
 ) -> list[dict[str, str]]:
-    several = any(other != labels[0] for other in labels)
-    names, cells = [], []
-    for group, c in zip(titles(labels), found, strict=True):
-        pair = f"{c.condition} over {c.reference}"
-        names.append(f"{group}: {pair}" if several else pair)
-        notes = c.notes if isinstance(c, ComparisonSummary) else ()
-        conclusion = " ".join([c.conclusion, *notes])
-        cells.append(summary.named(c.estimates, change=True) | {"conclusion": conclusion})
-    return _rows(heading, names, cells)
+    cells = []
+    for change in found:
+        # The others are about the trials, and stand beside their own fits.
+        own = ("Pools", "The mean", "These are", "For ", "It is")
+        notes = [note for note in getattr(change, "notes", ()) if note.startswith(own)]
+        conclusion = " ".join([change.conclusion, *notes])
+        cells.append(summary.named(change.estimates, change=True) | {"conclusion": conclusion})
+    return _rows(heading, figures.change_names(labels, found), cells)
+
+
+def _answers(results: Results) -> list[Item]:
+    found = results.answers
+    if not found:
+        return []
+    items: list[Item] = []
+    for name in figures.ratings(results):
+        caption = f"The mean {name} at each level, with 95% intervals."
+        if any(one.level is None for one in found):
+            caption += " A thin line is its mean on trials without a signal."
+        items.append(Plot(f"rating-{name}", figures.rating_panels(results, name), caption))
+    cells = [
+        {"question": one.question, "level": summary.level_of(one), "trials": f"{one.n_trials:,}"}
+        | {"answers": summary.answered(one)}
+        for one in found
+    ]
+    groups = list({tuple(one.labels.items()): one.labels for one in found}.values())
+    rows = _rows("", [title(one.labels, groups) for one in found], cells)
+    return [*items, Listing("answers", rows, summary.frame(found), len(rows) > MAX_UNFOLDED)]
 
 
 def _labeled(labels: Sequence[Labels], results: Sequence[object]) -> pd.DataFrame:
@@ -229,29 +220,43 @@ def _labeled(labels: Sequence[Labels], results: Sequence[object]) -> pd.DataFram
 
 
 def _effects(
-    name: str, labels: Sequence[Labels], found: Sequence[Fitted | Summary | Member], caption: str
+    results: Results,
+    name: str,
+    labels: Sequence[Labels],
+    found: Sequence[Fitted | Summary | Member],
+    caption: str,
 ) -> list[Item]:
-    if len(found) > MAX_MARKS:
+    if len(found) > MAX_ROWS:
         return []
-    return [Plot(name, figures.effects(titles(labels), [f.estimates for f in found]), caption)]
+    panels = []
+    for key in found[0].estimates:
+        rows = [Row(name, x.estimates[key]) for name, x in zip(titles(labels), found, strict=True)]
+        panels.append(figures.rows_panel(rows, key, figures.marked(key.heading, results.trials)))
+    return [Plot(name, panels, caption)]
 
 
 def _observers(results: Results) -> list[Item]:
     if not results.summaries:
         return []
     caption = "Each observer fitted alone, with 95% intervals."
-    return _effects("observers", [f.labels for f in results.fits], results.fits, caption)
+    return _effects(results, "observers", [f.labels for f in results.fits], results.fits, caption)
 
 
 def _images(results: Results) -> list[Item]:
     (whole,) = results.fitters
+    if any(fit.labels.get("task") == "identify" for fit in results.fits):
+        return []  # One image's answers show the observer's leaning to it as much as its threshold.
     if "image" in (*whole.by, *whole.pool) or not any(g.varying("image") for g in whole.groups()):
         return []
-    if sum(group.rows["image"].nunique() for group in whole.groups()) > 4 * MAX_MARKS:
+    if sum(group.rows["image"].nunique() for group in whole.groups()) > 4 * MAX_ROWS:
         return ["There are too many images and observers to fit each alone. Add --hierarchical."]
     fitter = replace(whole, by=[*whole.by, "image"])
     if fitter.shape and not all(group.varying(group.level) for group in fitter.groups()):
         return ["An image with one level cannot be fitted alone. Add --hierarchical."]
+    if any(fit.decision for fit in results.fits) and any(
+        not group.varying(SIGNAL) for group in fitter.groups()
+    ):
+        return ["An image needs trials with and without a signal to be fitted alone."]
     fits = fitter.fit()
     means = list(summarize(fitter, fits))
     alone = unsummarized(fits, means)
@@ -259,7 +264,7 @@ def _images(results: Results) -> list[Item]:
     caption = "Each image fitted alone, with 95% intervals."
     if means:
         caption += " These are the means across observers."
-    items = _effects("images", [f.labels for f in shown], shown, caption)
+    items = _effects(results, "images", [f.labels for f in shown], shown, caption)
     if means:
         items.append(_listing("image-summaries", means, folded=True))
     if alone:
@@ -275,5 +280,4 @@ def _sampled_effects(results: Results, column: str) -> list[Item]:
     labels = [f.labels | {column: m.name} for f in results.sampled for m in getattr(f, name)]
     caption = f"Each {column} in the hierarchical model, with 95% intervals."
     listing = _members(name, "", labels, members)
-    listing = replace(listing, data=listing.data.drop(columns="name"))
-    return [*_effects(name, labels, members, caption), listing]
+    return [*_effects(results, name, labels, members, caption), listing]

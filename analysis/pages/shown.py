@@ -8,6 +8,7 @@ import pandas as pd
 
 from metamerlab.analysis.pages.gallery import selected_ids, set_of
 from metamerlab.analysis.pages.items import Item, Listing, Section
+from metamerlab.analysis.pages.quality import session_names
 from metamerlab.analysis.trials import Trials
 from metamerlab.experiment.as_shown import ShownSummary, note_name, summarize
 from metamerlab.formats.session import Header
@@ -26,16 +27,16 @@ class DisplayErrors:
 def errors_as_shown(trials: Trials, given: Path | None) -> list[DisplayErrors]:
     """The errors for each display in the logs, from the set that was given or that they name."""
     alike: dict[tuple[Path, str, str], list[Header]] = {}
-    for log in (log for log in trials.logs if not log.header.level):
+    for log in trials.logs:
+        if all(model.imported for model in log.header.protocol.stimuli.models):
+            continue  # Only our own metamers have errors.
         for header in log.setups():
             key = set_of(log, given), header.stimulus_hash, note_name(header.profile)
             alike.setdefault(key, []).append(header)
-    found = []
-    for (path, _, _), headers in alike.items():
-        names = list(dict.fromkeys(f"{h.observer} session {h.session}" for h in headers))
-        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-        found.append(DisplayErrors(", ".join(names[:3]) + more, _errors(path, headers[0])))
-    return found
+    return [
+        DisplayErrors(session_names(headers), _errors(path, headers[0]))
+        for (path, _, _), headers in alike.items()
+    ]
 
 
 def _errors(path: Path, header: Header) -> tuple[ShownSummary, ...] | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,13 +15,25 @@ from metamerlab.analysis.curves import Fitter, fitters
 from metamerlab.analysis.exclusions import Criteria
 from metamerlab.analysis.fitting import Fitted
 from metamerlab.analysis.hierarchical import HierarchicalFit, fit_hierarchical
-from metamerlab.analysis.likelihood.observer import CRITICAL_SCALING
+from metamerlab.analysis.hierarchical.priors import Prior
+from metamerlab.analysis.likelihood.observer import CRITICAL_SCALING, GAIN
 from metamerlab.analysis.results import summary
-from metamerlab.analysis.trials import Data, Labels, Roles, Trials, read_trials
+from metamerlab.analysis.results.answers import Answers, answers
+from metamerlab.analysis.results.headlines import shared_labels
+from metamerlab.analysis.trials import Data, Roles, Trials, read_trials
 from metamerlab.analysis.trials.grouping import Columns, as_list
 from metamerlab.analysis.trials.where import Where
 from metamerlab.errors import InputError
 from metamerlab.progress import Progress
+from metamerlab.psychometric import LinkFunction
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+FREE_LAPSES = (
+    "Each curve's lapse rate was estimated, and a higher gain looks much like fewer lapses. If the "
+    "rate is known, fix it with --lapse: a change of gain is then found in fewer trials."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,9 +49,18 @@ class Results:
     comparisons: tuple[JointFit, ...] = ()
     comparison_summaries: tuple[ComparisonSummary, ...] = ()
     sampled: tuple[HierarchicalFit, ...] = ()
+    answers: tuple[Answers, ...] = ()
+
+    @property
+    def advice(self) -> list[str]:
+        """`FREE_LAPSES`, if they may be what hid a change of gain."""
+        unseen = any(GAIN in c.estimates and c.estimates[GAIN].p >= 0.05 for c in self.comparisons)
+        return [FREE_LAPSES] if unseen and any(f.model.lapse is None for f in self.fits) else []
 
     def of_kind(self, fitter: Fitter) -> "Results":
         """The results of one of the `fitters`."""
+        if len(self.fitters) == 1:
+            return self
         scaled = fitter.shape is None
         own: dict[str, Any] = {
             name: tuple(
@@ -47,6 +68,7 @@ class Results:
             )
             for name in ("fits", "summaries", "comparisons", "comparison_summaries", "sampled")
         }
+        own["answers"] = tuple(x for x in self.answers if ("level_name" in x.labels) != scaled)
         return replace(self, trials=fitter.trials, fitters=(fitter,), **own)
 
     def tables(self) -> dict[str, Sequence[Any]]:
@@ -56,6 +78,7 @@ class Results:
             "summaries": () if self.sampled else self.summaries,
             "comparisons": self.comparisons,
             "comparison_summaries": self.comparison_summaries,
+            "answers": self.answers,
             "exclusions": self.trials.exclusions,
             "checks": self.checks,
         }
@@ -66,6 +89,26 @@ class Results:
             raise InputError(f"There is no table '{name}'. Use one of: {', '.join(self.tables())}.")
         return summary.frame(self.tables()[name])
 
+    def plot(
+        self, ax: "Axes | Sequence[Axes] | None" = None, what: str = "curves", **labels: object
+    ) -> "Axes | list[Axes]":
+        """Draw one of the report's figures, and return its axes.
+
+        Parameters
+        ----------
+        ax
+            Where to draw. Curves have a panel for each observer, so give as many, or one for all.
+            By default pyplot makes them.
+        what
+            ``"curves"``; a parameter by condition, such as ``"critical_scaling"`` or ``"gain"``;
+            its changes, such as ``"gain_ratio"``; or the name of a rating.
+        labels
+            Only the results that have these, such as ``observer="S1"``.
+        """
+        from metamerlab.analysis.results import figures  # Matplotlib takes a second to start.
+
+        return figures.plot(self, ax, what, labels)
+
     def as_json(self) -> dict[str, Any]:
         """Everything, as plain data."""
         tables = {name: summary.records(found) for name, found in self.tables().items()}
@@ -74,10 +117,12 @@ class Results:
     def __repr__(self) -> str:
         # In a terminal, what comes last is seen first: the summaries.
         tables = self.tables()
-        flagged = [check for check in self.checks if check.notes]
+        flagged = [check for check in self.checks if check.notes or check.catch_trials]
         shown = [*tables["fits"], *self.comparisons, *flagged]
         shown += [*tables["summaries"], *self.comparison_summaries]
-        lines = [summary.describe(result) + "\n" for result in shown]
+        lines = summary.describe_answers(self.answers)
+        lines += [summary.describe(result) + "\n" for result in shown]
+        lines += self.advice
         if self.trials.selected:
             lines.append(self.trials.selection)
         for rule in self.trials.exclusions:
@@ -95,14 +140,16 @@ def analyze(
     task: str | None = None,
     where: Where | None = None,
     column: Roles | None = None,
+    question: str | None = None,
     by: Columns = (),
     pool: Columns = (),
     lapse: float | None = None,
-    link: str | None = None,
+    link: str | LinkFunction | None = None,
     compare: str | None = None,
     reference: object = None,
     hierarchical: bool = False,
     draws: int = 1000,
+    prior: Prior | None = None,
     level: str | None = None,
     shape: str | None = None,
     chance: float | None = None,
@@ -118,11 +165,13 @@ def analyze(
     ----------
     data, task, where, column, limits
         Which trials, as for `trial_table`.
+    question
+        A further question of the protocol, to fit in place of the task's own.
     by, pool, lapse, link
         As for `fitting.fit`.
     compare, reference
         A column whose values are compared, as by `comparison.compare`.
-    hierarchical, draws, progress
+    hierarchical, draws, prior, progress
         Sample the model of `fit_hierarchical` too.
     level, shape, chance, criterion
         As for `fit_curves`. Trials of stimuli other than metamers need no `level`.
@@ -131,10 +180,12 @@ def analyze(
     """
     trials = read_trials(
         data, task=task, where=where, criteria=Criteria(**limits), level=level, roles=column,
-        columns=as_list(by, pool, compare),
+        columns=as_list(by, pool, compare), question=question,
     )  # fmt: skip
     if reference is not None and not (compare or hierarchical):
         raise InputError("--reference needs --compare COLUMN.")
+    if prior and not hierarchical:
+        raise InputError("--prior needs --hierarchical.")
     curve: dict[str, Any] = {"lapse": lapse, "link": link, "level": level}
     curve |= {"shape": shape, "chance": chance, "criterion": criterion}
     if compare:
@@ -147,11 +198,12 @@ def analyze(
         fits += (own := fitter.fit(rng))
         summaries += summarize(fitter, own)
     checks = check_observers(trials, as_list(by))
-    results = Results(trials, kinds, checks, tuple(fits), tuple(summaries))
+    by_level = tuple(found for fitter in kinds for found in answers(fitter))
+    results = Results(trials, kinds, checks, tuple(fits), tuple(summaries), answers=by_level)
     if hierarchical:
         sampled = fit_hierarchical(
             trials, by=by, pool=pool, compare=compare, reference=reference, draws=draws, rng=rng,
-            progress=progress, **curve,
+            prior=prior, progress=progress, **curve,
         )  # fmt: skip
         return replace(results, sampled=sampled)
     if compare:
@@ -169,7 +221,7 @@ def summarize(fitter: Fitter, fits: Sequence[Fitted]) -> Iterator[Summary]:
     """A summary for each group in which several observers were fitted."""
     alike: dict[frozenset[object], list[Fitted]] = {}
     for fit in fits:
-        alike.setdefault(_shared(fit.labels), []).append(fit)
+        alike.setdefault(shared_labels(fit.labels), []).append(fit)
     for group in fitter.groups(each_observer=False):
         own = alike.get(frozenset(group.labels.items()), [])
         if len(own) > 1:
@@ -191,7 +243,7 @@ def with_comparisons(results: Results, column: str, reference: object) -> Result
         found += comparison.joint_fits(fitter, column, reference)
         for group in fitter.groups(column, each_observer=False):
             base, *others = comparison.conditions(fitter.trials, group, column, reference)
-            within = [c for c in found if _shared(c.labels) == _shared(group.labels)]
+            within = [c for c in found if shared_labels(c.labels) == shared_labels(group.labels)]
             for other in others:
                 own = [c for c in within if c.condition == other.labels[column]]
                 pair = [
@@ -205,14 +257,8 @@ def with_comparisons(results: Results, column: str, reference: object) -> Result
                     means.append(averages.summarize_comparisons(group.labels, own))
                 elif not own and [mean.labels[column] for mean in pair] == names:
                     means.append(averages.compare_summaries(group.labels, column, *pair))
-    return replace(results, comparisons=tuple(found), comparison_summaries=tuple(means))
-
-
-def unsummarized(fits: Sequence[Fitted], summaries: Sequence[Summary]) -> list[Fitted]:
-    """The fits that no summary stands for, such as a single observer's."""
-    covered = {_shared(mean.labels) for mean in summaries}
-    return [fit for fit in fits if _shared(fit.labels) not in covered]
-
-
-def _shared(labels: Labels) -> frozenset[object]:
-    return frozenset(item for item in labels.items() if item[0] != "observer")
+    return replace(
+        results,
+        comparisons=(*results.comparisons, *found),
+        comparison_summaries=(*results.comparison_summaries, *means),
+    )

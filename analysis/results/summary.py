@@ -21,6 +21,7 @@ from metamerlab.analysis.likelihood import Interval
 from metamerlab.analysis.likelihood.model import MAX_LAPSE, Estimate, Named, Parameter
 from metamerlab.analysis.likelihood.observer import CRITICAL_SCALING
 from metamerlab.analysis.physiology import HingedLine, consistent_areas
+from metamerlab.analysis.results.answers import Answers
 from metamerlab.analysis.trials import title
 from metamerlab.errors import InputError
 
@@ -37,7 +38,10 @@ def _plain(value: Any) -> Any:
     if not is_dataclass(value):
         return value
     record: dict[str, Any] = {}
-    for name in (field.name for field in fields(value) if field.repr):
+    for field in fields(value):
+        name = field.name
+        if not field.repr or (field.metadata.get("optional") and getattr(value, name) is None):
+            continue
         if name == "estimates" and isinstance(value, Named):
             record |= value.by_name()
         else:
@@ -59,7 +63,11 @@ def records(results: Iterable[Any]) -> list[dict[str, Any]]:
 
 def frame(results: Iterable[Any]) -> pd.DataFrame:
     """One row for each result. An interval becomes two columns, ``_low`` and ``_high``."""
-    return pd.DataFrame([_labeled(result, flat=True) for result in results])
+    results = list(results)
+    table = pd.DataFrame([_labeled(result, flat=True) for result in results])
+    labels = dict.fromkeys(name for result in results for name in getattr(result, "labels", ()))
+    first = [f"group_{name}" if f"group_{name}" in table else name for name in labels]
+    return table[list(dict.fromkeys([*first, *table]))]
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -193,6 +201,8 @@ def describe(result: Any) -> str:
             ("response bias", p_value(result.bias_p)),
             ("learning", p_value(result.learning_p)),
         ]
+        if result.catch_trials:
+            lines.append(("catch trials", catches(result)))
     else:
         lines = [("trials", f"{result.n_trials:,}")]
         # Where each condition has a line of its own, an average over them would upstage it.
@@ -210,6 +220,34 @@ def describe(result: Any) -> str:
                 lines.append((name, value if isinstance(value, str) else f"{value:.4g}"))
     body = [f"  {name:<23} {text}" for name, text in lines]
     return "\n".join([heading, *body, *(f"  {note}" for note in notes if note)])
+
+
+def answered(found: Answers) -> str:
+    """What one question's answers were at one level."""
+    if found.mean_rating is not None and found.mean_rating_interval:
+        return f"mean rating {estimate(found.mean_rating, found.mean_rating_interval)}"
+    if found.share:
+        return ", ".join(f"{share:.0%} chose {choice}" for choice, share in found.share.items())
+    return f"{found.proportion_correct:.0%} right"
+
+
+def level_of(found: Answers) -> str:
+    """In words."""
+    return "no signal" if found.level is None else f"{found.level:g}"
+
+
+def describe_answers(found: Iterable[Answers]) -> list[str]:
+    """A block of text for each group and question."""
+    blocks: dict[str, str] = {}
+    for one in found:
+        heading = f"{title(one.labels)}: {one.question}\n"
+        blocks[heading] = blocks.get(heading, heading) + f"  {level_of(one):<23} {answered(one)}\n"
+    return list(blocks.values())
+
+
+def catches(check: ObserverCheck) -> str:
+    """How an observer did on the catch trials."""
+    return f"{check.catch_correct} of {check.catch_trials} right" if check.catch_trials else "–"
 
 
 def _physiology(estimates: Mapping[Parameter, Estimate]) -> str | None:
@@ -230,6 +268,9 @@ def details(fit: Fitted) -> dict[str, str]:
         low, high = fit.lapse_interval
         lapse += f" ({_rate(low or 0)} to {_rate(MAX_LAPSE if high is None else high)})"
     lines = {"lapse": lapse, "deviance": f"{fit.deviance:.2f}, {p_value(fit.goodness_p)}"}
+    if decision := fit.decision:
+        lines["decision criterion"] = estimate(decision.criterion, decision.criterion_interval)
+        lines["false alarms"] = f"{decision.false_alarm_rate:.1%}"
     if isinstance(fit, CurveFit):
         lines["slope"] = f"{number(fit.slope)} per unit of level"
     elif isinstance(fit, Fit) and fit.dispersion is not None:

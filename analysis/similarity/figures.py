@@ -5,9 +5,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from metamerlab.analysis.pages.figures import style
 from metamerlab.analysis.similarity.ranking import Ranking
-from metamerlab.formats.figures import BLUE, GRAY, save_figure
+from metamerlab.formats.figures import BLUE, GRAY, save_figure, style
 
 COLUMNS = 3
 

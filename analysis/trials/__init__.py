@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from metamerlab.analysis.exclusions import Criteria, Exclusion, exclude
 from metamerlab.analysis.trials.joining import join_rows, read_files, tell_apart
 from metamerlab.analysis.trials.logs import LOG_NOTE, Log
+from metamerlab.analysis.trials.questions import SIGNAL, as_question, with_signals
 from metamerlab.analysis.trials.sources import CHOICES, IMAGE_HASH, UNUSED, table_rows
 from metamerlab.analysis.trials.where import Clause, Where, clauses
 from metamerlab.errors import InputError
@@ -17,7 +19,8 @@ from metamerlab.formats.tables import column_key
 from metamerlab.tasks import TASKS
 
 NEVER_POOLED = ("model", "task", "comparison", "level_name", "simulated", "pilot")
-_HIDDEN = ("protocol_", "n_", CHOICES, IMAGE_HASH, LOG_NOTE, UNUSED)
+_INTERNAL = (CHOICES, IMAGE_HASH, LOG_NOTE, SIGNAL, UNUSED)
+_HIDDEN = ("protocol_", "n_", *_INTERNAL)
 
 Labels = dict[str, str | int | float | bool]
 Roles = Mapping[str, str] | Sequence[str] | str
@@ -45,6 +48,27 @@ class Trials:
     """What rows had to meet."""
     mixed: bool = False
     """Whether some trials have a ``scaling`` and the others a ``level``."""
+    question: str | None = None
+    """The further question whose answers these are, in place of the task's own."""
+
+    @property
+    def from_logs(self) -> bool:
+        """Whether every row is from a log, which holds all that was shown."""
+        sessions = {log.header.session_id for log in self.logs}
+        return bool(sessions) and set(self.attempts["session_id"].unique()) <= sessions
+
+    @property
+    def facets(self) -> list[str]:
+        """The columns that a condition is made of: a duration, a cue and any factors."""
+        listed = self.rows["factors"].unique() if "factors" in self.rows else []
+        factors = [name for names in listed for name in str(names).split() if name in self.rows]
+        return ["stimulus_ms", "cue", *dict.fromkeys(factors)]
+
+    def with_link(self, link: object) -> "Trials":
+        """A link function needs no task, so none is assumed for it."""
+        if not (callable(link) and self.task_assumed):
+            return self
+        return replace(self, rows=self.rows.drop(columns="task"), task_assumed=False)
 
     @property
     def selection(self) -> str:
@@ -80,6 +104,7 @@ def read_trials(
     level: str | None = None,
     columns: Sequence[str] | None = None,
     roles: Roles | None = None,
+    question: str | None = None,
 ) -> Trials:
     """Read session logs, folders of logs, tables or a DataFrame.
 
@@ -98,13 +123,15 @@ def read_trials(
     level
         The column to fit against. By default ``scaling``, or for other stimuli ``level``.
     columns
-        The only unknown columns of a table that will be needed, which saves memory.
+        The only further columns that will be needed, which saves memory.
     roles
         A table's own names for columns, such as ``{"correct": "key_resp.corr"}`` or
         ``["correct=key_resp.corr"]``.
+    question
+        A further question of the protocol, whose answers take the place of the task's own.
     """
     if isinstance(data, Trials):
-        if task or where or roles or criteria not in (None, Criteria()):
+        if task or where or roles or question or criteria not in (None, Criteria()):
             raise InputError("These trials are read already. Give the options to read_trials.")
         return replace(data.of_level(level), level=data.column(level)) if level else data
     selected = clauses(where)
@@ -121,6 +148,9 @@ def read_trials(
     rows = tell_apart(_select(rows, selected, source))
     assumed = task is None and bool(rows["task"].eq("").any())
     rows = rows.assign(task=_tasks(rows["task"], task, source))
+    if question:
+        rows = as_question(rows, question, source)
+    rows = with_signals(rows, source)
     if level and level not in ("scaling", "level"):
         rows = rows.rename(columns={_column(rows, level, source): level})
     kept, exclusions = exclude(rows, criteria or Criteria(), source)
@@ -131,7 +161,7 @@ def read_trials(
         sessions = set(rows["session_id"].unique())
         logs = [log for log in logs if log.header.session_id in sessions]
     found = source, tuple(paths), rows, kept, exclusions, tuple(logs)
-    return _with_level(Trials(*found, assumed, selected=selected), level)
+    return _with_level(Trials(*found, assumed, selected=selected, question=question), level)
 
 
 def trial_table(
@@ -156,7 +186,12 @@ def trial_table(
         rows = rows.drop(columns=["n_trials", score], errors="ignore")
     else:
         score = f"n_{score}"
-    hidden = [n for n in rows.columns if n.startswith((CHOICES, IMAGE_HASH, LOG_NOTE, UNUSED))]
+    if "rating" in rows:  # A rating is neither right nor wrong.
+        rows["n_correct"] = rows["n_correct"].mask(rows["task"] == "rating")
+    if trials.logs:  # As in an export.
+        blanks = {"scaling": np.nan, "level": np.nan, "level_name": ""}
+        rows = rows.assign(**{name: blank for name, blank in blanks.items() if name not in rows})
+    hidden = [name for name in rows.columns if name.startswith(_INTERNAL)]
     if trials.task_assumed:
         hidden.append("task")
     return rows.drop(columns=hidden).rename(columns={"n_correct": score})

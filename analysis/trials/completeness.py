@@ -66,9 +66,10 @@ def missing_sessions(headers: Iterable[Header]) -> dict[str, str]:
 def _fewest_trials(session: Session) -> int:
     """What a finished session holds at least. Only the set knows how many pairs there are."""
     protocol = session.header.protocol
-    if protocol.stimuli.paired:
+    if protocol.stimuli.paired or session.header.session > protocol.blocks.sessions:
         return 0
+    number, sessions, repeats = session.header.dealt
     images = len({attempt.image for attempt in session.attempts})
-    total = sum(len(curve.levels) for curve in curves(protocol)) * images * protocol.blocks.repeats
-    dealt = range(session.header.session - 1, total, protocol.blocks.sessions)
-    return protocol.blocks.practice_trials + len(dealt)
+    total = sum(len(curve.levels) for curve in curves(protocol)) * images * repeats
+    dealt = range(number - 1, total, sessions)
+    return protocol.blocks.practice_trials + protocol.blocks.catch_trials + len(dealt)

@@ -10,17 +10,21 @@ from numpy.typing import NDArray
 from scipy.special import bdtr
 
 from metamerlab.analysis.likelihood import Counts
-from metamerlab.analysis.trials import NEVER_POOLED, Labels, Trials
+from metamerlab.analysis.trials import NEVER_POOLED, Labels, Trials, title
 from metamerlab.analysis.trials.logs import LOG_NOTE
+from metamerlab.analysis.trials.questions import SIGNAL
 from metamerlab.analysis.trials.sources import UNUSED
 from metamerlab.errors import InputError
 from metamerlab.formats.tables import column_key
-from metamerlab.psychometric import CHANCE, Link
+from metamerlab.psychometric import CHANCE, ForcedChoice, Link, LinkFunction, chance_of, link_name
 from metamerlab.tasks import TASKS
 
 Columns = Sequence[str] | str | None
 APART = ("observer", "condition", "protocol", "procedure", "scaling")
 """Fitted apart unless they are pooled, compared, or the level."""
+MADE_APART = ("recipe", "synthesis", "chance")
+"""Never pooled, like `NEVER_POOLED`, but named only where they differ."""
+DETECTION = ("yes-no", "same-different")
 MAX_GROUPS = 5000
 MAX_LEVELS = 200
 """More distinct levels than this, as a staircase gives, are merged with their neighbors."""
@@ -45,20 +49,41 @@ class Group:
     @property
     def chance(self) -> float:
         """The proportion correct of a guesser."""
-        return CHANCE[TASKS[str(self.labels["task"])].link]
-
-    def link(self, given: str | None) -> Link:
-        """The link that was given, or else the protocol's, or else the task's own."""
-        default = TASKS[str(self.labels["task"])].link
-        link = given or self._protocol_setting("link") or default
-        if link not in get_args(Link):
-            raise InputError(f"There is no link '{link}'. Use one of: {', '.join(get_args(Link))}.")
-        if (link == "oddity") != (default == "oddity"):
+        if "chance" in self.rows and pd.api.types.is_float_dtype(self.rows["chance"]):
+            stated = self.rows["chance"].iloc[0]
+            if not np.isnan(stated):
+                return float(stated)
+        form = TASKS[str(self.labels["task"])]
+        if form.about == "image":
             raise InputError(
-                f"The {link} link and the {self.labels['task']} task have different chance "
-                "levels. Check --task, --link and the protocol's [analysis]."
+                "The table does not say among how many images the observer chose. With --level, "
+                "give --chance, such as 0.0385 for 26."
             )
-        return cast(Link, link)
+        return CHANCE[form.link]
+
+    def link(self, given: str | LinkFunction | None) -> Link | LinkFunction:
+        """The link that was given, or else the protocol's, or else the task's own."""
+        link = given or self._protocol_setting("link")
+        if not link:
+            form = TASKS[str(self.labels["task"])]
+            return ForcedChoice(round(1 / self.chance)) if form.about == "image" else form.link
+        if callable(link):
+            _check_function(link)
+        elif link not in get_args(Link):
+            raise InputError(f"There is no link '{link}'. Use one of: {', '.join(get_args(Link))}.")
+        found = cast(Link | LinkFunction, link)
+        if "task" in self.labels and abs(chance_of(found) - self.chance) > 1e-3:
+            raise InputError(
+                f"The {link_name(found)} link and the {self.labels['task']} task have different "
+                "chance levels. Check --task, --link and the protocol's [analysis]."
+            )
+        return found
+
+    def detection(self, link: Link | LinkFunction) -> str | None:
+        """The link's name if it has a criterion, and the trials say which of them had a signal."""
+        if link not in DETECTION or SIGNAL not in self.rows or self.rows[SIGNAL].isna().all():
+            return None
+        return str(link)
 
     def lapse(self, given: float | None) -> float | None:
         """The fixed lapse rate that was given, or else the protocol's. None to estimate it."""
@@ -67,15 +92,33 @@ class Group:
             raise InputError(f"A lapse rate is at least 0 and below 1, not {lapse}.")
         return lapse
 
-    def counts(self) -> Counts:
-        """Responses summed at each level, as one data set."""
-        levels, index = np.unique(self.rows[self.level].to_numpy(float), return_inverse=True)
-        k, n = (np.bincount(index, self.rows[name]) for name in ("n_correct", "n_trials"))
+    def responses(self, detection: str | None) -> pd.DataFrame:
+        """The rows. With a criterion, a success is a "yes", and only a signal has a level."""
+        rows = self.rows
+        if not detection:
+            return rows
+        signal = rows[SIGNAL] == 1
+        if rows[SIGNAL].isna().any() or signal.all() or not signal.any():
+            raise InputError(
+                f"{title(self.labels)}: a criterion needs trials with a signal and trials without, "
+                "and an `answer` for each. Keep both kinds in every group."
+            )
+        yes = rows["n_correct"].where(signal, rows["n_trials"] - rows["n_correct"])
+        return rows.assign(n_correct=yes, **{self.level: rows[self.level].astype(float)[signal]})
+
+    def counts(self, detection: str | None = None) -> Counts:
+        """Responses summed at each level, as one data set. See `CurveModel.detection`."""
+        rows = self.responses(detection)
+        levels, index = np.unique(rows[self.level].to_numpy(float), return_inverse=True)
+        k, n = (np.bincount(index, rows[name]) for name in ("n_correct", "n_trials"))
         if len(levels) > MAX_LEVELS:
             bins = np.arange(len(levels)) * MAX_LEVELS // len(levels)
+            bins[np.isnan(levels)] = MAX_LEVELS
+            bins = np.unique(bins, return_inverse=True)[1]
             levels, k, n = (np.bincount(bins, values) for values in (levels * n, k, n))
             levels = levels / n
-        return Counts(*(np.asarray(values, dtype=float)[None] for values in (levels, k, n)))
+        first = 1 if detection else 0  # NaN was sorted last.
+        return Counts(*(np.roll(values, first).astype(float)[None] for values in (levels, k, n)))
 
     def refuse_below_half(self, cure: str) -> None:
         """Refuse to assume two alternatives where the lowest levels are reliably below half."""
@@ -106,6 +149,15 @@ class Group:
         pooled = self.varying(*(name for name in APART if name not in (self.level, *modeled)))
         if pooled:
             notes.append(f"Pools {' and '.join(f'{n} {name}s' for name, n in pooled.items())}.")
+        if places := self.varying("place"):
+            notes.append(f"Pools {places['place']} places. Give --by place to fit them apart.")
+        if self.labels.get("task") == "rating":
+            notes.append("Ratings were divided into no and yes at each observer's median.")
+        if self.labels.get("task") in DETECTION and not self.detection("yes-no"):
+            notes.append(
+                "No column `answer` says which trials had a signal, so the observer is taken to "
+                "be unbiased."
+            )
         for column in self.varying(*(name for name in rows.columns if name.startswith(UNUSED))):
             name, values = column.removeprefix(UNUSED), sorted(rows[column].unique())
             shown = ", ".join(repr(value[:30]) for value in values[:3])
@@ -119,6 +171,9 @@ class Group:
 
     def split(self, columns: Sequence[str]) -> Iterator["Group"]:
         """One group for each combination of these columns' values."""
+        if not columns:
+            yield self
+            return
         parts = self.rows.groupby(list(columns), observed=True, dropna=False)
         if parts.ngroups > MAX_GROUPS:
             raise InputError(
@@ -139,6 +194,18 @@ class Group:
                 "logs beside one protocol, whose [analysis] then decides."
             )
         return None if pd.isna(values[0]) else _plain(values[0])
+
+
+def _check_function(link: LinkFunction) -> None:
+    d_prime = np.linspace(0, 20, 100).reshape(10, 10)
+    cure = "It must turn an array of d′ into as many proportions, which never fall as d′ rises."
+    try:
+        p = np.asarray(link(d_prime), dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The link function failed: {error}. {cure}") from error
+    valid = p.shape == d_prime.shape and ((p >= 0) & (p <= 1 + 1e-9)).all()
+    if not valid or np.diff(p.ravel()).min() < -1e-9 or np.ptp(p) == 0:
+        raise InputError(f"The link function cannot be used. {cure}")
 
 
 def _plain(value: Any) -> Any:
@@ -186,21 +253,22 @@ def groups(
         by = [name for name in by if name != "observer"]
         pool.append("observer")
     for name in pool:
-        if name in (*NEVER_POOLED, "recipe"):
+        if name in (*NEVER_POOLED, *MADE_APART):
             raise InputError(f"--pool {name}: one curve cannot describe several. Leave it out.")
         if name in by:
             raise InputError(f"'{name}' is given to both --by and --pool. Leave out one.")
     accepted = [column_key(UNUSED + name) for name in as_list(pool, along)]
     unused = [name for name in trials.rows.columns if name.startswith(UNUSED)]
     rows = trials.rows.drop(columns=[name for name in unused if column_key(name) in accepted])
+    if "place" in pool:
+        rows = rows.drop(columns="place")  # So that no note advises against what was asked for.
     columns = [name for name in NEVER_POOLED if name in rows]
     # Two protocols may give one name to models with other windows or scales.
-    if "recipe" in rows and _varies(rows, "recipe", columns):
-        columns.append("recipe")
+    columns += [name for name in MADE_APART if name in rows and _varies(rows, name, columns)]
     columns = [name for name in columns if name != along]
     candidates = ["condition", "protocol", "procedure", "scaling"]
-    if {along, trials.level} & {"stimulus_ms", "cue"} and "condition" not in pool:
-        candidates[:1] = ["stimulus_ms", "cue"]  # A condition is a duration with a cue.
+    if {along, trials.level} & {*trials.facets} and "condition" not in pool:
+        candidates[:1] = trials.facets
     for name in candidates:
         if name not in rows or name in (*pool, along, trials.level):
             continue
@@ -213,11 +281,12 @@ def groups(
         columns.append("observer")
     always = [name for name in columns if name in NEVER_POOLED]
     columns = [*always, *(name for name in by if name != along), *columns]
-    return list(Group({}, rows, trials.level).split(list(dict.fromkeys(columns))))
+    shared: Labels = {"question": trials.question} if trials.question else {}
+    return list(Group(shared, rows, trials.level).split(list(dict.fromkeys(columns))))
 
 
 def _varies(rows: pd.DataFrame, name: str, within: Sequence[str]) -> bool:
     """Whether a column has several values in some combination of the columns `within`."""
-    if rows[name].nunique() < 2:
+    if rows[name].nunique(dropna=False) < 2:
         return False
     return bool(ranks(rows, [*within, name]).max() > ranks(rows, within).max())

@@ -29,7 +29,8 @@ def read_files(
     source: str,
 ) -> tuple[list[Log], pd.DataFrame]:
     """The logs among these files and folders, and the rows of those and of the tables."""
-    named = {p.resolve(): p for p in paths if not p.is_dir() and p.suffix.lower() != ".jsonl"}
+    files = (path for path in paths if not path.is_dir())
+    named = {p.resolve(): p for p in files if p.suffix.lower() not in (".jsonl", ".zip")}
     if roles and not named:
         raise InputError(f"{source}: --column is for tables, and these are logs. Leave it out.")
     tables = {path: table_rows(path, level, columns, roles) for path in named.values()}
@@ -37,7 +38,7 @@ def read_files(
     if len(tables) + len(headers) > 1:
         _refuse_repeats(tables, {header.session_id: path for path, header in headers.items()})
         _refuse_respellings(tables, {path: header.observer for path, header in headers.items()})
-    logs, rows = log_rows(headers)
+    logs, rows = log_rows(headers, columns)
     rows = join_rows([*tables.values(), rows], source)
     refuse_reruns(rows, {h.session_id: str(path) for path, h in headers.items()}, source)
     if names := procedure_names(headers.values()):
@@ -48,6 +49,7 @@ def read_files(
 def refuse_reruns(rows: pd.DataFrame, logs: Mapping[str, str], source: str) -> None:
     """Refuse two runs of one session, which show the same trials in the same order."""
     keys = ["observer", "protocol", "session", "task", "procedure", "simulated", "pilot", "recipe"]
+    keys.append("synthesis")
     if not {"session_id", *keys[:3]} <= set(rows):
         return
     keys = [key for key in keys if key in rows]
@@ -129,7 +131,7 @@ def join_rows(frames: list[pd.DataFrame], source: str) -> pd.DataFrame:
     if "task" not in rows:
         rows["task"] = ""
     for name in rows.columns:
-        if name in (*FLAGS, CHOICES):
+        if name in (*FLAGS, CHOICES) or (name == "catch" and "session_id" in rows):
             rows[name] = rows[name].eq(True)
         elif not pd.api.types.is_numeric_dtype(rows[name]):
             values = rows[name].astype("category")

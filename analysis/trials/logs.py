@@ -1,10 +1,7 @@
 """Finding session logs, and their attempts as rows of the shape that `sources` gives tables."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from operator import attrgetter
 from pathlib import Path
 from sys import intern
 from typing import Any
@@ -13,6 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from metamerlab.analysis.trials.archives import opened
+from metamerlab.analysis.trials.columns import columns_of, design_columns, first_hashes
 from metamerlab.analysis.trials.completeness import (
     missing_sessions,
     refuse_repeated_lines,
@@ -24,16 +23,17 @@ from metamerlab.errors import InputError
 from metamerlab.formats.protocol import AnalysisSettings
 from metamerlab.formats.schema import validate
 from metamerlab.formats.session import Event, Header, Session, open_log, read_session
+from metamerlab.formats.tables import column_key
 
 LOG_NOTE = "log_note"
 """The column that says what a row's log lacks."""
-_TEXT = ("condition", "cue", "model", "comparison", "image", "outcome")
-_NUMBERS: dict[str, Any] = {
-    "trial": int, "attempt": int, "block": int, "practice": bool, "answer": int,
-    "stimulus_ms": float, "scaling": float, "level": float, "response": float, "correct": float,
-    "response_time_ms": float, "dropped_frames": float, "lost_share": float,
-    "timing_error_ms": float,
-}  # fmt: skip
+_FITTED = (
+    "trial", "attempt", "block", "practice", "condition", "stimulus_ms", "cue", "model",
+    "comparison", "image", "scaling", "level", "answer", "outcome", "response", "correct",
+    "response_time_ms", "dropped_frames", "max_deviation_deg", "lost_share", "timing_error_ms",
+    "recipe", "synthesis",
+)  # fmt: skip
+"""The columns that every analysis gets, with those of the design."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,9 @@ class Log:
 
 
 def find_logs(data: Iterable[Path | str]) -> dict[Path, Header]:
-    """The logs among these files and below these folders, by observer and session."""
+    """The logs among these files and in these folders and archives, by observer and session."""
     logs: dict[str, tuple[Path, Header]] = {}
-    for given in map(Path, data):
+    for given in opened(map(Path, data)):
         paths = sorted(given.rglob("[!.]*.[jJ][sS][oO][nN][lL]")) if given.is_dir() else [given]
         if not paths:
             raise InputError(f"{given}: this folder has no session logs (.jsonl). Check the path.")
@@ -73,56 +73,34 @@ def session_labels(header: Header) -> dict[str, Any]:
     return labels | {"procedure": procedure_id(header)}
 
 
-def first_hashes(headers: Iterable[Header]) -> dict[str, str]:
-    """For each `stimulus_hash`, the one that it had before any damaged images were made anew."""
-    headers = list(headers)
-    earlier = {header.stimulus_hash: header.stands_for for header in headers if header.stands_for}
-    found = {}
-    for header in headers:
-        chain = [header.stimulus_hash]
-        while chain[-1] in earlier and earlier[chain[-1]] not in chain:
-            chain.append(earlier[chain[-1]])
-        found[header.stimulus_hash] = chain[-1]
-    return found
-
-
-def recipe_of(header: Header, hashes: Mapping[str, str]) -> Callable[[str], str]:
-    """For a model or series of this session, a digest that is equal for stimuli made alike.
-
-    `hashes` is from `first_hashes`.
-    """
-    stimuli = header.protocol.stimuli
-    recipes = {model.name: stimuli.recipe(model) for model in stimuli.models}
-    # Whatever its levels and photographs, a maker's series is one while its options are.
-    alike = stimuli.model_copy(update={"levels": (), "photographs": (), "seeds": 1}).maker_recipe()
-    return cache(lambda name: recipes.get(name) or alike or hashes[header.stimulus_hash][:16])
-
-
-def log_rows(headers: Mapping[Path, Header]) -> tuple[list[Log], pd.DataFrame]:
-    """These logs, and one row for each of their attempts."""
+def log_rows(
+    headers: Mapping[Path, Header], wanted: Sequence[str] | None = None
+) -> tuple[list[Log], pd.DataFrame]:
+    """These logs, and a row for each attempt. `wanted` are the only optional columns needed."""
     logs, sizes, labels = [], [], []
-    parts: dict[str, list[NDArray[Any]]] = defaultdict(list)
+    parts: list[dict[str, NDArray[Any]]] = []
     analysis_of = analysis_settings()
     hashes = first_hashes(headers.values())
     absent = missing_sessions(headers.values())
-    for path in headers:
+    keys = None if wanted is None else set(map(column_key, [*_FITTED, *wanted]))
+    for path, header in headers.items():
         session = read_session(path)
         refuse_repeated_lines(session)
-        notes = absent.get(session.header.session_id), what_is_missing(session)
+        notes = absent.get(header.session_id), what_is_missing(session)
         note = {LOG_NOTE: " ".join(filter(None, notes))}
-        labels.append(_shared(session, analysis_of(path, session.header)) | note)
-        logs.append(Log(path, session.header, session.events))
+        labels.append(_shared(session, analysis_of(path, header)) | note)
+        logs.append(Log(path, header, session.events))
         sizes.append(len(session.attempts))
-        for name, values in _columns(session, hashes).items():
-            parts[name].append(values)
+        parts.append(_columns(session, hashes, keys))
     if not any(sizes):
         return logs, pd.DataFrame()
-    rows = _frame({name: np.concatenate(parts.pop(name)) for name in list(parts)})
+    kinds = {name: values.dtype for part in parts for name, values in part.items()}
+    rows = _frame({name: _joined(parts, sizes, name, kind) for name, kind in kinds.items()})
     each = pd.DataFrame(labels)
     shared = _frame({name: each[name].to_numpy() for name in each.columns})
     shared = shared.take(np.arange(len(logs)).repeat(sizes)).reset_index(drop=True)
     leveled = {bool(log.header.level) for log, size in zip(logs, sizes, strict=True) if size}
-    rows = pd.concat([rows, shared], axis=1)
+    rows = pd.concat([shared, rows], axis=1)
     if not any(leveled):
         rows = rows.drop(columns=["level", "level_name"])
     if all(leveled):
@@ -130,19 +108,38 @@ def log_rows(headers: Mapping[Path, Header]) -> tuple[list[Log], pd.DataFrame]:
     return logs, rows.rename(columns={"correct": "n_correct"})
 
 
-def _columns(session: Session, hashes: Mapping[str, str]) -> dict[str, NDArray[Any]]:
-    attempts = session.attempts
-    # Equal texts become one object, or a million rows would hold gigabytes of them.
-    text = {name: list(map(intern, map(attrgetter(name), attempts))) for name in _TEXT}
-    text["recipe"] = list(map(recipe_of(session.header, hashes), text["model"]))
+def _columns(
+    session: Session, hashes: Mapping[str, str], keys: set[str] | None
+) -> dict[str, NDArray[Any]]:
+    attempts, design = session.attempts, design_columns(session.header)
+    found = {}
+    for name, column in columns_of(session.header, hashes).items():
+        if name != "level_name" and (keys is None or column_key(name) in keys or name in design):
+            values = list(map(column.get, attempts))
+            if column.kind is str:
+                # Equal texts become one object, or a million rows would hold gigabytes of them.
+                same = {text: intern(text or "") for text in set(values)}
+                found[name] = np.array(list(map(same.get, values)), object)
+            else:
+                found[name] = np.array(values, column.kind)
     # A session's stimuli are fixed, so one attempt on each photograph tells which picture it is.
     shown = {a.image: a.stimuli for a in attempts if a.scaling and a.stimuli}
-    hashes = {image: source_hash(stimuli[0]) for image, stimuli in shown.items()}
-    text[IMAGE_HASH] = [hashes.get(image, "") for image in text["image"]]
-    numbers = {n: np.array([*map(attrgetter(n), attempts)], kind) for n, kind in _NUMBERS.items()}
-    deviations = np.array([a.gaze and a.gaze.max_deviation_deg for a in attempts], float)
-    numbers["max_deviation_deg"] = deviations
-    return {name: np.array(values, object) for name, values in text.items()} | numbers
+    pictures = {image: source_hash(stimuli[0]) for image, stimuli in shown.items()}
+    found[IMAGE_HASH] = np.array([pictures.get(image, "") for image in found["image"]], object)
+    return found
+
+
+def _joined(
+    parts: list[dict[str, NDArray[Any]]], sizes: Sequence[int], name: str, kind: np.dtype[Any]
+) -> NDArray[Any]:
+    """Take one column out of every session's. It is blank where a design lacks it."""
+    blank = {"O": "", "b": False}.get(kind.kind, np.nan)
+    return np.concatenate(
+        [
+            part.pop(name) if name in part else np.full(size, blank, kind)
+            for part, size in zip(parts, sizes, strict=True)
+        ]
+    )
 
 
 def _shared(session: Session, analysis: AnalysisSettings) -> dict[str, Any]:

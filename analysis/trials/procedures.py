@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from metamerlab.errors import InputError
+from metamerlab.experiment.description import in_words
 from metamerlab.formats.protocol import AnalysisSettings, Protocol, read_protocol
 from metamerlab.formats.protocol.session import gaps_ms
 from metamerlab.formats.protocol.stimuli import short_digest
@@ -13,6 +14,8 @@ from metamerlab.formats.session import Header
 
 FOLDERS_UP = 3
 """A protocol is sought this far above a log, which covers ``study/sessions/year/month``."""
+_IMPLIED = ("aperture ", "gaps", "cue length", "cue sectors", "cued annulus")
+"""Settings that come and go with another, which is named."""
 
 
 def procedure(header: Header) -> dict[str, str]:
@@ -47,6 +50,9 @@ def procedure(header: Header) -> dict[str, str]:
         found["cue length"] = f"{cue.length_deg:g}°"
         found["cue sectors"] = str(cue.sectors)
         found["cued annulus"] = f"{_degrees(cue.inner_deg)} to {_degrees(cue.outer_deg)}"
+    found |= in_words(protocol)
+    if "sequence" in found:
+        del found["gaps"]
     return found
 
 
@@ -73,9 +79,24 @@ def procedure_names(headers: Iterable[Header]) -> dict[str, str]:
         ]
         # One task has a divider and another has none, as only some protocols have a cue.
         extra = [name for name in own if any(name not in other for other in found.values())]
-        differing += [f"with {name}" for name in ("divider", "cue timing") if name in extra]
+        differing += [f"with {name}" for name in extra if not name.startswith(_IMPLIED)]
         names[key] = "; ".join(differing) or "otherwise"
     return names
+
+
+def protocol_files(
+    log: Path,
+    header: Header,
+    protocols_in: Callable[[Path, str], dict[Path, Protocol]] | None = None,
+) -> dict[Path, Protocol]:
+    """The protocols of a log's name and task, in the nearest folder that has any."""
+    then = header.protocol
+    stimulus_set = log.parent / header.stimulus_set.replace("\\", "/")
+    for folder in (*log.resolve().parents[: FOLDERS_UP + 1], stimulus_set.resolve().parent):
+        named = (protocols_in or _protocols_in)(folder, then.name)
+        if found := {path: p for path, p in named.items() if p.task.kind == then.task.kind}:
+            return found
+    return {}
 
 
 def analysis_settings() -> Callable[[Path, Header], AnalysisSettings]:
@@ -86,26 +107,20 @@ def analysis_settings() -> Callable[[Path, Header], AnalysisSettings]:
     protocols_in = cache(_protocols_in)
 
     def of_log(log: Path, header: Header) -> AnalysisSettings:
-        then = header.protocol
-        stimulus_set = log.parent / header.stimulus_set.replace("\\", "/")
-        for folder in (*log.resolve().parents[: FOLDERS_UP + 1], stimulus_set.resolve().parent):
-            named = protocols_in(folder, then.name)
-            found = {path: p for path, p in named.items() if p.task.kind == then.task.kind}
-            unedited = {
-                path: now
-                for path, now in found.items()
-                if now.model_copy(update={"analysis": then.analysis}) == then
-            }
-            settings = {now.analysis: path for path, now in (unedited or found).items()}
-            if len(settings) > 1:
-                first, second, *_ = settings.values()
-                raise InputError(
-                    f"{first} and {second} are both the protocol '{then.name}', and differ in "
-                    "[analysis]. Move one to another folder, or make them agree."
-                )
-            if settings:
-                return next(iter(settings))
-        return then.analysis
+        then, found = header.protocol, protocol_files(log, header, protocols_in)
+        unedited = {
+            path: now
+            for path, now in found.items()
+            if now.model_copy(update={"analysis": then.analysis}) == then
+        }
+        settings = {now.analysis: path for path, now in (unedited or found).items()}
+        if len(settings) > 1:
+            first, second, *_ = settings.values()
+            raise InputError(
+                f"{first} and {second} are both the protocol '{then.name}', and differ in "
+                "[analysis]. Move one to another folder, or make them agree."
+            )
+        return next(iter(settings), then.analysis)
 
     return of_log
 

@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from metamerlab.analysis.trials.columns import ENDINGS
+from metamerlab.analysis.trials.questions import further_questions
 from metamerlab.errors import InputError
 from metamerlab.formats.tables import Table, column_key, read_table
 from metamerlab.formats.tables.cells import share_of_numbers
@@ -45,8 +47,17 @@ UNUSED = "unused column "
 _SAMPLE_ROWS, _FEW_WORDS, _FEW_NUMBERS = 1000, 100, 6
 """A column with more values among its first rows is a measurement, and not a label."""
 ROLES = ("scaling", "level", *_SCORES, "n_trials", *LABELS, *FLAGS, *MEASURES, *_ORDER)
-_EXPORTED_TEXT = ("session_id", "protocol", "protocol_link", "cue")
-_EXPORTED_NUMBERS = ("trial", "stimulus_ms", "protocol_lapse")
+_EXPORTED_TEXT = (
+    "session_id",
+    "protocol",
+    "protocol_link",
+    "cue",
+    "synthesis",
+    "place",
+    "cue_place",
+    "factors",
+)
+_EXPORTED_NUMBERS = ("trial", "stimulus_ms", "protocol_lapse", "chance", "rating")
 """Columns of logs that are read from a table only if `export` wrote it."""
 
 
@@ -171,10 +182,21 @@ def table_rows(
     for name in [*_ORDER, *(filter(None, table.columns) if columns is None else columns)]:
         if column_key(name) not in taken and (name not in _ORDER or table.find(name)):
             taken.add(column_key(name))
-            # An export has empty cells wherever nothing was measured, and none that are merged.
-            plain = name.lower() in aliases or (exported and "" in table.text(name).categories)
-            rows[name] = table.text(name) if plain else labels(table, name)
+            if name.lower() in aliases:
+                rows[name] = table.text(name)
+            else:
+                rows[name] = _measured(table, name) if exported else labels(table, name)
     return pd.DataFrame(rows)
+
+
+def _measured(table: Table, name: str) -> object:
+    """A column of an export, whose cells are empty wherever nothing was measured."""
+    cells = list(table.text(name).categories)
+    if "" not in cells:
+        return labels(table, name)
+    cells.remove("")
+    numeric = cells and share_of_numbers(cells) == 1
+    return table.numbers(name, missing=True) if numeric else table.text(name)
 
 
 def _require(table: Table, *names: str) -> None:
@@ -221,6 +243,15 @@ def _exported(table: Table, rows: Mapping[str, object]) -> dict[str, object]:
     """The further columns of a table that `export` wrote."""
     found: dict[str, object] = {n: table.text(n) for n in _EXPORTED_TEXT if table.find(n)}
     found |= {n: table.numbers(n, missing=True) for n in _EXPORTED_NUMBERS if table.find(n)}
+    if table.find("catch"):
+        found["catch"] = table.booleans("catch", missing=True) == 1
+    if table.find("factors"):
+        names = " ".join(table.text("factors").categories).split()
+        found |= {name: table.text(name) for name in names if table.find(name)}
+    for question in further_questions(table.columns):
+        kind, *numbers = (f"{question}_{ending}" for ending in ENDINGS)
+        found[kind] = table.text(kind)
+        found |= {name: table.numbers(name, missing=True) for name in numbers if table.find(name)}
     if "scaling" in rows and table.find("stimulus_1"):
         ids = table.text("stimulus_1")
         hashes = np.array([source_hash(name) for name in ids.categories], object)[ids.codes]

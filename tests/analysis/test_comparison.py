@@ -7,7 +7,8 @@ import pytest
 from scipy.stats import binom, chi2
 from support.behavior import SCALINGS, counts_table, observers
 
-from metamerlab.analysis.comparison import compare, solve_pair
+from metamerlab.analysis.comparison import compare
+from metamerlab.analysis.comparison.pairs import solve_pair
 from metamerlab.analysis.fitting import fit
 from metamerlab.analysis.hierarchical import fit_hierarchical
 from metamerlab.analysis.likelihood.model import LOCATION

@@ -9,7 +9,8 @@ from scipy.stats import binom, norm
 from support.behavior import PROFILE, experiment
 
 import metamerlab as ml
-from metamerlab.analysis.comparison import compare, solve_pair
+from metamerlab.analysis.comparison import compare
+from metamerlab.analysis.comparison.pairs import solve_pair
 from metamerlab.analysis.curves import fit_curves
 from metamerlab.analysis.likelihood import Counts
 from metamerlab.analysis.likelihood.model import LOCATION
@@ -171,7 +172,7 @@ def test_power_rises_with_the_shift_in_threshold(unbuilt):
 def test_each_kind_of_protocol_takes_its_own_words(unbuilt, tmp_path):
     with pytest.raises(InputError, match="Give --threshold and --slope"):
         ml.plan(unbuilt, critical_scaling=0.3)
-    with pytest.raises(InputError, match="one for each of"):
+    with pytest.raises(InputError, match="nothing in this protocol is named"):
         ml.plan(unbuilt, threshold={"moss": 0.3})
     with pytest.raises(InputError, match="take --critical-scaling"):
         ml.plan(experiment(tmp_path / "metamers"), threshold=0.3)

@@ -6,16 +6,21 @@ from typing import Annotated, Literal
 import typer
 
 import metamerlab as ml
-from metamerlab.cli.common import JsonOption, keywords, progress_bar, show
+from metamerlab.cli.common import JsonOption, RigOption, SeedOption, keywords, progress_bar, show
 
 
 def command(
     context: typer.Context,
     data: Annotated[
-        list[Path], typer.Argument(help="Session logs or folders of them. For CSV, ASC or EDF too.")
+        list[Path],
+        typer.Argument(help="Logs or folders of them; ASC or EDF files; or a set or a protocol."),
     ],
-    out: Annotated[Path, typer.Option(help="A new or empty folder.")] = Path("export"),
-    format: Annotated[Literal["csv", "bids"], typer.Option(case_sensitive=False)] = "csv",
+    out: Annotated[Path, typer.Option(help="A new or empty folder, or an archive's .zip.")] = Path(
+        "export"
+    ),
+    format: Annotated[
+        Literal["csv", "bids", "archive"], typer.Option(case_sensitive=False)
+    ] = "csv",
     gaze: Annotated[
         bool, typer.Option("--gaze", help="Add every gaze sample to the CSV. BIDS always has them.")
     ] = False,
@@ -26,9 +31,21 @@ def command(
             help="Only these sessions, as in 'observer != S2'. May be repeated.",
         ),
     ] = None,
+    pixels: Annotated[
+        Literal["linear", "srgb", "display"] | None,
+        typer.Option(help="For stimuli. Default: linear for a set, display for a protocol."),
+    ] = None,
+    rig: RigOption = None,
+    aperture: Annotated[
+        bool, typer.Option("--aperture", help="Draw a protocol's aperture into its images.")
+    ] = False,
+    seed: SeedOption = 0,
     json: JsonOption = False,
 ) -> None:
-    """Write sessions as tidy CSV tables or as a BIDS dataset.
+    """Write sessions as CSV tables, BIDS or an archive, or stimuli as PNG files.
+
+    An archive is one zip file with the logs, gaze, stimuli, protocol and checksums. `fit` and
+    `report` read it.
 
     Example: metamerlab export sessions --format bids --out bids
     """
@@ -40,4 +57,5 @@ def command(
     chosen = f", of the sessions where {' and '.join(map(str, clauses(where)))}" if where else ""
     lines = [f"Warning: {warning}" for warning in warnings]
     facts = {"out": out, "format": format, "files": files, "warnings": warnings}
-    show(json, facts, *lines, f"Wrote {len(files)} files in {out}{chosen}.")
+    written = files[0] if format == "archive" else f"{len(files)} files in {out}"
+    show(json, facts, *lines, f"Wrote {written}{chosen}.")

@@ -9,7 +9,7 @@ import typer
 from metamerlab.cli.common import SeedOption
 
 DataArgument = Annotated[
-    list[Path], typer.Argument(metavar="DATA...", help="Session logs, folders of logs, or tables.")
+    list[Path], typer.Argument(metavar="DATA...", help="Logs, folders of logs, archives or tables.")
 ]
 
 
@@ -36,23 +36,29 @@ class TrialOptions:
     """Which trials are fitted, and how."""
 
     task: Annotated[
-        str | None, _option("abx, oddity, split-screen or 2afc, for a table. Default: abx.")
+        str | None, _option("For a table: abx (the default), oddity, 2afc, yes-no and so on.")
     ] = None
     by: Annotated[list[str] | None, _repeated("Fit each value apart.", "COLUMN")] = None
     pool: PoolOption = None
     lapse: Annotated[float | None, _option("Fix the share of guessed trials.", "RATE")] = None
-    link: Annotated[str | None, _option("abx, abx-differencing, 2afc or oddity.")] = None
+    link: Annotated[str | None, _option("In place of the task's: abx-differencing, 2afc, …")] = None
     where: Annotated[
         list[str] | None,
         _repeated("Use only these rows. OP is =, !=, <, <=, > or >=.", "'COLUMN OP VALUE'"),
     ] = None
     column: ColumnOption = None
-    compare: Annotated[str | None, _option("Test what differs along it.", "COLUMN")] = None
+    question: Annotated[str | None, _option("Fit this further question.", "NAME")] = None
+    compare: Annotated[str | None, _option("Test what differs along it, as model.", "COLUMN")] = (
+        None
+    )
     reference: Annotated[str | None, _option("What to compare the others with.", "VALUE")] = None
     hierarchical: Annotated[
         bool, typer.Option("--hierarchical", help="Sample observer, image and condition effects.")
     ] = False
     draws: Annotated[int, _option("Draws in each of four chains.")] = 1000
+    prior: Annotated[
+        list[str] | None, _repeated("With --hierarchical, as in gain=4,0.5.", "NAME=NUMBERS")
+    ] = None
     seed: SeedOption = 0
     level: Annotated[str | None, _option("Fit an ordinary curve against it.", "COLUMN")] = None
     shape: Annotated[str | None, _option("With --level: normal, logistic or weibull.")] = None

@@ -1,6 +1,7 @@
-"""The colors of plots, and saving one."""
+"""The colors and the style of plots, and saving one."""
 
 import io
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,7 @@ from metamerlab.errors import InputError
 from metamerlab.formats.files import replacing
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 # Okabe and Ito's colors, which color-blind readers can tell apart.
@@ -20,6 +22,49 @@ LIGHT_GRAY = "#9ca3af"
 COLORS = (BLUE, RED, GREEN, "#cc79a7", "#e69f00", SKY, "#444444")
 
 
+def style(font_size: float = 9) -> AbstractContextManager[None]:
+    """The settings under which figures are drawn and saved."""
+    import matplotlib as mpl
+
+    return mpl.rc_context(
+        {
+            "axes.spines.right": False,
+            "axes.spines.top": False,
+            "axes.titlelocation": "left",
+            "axes.titlesize": font_size + 1,
+            "axes.titley": 1.0,  # Placing a title takes another measurement of the axes.
+            "figure.autolayout": False,
+            "figure.constrained_layout.use": False,
+            "font.size": font_size,
+            "legend.frameon": False,
+            "svg.hashsalt": "metamerlab",
+            "text.parse_math": False,  # Users' labels may hold dollar signs.
+            "text.usetex": False,
+        }
+    )
+
+
+def axes_or_new(ax: "Axes | None") -> "Axes":
+    """The axes that were given, or else those of a new figure that pyplot will show."""
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    with style():
+        return plt.figure(figsize=(4, 3), layout="constrained").add_subplot()
+
+
+def drawn(figure: "Figure", kind: str) -> bytes:
+    """A figure as ``png``, ``pdf`` or ``svg``. Its text can be edited in a drawing program."""
+    import matplotlib as mpl
+
+    undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
+    # Drawn in memory, because matplotlib's PDF writer crashes when a write fails.
+    with io.BytesIO() as file, mpl.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
+        figure.savefig(file, format=kind, dpi=120, metadata=undated)
+        return file.getvalue()
+
+
 def check_figure_name(path: Path | str) -> None:
     """Refuse a name that `save_figure` cannot write, before the work begins."""
     if Path(path).suffix.lower() not in (".png", ".pdf", ".svg"):
@@ -29,8 +74,6 @@ def check_figure_name(path: Path | str) -> None:
 def save_figure(figure: "Figure", path: Path | str) -> None:
     """Write a figure in the format that the name's ending asks for."""
     check_figure_name(path)
-    # Drawn in memory, because matplotlib's PDF writer crashes when a write fails.
-    drawn = io.BytesIO()
-    figure.savefig(drawn, format=Path(path).suffix[1:].lower(), dpi=120)
+    content = drawn(figure, Path(path).suffix[1:].lower())
     with replacing(Path(path)) as temporary:
-        temporary.write_bytes(drawn.getbuffer())
+        temporary.write_bytes(content)

@@ -51,7 +51,7 @@ def test_the_page_from_logs(cli, tmp_path, visit):
         f"{s['critical_scaling']:.3f}" for s in printed["summaries"]
     ]
     assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
-    assert page.locator(".plot").count() == 5
+    assert page.locator(".plot").count() == 6
     assert MARKUP in page.inner_text("#table-sessions")
     assert "gaze beyond 1.15°\t216\t216\t1,944" in page.inner_text("#table-exclusions")
     assert "400 ms over 200 ms" in page.inner_text("#table-conditions")
@@ -191,7 +191,7 @@ def test_the_methods_say_what_was_selected_given_up_and_changed(tmp_path):
     text = " ".join(methods(analyze(trials), [], []))
     for words in ("whose condition was 400 ms", "giving up 1 trial", "viewed from 58 cm"):
         assert words in text
-    assert "The rig warned: Too warm." in gaze_and_timing(trials).items
+    assert "In a session 1, the rig warned: Too warm." in gaze_and_timing(trials).items
 
 
 def test_a_rebuilt_set_does_not_vouch_for_what_was_shown(tmp_path):
