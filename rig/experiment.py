@@ -34,7 +34,7 @@ class Experiment:
     stands_for: str | None = None
     """The hash of the stimuli that these replace, if those were damaged and made anew."""
     notices: tuple[str, ...] = ()
-    """What the operator should know about the choice of the set, and of their keys."""
+    """What the operator should know about the choice of the set."""
     folder: Path = Path()
     """The protocol's."""
 
@@ -137,7 +137,7 @@ def open_experiment(
         try:
             check_design(protocol, layout, selection.listed)
             layout = with_places(protocol, layout)
-            profile, moved = free_keys(protocol, profile, selection.outline)
+            profile, _ = free_keys(protocol, profile, selection.outline)
         except InputError as error:
             raise InputError(f"{protocol_file}: {error}") from None
         yield Experiment(
@@ -147,6 +147,6 @@ def open_experiment(
             selection,
             layout,
             source.stands_for,
-            (*notices, *moved),
+            tuple(notices),
             Path(protocol_file).parent,
         )

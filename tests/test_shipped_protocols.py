@@ -99,6 +99,8 @@ def test_a_described_protocol_gives_back_its_observer(
     monkeypatch.chdir(described / name)
     command(f"simulate protocol.toml {observer} --out simulated")
     fits = sorted(command("fit simulated --json")["fits"], key=lambda fit: fit["condition"])
+    if "--criterion" in observer:
+        assert [fit["decision"]["criterion"] for fit in fits] == pytest.approx([1.6] * 2, abs=0.3)
     for key, values in truth.items():
         for fit, value in zip(fits, values, strict=True):
             # Ten estimates are checked, so each 95% interval is widened to about 99.5%.
@@ -122,6 +124,9 @@ def test_the_real_window_shows_each_described_protocol_as_it_was_logged(
         sections["timing"] = sections.get("timing", {}) | {"intertrial_ms": 0}
         file.write_text(tomli_w.dumps(sections), encoding="utf-8")
     subprocess.run([sys.executable, screens.__file__, "2", *files], env=x_screen, check=True)
+
+    keys = read_session(*studies.glob("letter*/pilot/*.jsonl")).header.profile.keys
+    assert (keys.pause, keys.recalibrate) == ("f1", "f2")  # P and C are answers.
 
     def shown(study, phase):
         paths = sorted((studies / study / "screens").glob(f"*[0-9]-{phase}-*"))

@@ -189,7 +189,7 @@ def test_a_design_that_would_mislead_is_refused(tmp_path, pairs, named):
     ("changes", "observer", "named"),
     [
         ({}, Parametric(0.5, 4), "--threshold and --slope"),
-        ({}, Weibull({"up": 1}, 2), "each of: up, down"),
+        ({}, Weibull({"up": 1}, 2), "no value for brief/down"),
         ({"stimuli": {"series": ["left"]}}, None, "no series 'left'"),
         ({"stimuli": {"levels": [0.05]}}, None, "no level 0.05"),
         ({"stimuli": {"color": True}}, None, "stimuli.color = false"),

@@ -109,7 +109,8 @@ class Header(Record):
         """This session's number among those that were planned with it, their count and repeats."""
         blocks = self.protocol.blocks
         plans = [(0, 0), *self.earlier_plans, (blocks.sessions, blocks.repeats)]
-        before, plan = next(pair for pair in pairwise(plans) if self.session <= pair[1][0])
+        reached = (pair for pair in pairwise(plans) if self.session <= pair[1][0])
+        before, plan = next(reached, (plans[-2], plans[-1]))
         return self.session - before[0], plan[0] - before[0], plan[1] - before[1]
 
 
