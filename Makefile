@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint cuda
+.PHONY: demo test test-lowest test-windows lint cuda
 
 demo: .venv/.demo
 	@sh .ci/system-packages demo
@@ -11,6 +11,24 @@ demo: .venv/.demo
 test: .venv/.dev
 	@sh .ci/system-packages test
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# The base and the rig extra, with each ">=" of setup.cfg read as "==".
+test-lowest: .venv/.uv
+	@sh .ci/system-packages demo
+	rm -rf build
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	sed -n 's/^ *\([a-z0-9-]*\)>=\([0-9.]*\).*/\1==\2/p' setup.cfg > .venv/lowest/pins.txt
+	$(BIN)/uv pip install --quiet --system-certs --python .venv/lowest \
+		--constraint .venv/lowest/pins.txt --reinstall-package metamerlab ".[rig,test]"
+	.venv/lowest/bin/python -m pytest tests/smoke.py -k "base or rig" --disable-warnings
+
+# Left out: the browser's tests, which drive Linux's Chromium, and the neural and similarity
+# analyses, which are slow and use nothing of the system.
+test-windows: .venv/.uv
+	@sh .ci/system-packages windows
+	.ci/wine/test --numprocesses 2 --dist worksteal \
+		tests/windows tests/smoke.py tests/rig tests/calibration tests/formats tests/analysis \
+		--ignore tests/analysis/pages --ignore tests/analysis/neural --ignore tests/analysis/similarity
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -22,6 +40,12 @@ lint: .venv/.dev
 cuda:
 	PYTHONPATH=src $(PYTHON) tests/stimuli/test_devices.py
 	PYTHONPATH=src $(PYTHON) benchmarks/synthesis.py small full texture-full --photo leaves
+
+# uv can install for another system than its own.
+.venv/.uv: constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) uv
+	touch $@
 
 # torch goes in first, so that nothing else chooses its version.
 .venv/.torch: constraints.txt
