@@ -111,6 +111,8 @@ class MetamerSynthesis(MetamerOrder):
                 return False
             if stored.settings.get("code_sha256", "") != self._code[model.name]:
                 return False
+            if cannot_be_repeated(stored):
+                return True  # If it misses its tolerance, a warning gives the choice.
             same_effort = stored.settings == settings and stored.quality.starts > 0
             failed_already = same_effort and not stored.quality.converged
             return failed_already or within_tolerance(stored.quality, model)

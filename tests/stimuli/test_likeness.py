@@ -125,9 +125,11 @@ def test_an_earlier_kind_is_measured_and_kept_but_never_added_to(built, tmp_path
     assert row.synthesis == "earlier" and row.between_seeds
     assert ml.build(write(tmp_path, ENERGY)).made == 0
     before = (tmp_path / "stimuli.h5").read_bytes()
-    for change in ({"scalings": [2, 3]}, {"scalings": [3]}, {"max_band_error": 0.001}):
+    for change in ({"scalings": [2, 3]}, {"scalings": [3]}):
         with pytest.raises(InputError, match=r'(?s)cannot share a curve.*set = "new-stimuli.h5"'):
             ml.build(write(tmp_path, ENERGY | change))
+    stricter = ml.build(write(tmp_path, ENERGY | {"max_band_error": 0.001}))
+    assert "An earlier release made them" in stricter.warnings[0]
     assert (tmp_path / "stimuli.h5").read_bytes() == before
     anew = write(tmp_path, ENERGY | {"scalings": [3]}, set="new-stimuli.h5")
     assert ml.build(anew, workers=1).made == 2
