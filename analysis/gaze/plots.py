@@ -10,8 +10,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from metamerlab.analysis.gaze.quality import WINDOW_MS, Floats, GazeQuality
-from metamerlab.errors import InputError
-from metamerlab.formats.figures import BLUE, RED, axes_or_new, save_figure
+from metamerlab.formats.figures import BLUE, RED, draw_panel, save_figure
 
 EYE_COLORS = {"left": BLUE, "right": RED, None: "black"}
 COLUMNS = 2000
@@ -105,13 +104,8 @@ PLOTS: dict[str, Callable[[GazeQuality, Axes], None]] = {
 
 def plot(quality: GazeQuality, ax: Axes | None, what: str) -> Axes:
     """`GazeQuality.plot`."""
-    if what not in PLOTS:
-        raise InputError(f"There is no plot '{what}'. Use one of: {', '.join(PLOTS)}.")
-    ax = axes_or_new(ax)
-    PLOTS[what](quality, ax)
-    if quality.recording.simulated:
-        ax.set_xlabel(f"{ax.get_xlabel()}, simulated")
-    return ax
+    panels = {name: partial(draw, quality) for name, draw in PLOTS.items()}
+    return draw_panel(panels, what, ax, quality.recording.simulated)
 
 
 def plot_quality(quality: GazeQuality, path: Path | str) -> None:

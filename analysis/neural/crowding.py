@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,10 @@ from metamerlab.analysis.curves import CurveFit, fit_curves
 from metamerlab.analysis.likelihood import Array
 from metamerlab.analysis.trials import Labels, Roles, read_trials, title
 from metamerlab.errors import InputError
+from metamerlab.formats.figures import draw_panel
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 BOUMA = 0.5
 """Bouma's (1970) rule of thumb for the slope."""
@@ -43,6 +48,18 @@ class Crowding:
     unmeasured_deg: tuple[float, ...]
     """Eccentricities left out, where the spacings tested do not bracket a rising curve."""
     notes: tuple[str, ...]
+
+    def table(self) -> pd.DataFrame:
+        """A row for each eccentricity."""
+        rows = [(x.eccentricity_deg, x.spacing_deg, *x.interval_deg) for x in self.spacings]
+        table = pd.DataFrame(rows, columns=[ECCENTRICITY, SPACING, "low_deg", "high_deg"])
+        return pd.DataFrame(self.labels, table.index).join(table)
+
+    def plot(self, ax: "Axes | None" = None, what: str = "spacing") -> "Axes":
+        """Draw the critical spacing against eccentricity."""
+        from metamerlab.analysis.neural.figures import crowding_panels
+
+        return draw_panel(crowding_panels([self]), what, ax, bool(self.labels.get("simulated")))
 
 
 def critical_spacing(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import combinations
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,11 @@ from metamerlab.analysis.neural.common import (
 from metamerlab.analysis.neural.tuning import PARAMETERS, Field, fit_tuning, unit_length
 from metamerlab.analysis.trials.sources import LABELS, as_table
 from metamerlab.errors import InputError
+from metamerlab.formats.figures import draw_panel
 from metamerlab.progress import Progress
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _EFFECTS = {"absolute": ("p1", "p2"), "relative": ("p3", "p4"), "gain": ("A1", "A2")}
 MODELS = {"constant": ("sigma", "b"), "proportional": ("sigma", "a")} | {
@@ -69,6 +74,20 @@ class FrequencyMap:
     n_negative: int
     """Voxels left out because their mean response is not positive."""
     simulated: bool
+
+    def table(self) -> pd.DataFrame:
+        """A row for each parameter's mean over subjects."""
+        rows = [
+            (name, x.value, *(x.interval or (None, None))) for name, x in self.parameters.items()
+        ]
+        table = pd.DataFrame(rows, columns=["parameter", "value", "low", "high"])
+        return table.assign(simulated=self.simulated)
+
+    def plot(self, ax: "Axes | None" = None, what: str = "period") -> "Axes":
+        """Draw the preferred ``period``, the effects of ``orientation``, or the ``validation``."""
+        from metamerlab.analysis.neural.figures import frequency_panels
+
+        return draw_panel(frequency_panels(self), what, ax, self.simulated)
 
 
 @dataclass(frozen=True)

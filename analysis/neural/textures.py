@@ -4,6 +4,7 @@ The analyses follow Freeman, Ziemba et al. (2013) and Ziemba et al. (2016).
 """
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,11 @@ from metamerlab.analysis.neural.common import (
 )
 from metamerlab.analysis.trials.sources import LABELS, as_table
 from metamerlab.errors import InputError
+from metamerlab.formats.figures import draw_panel
 from metamerlab.formats.tables import Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 UNIT, SAMPLE, RESPONSE = ("unit", "neuron", "cell"), ("sample", "exemplar"), ("response", "count")
 ANIMAL = (*LABELS["observer"], "animal", "monkey")
@@ -40,6 +45,21 @@ class Modulation:
     silent: int
     """Pairs of a unit and a family with no response at all, which have no index."""
     simulated: bool
+
+    def table(self) -> pd.DataFrame:
+        """A row for each unit."""
+        found = {
+            "area": self.area,
+            "unit": list(self.by_unit),
+            "index": list(self.by_unit.values()),
+        }
+        return pd.DataFrame(found | {"simulated": self.simulated})
+
+    def plot(self, ax: "Axes | None" = None, what: str = "units") -> "Axes":
+        """Draw the indices of the ``units`` or the ``families``."""
+        from metamerlab.analysis.neural.figures import modulation_panels
+
+        return draw_panel(modulation_panels([self]), what, ax, self.simulated)
 
 
 @dataclass(frozen=True)
@@ -66,6 +86,20 @@ class Decoding:
     repeats: int
     """Trials of each image that a draw uses: the fewest that any unit has."""
     simulated: bool
+
+    def table(self) -> pd.DataFrame:
+        """A row for each size of population."""
+        table = pd.DataFrame({"area": self.area, "units": self.sizes})
+        for name, found in (("family", self.family), ("exemplar", self.exemplar)):
+            table[f"{name}_correct"] = found.correct
+            table[f"{name}_spread"] = found.spread
+        return table.assign(simulated=self.simulated)
+
+    def plot(self, ax: "Axes | None" = None, what: str = "family") -> "Axes":
+        """Draw the accuracy for the ``family`` or the ``exemplar``."""
+        from metamerlab.analysis.neural.figures import decoding_panels
+
+        return draw_panel(decoding_panels([self]), what, ax, self.simulated)
 
 
 def _read(data: Source, need_kind: bool) -> tuple[Table, pd.DataFrame]:

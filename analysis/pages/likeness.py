@@ -17,6 +17,7 @@ from metamerlab.analysis.results.figures import Panel
 from metamerlab.analysis.trials import Trials
 from metamerlab.experiment.selection import select
 from metamerlab.experiment.synthesis import Likeness, LikenessSummary, summarize_likeness
+from metamerlab.formats.figures import MARKERS
 from metamerlab.formats.stimulus_set import StimulusSet
 
 TELLING_PERIOD_PX = 16
@@ -100,7 +101,7 @@ def _draw(model: ModelLikeness, field: str, by_ring: bool, ax: Axes) -> None:
             x, y = np.reshape(likeness.by_ring.get(model.period_px, ()), (-1, 2)).T
         else:
             x, y = np.array([frequencies, list(likeness.outer.values())])
-        marker = "os^Dv<p>"[number % 8]
+        marker = MARKERS[number % len(MARKERS)]
         ax.plot(x, y, marker=marker, color=shade, markersize=3, linewidth=1, label=f"{scaling:g}")
     if by_ring:
         ax.set_xlabel(f"Eccentricity (°), at {_frequency(model, model.period_px)} cycles/°")

@@ -13,13 +13,12 @@ from matplotlib.transforms import offset_copy
 from metamerlab.analysis.fitting import Fitted
 from metamerlab.analysis.likelihood import Array
 from metamerlab.analysis.likelihood.model import Estimate
-from metamerlab.formats.figures import BLUE, COLORS, GRAY
+from metamerlab.formats.figures import BLUE, COLORS, GRAY, MARKERS
 
 LINE_LETTERS = 52
 """As many as fit across one column of a journal."""
-_MARKERS = "os^Dv<p"
 _DASHES = ("-", (0, (4, 2)), (0, (1, 1.2)), (0, (6, 1.5, 1, 1.5)), (0, (9, 2)), (0, (2, 3)), "-.")
-SERIES = len(_MARKERS)
+SERIES = len(MARKERS)
 """As many as can be told apart in one panel."""
 
 
@@ -36,7 +35,7 @@ def series_style(number: int) -> dict[str, Any]:
     number %= SERIES
     color = COLORS[number]
     return {
-        "color": color, "linestyle": _DASHES[number], "linewidth": 1.1, "marker": _MARKERS[number],
+        "color": color, "linestyle": _DASHES[number], "linewidth": 1.1, "marker": MARKERS[number],
         "markersize": 4, "markerfacecolor": "white" if number % 2 else color,
     }  # fmt: skip
 

@@ -2,13 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from metamerlab.analysis.likelihood import Array
 from metamerlab.analysis.neural.common import Bounds
+from metamerlab.formats.figures import draw_panel
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 BOOTSTRAPS = 1000
 Features = NDArray[np.floating[Any]]
@@ -49,6 +54,17 @@ class Ranking:
     n_stimuli: int
     n_subjects: int
     n_units: int | None
+
+    def table(self) -> pd.DataFrame:
+        """A row for each model."""
+        rows = [(self.area, x.model, x.score, *(x.interval or (None, None))) for x in self.models]
+        return pd.DataFrame(rows, columns=["area", "model", "score", "low", "high"])
+
+    def plot(self, ax: "Axes | None" = None, what: str = "scores") -> "Axes":
+        """Draw the scores under their noise ceiling."""
+        from metamerlab.analysis.similarity.figures import ranking_panels
+
+        return draw_panel(ranking_panels(self), what, ax, simulated=False)
 
 
 def _interval(draws: Array) -> Bounds:

@@ -1,7 +1,7 @@
 """The columns of an attempt, which `trials` and both exports share."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -108,7 +108,7 @@ def columns_of(header: Header, hashes: Mapping[str, str]) -> dict[str, Column]:
         found[f"shown_{n}_ms"] = Column(float, meaning, _nth("shown_ms", n))
     found |= {name: Column(float, text, attrgetter(name)) for name, text in _DERIVED.items()}
     recipe, kinds = _recipe_of(header, hashes), synthesis_kinds(header)
-    found["recipe"] = Column(str, "Equal for stimuli with one recipe.", lambda a: recipe(a.model))
+    found["recipe"] = Column(str, "Equal for stimuli with one recipe.", lambda a: recipe[a.model])
     found["level_name"] = Column(str, "What the level measures.", lambda _: header.level)
     found["synthesis"] = Column(str, "The kind of synthesis.", lambda a: kinds.get(a.model))
     return found | design_columns(header)
@@ -167,13 +167,13 @@ def _of_question(question: Asked) -> dict[str, Column]:
     return {f"{free_name(question.name)}_{ending}": column for ending, column in found.items()}
 
 
-def _recipe_of(header: Header, hashes: Mapping[str, str]) -> Callable[[str], str]:
-    """For a model or series of this session, a digest that is equal for stimuli made alike."""
+def _recipe_of(header: Header, hashes: Mapping[str, str]) -> Mapping[str, str]:
+    """For each model or series of this session, a digest that is equal for stimuli made alike."""
     stimuli = header.protocol.stimuli
     recipes = {model.name: stimuli.recipe(model) for model in stimuli.models}
     # Whatever its levels and photographs, a maker's series is one while its options are.
     alike = stimuli.model_copy(update={"levels": (), "photographs": (), "seeds": 1}).maker_recipe()
-    return cache(lambda name: recipes.get(name) or alike or hashes[header.stimulus_hash][:16])
+    return defaultdict(lambda: alike or hashes[header.stimulus_hash][:16], recipes)
 
 
 def _of_gaze(field: str) -> Getter:

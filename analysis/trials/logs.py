@@ -1,9 +1,10 @@
 """Finding session logs, and their attempts as rows of the shape that `sources` gives tables."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
-from sys import intern
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from metamerlab.analysis.trials.archives import opened
-from metamerlab.analysis.trials.columns import columns_of, design_columns, first_hashes
+from metamerlab.analysis.trials.columns import Column, columns_of, design_columns, first_hashes
 from metamerlab.analysis.trials.completeness import (
     missing_sessions,
     refuse_repeated_lines,
@@ -31,9 +32,11 @@ _FITTED = (
     "trial", "attempt", "block", "practice", "condition", "stimulus_ms", "cue", "model",
     "comparison", "image", "scaling", "level", "answer", "outcome", "response", "correct",
     "response_time_ms", "dropped_frames", "max_deviation_deg", "lost_share", "timing_error_ms",
-    "recipe", "synthesis",
+    "recipe", "synthesis", IMAGE_HASH,
 )  # fmt: skip
 """The columns that every analysis gets, with those of the design."""
+Codes = dict[str | None, int]
+"""Numbers a column's texts as they come, so that a million rows do not each hold their own."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,7 @@ def log_rows(
     analysis_of = analysis_settings()
     hashes = first_hashes(headers.values())
     absent = missing_sessions(headers.values())
+    codes: dict[str, Codes] = defaultdict(_new_codes)
     keys = None if wanted is None else set(map(column_key, [*_FITTED, *wanted]))
     for path, header in headers.items():
         session = read_session(path)
@@ -91,13 +95,20 @@ def log_rows(
         labels.append(_shared(session, analysis_of(path, header)) | note)
         logs.append(Log(path, header, session.events))
         sizes.append(len(session.attempts))
-        parts.append(_columns(session, hashes, keys))
+        parts.append(_columns(session, hashes, keys, codes))
     if not any(sizes):
         return logs, pd.DataFrame()
     kinds = {name: values.dtype for part in parts for name, values in part.items()}
-    rows = _frame({name: _joined(parts, sizes, name, kind) for name, kind in kinds.items()})
-    each = pd.DataFrame(labels)
-    shared = _frame({name: each[name].to_numpy() for name in each.columns})
+    columns: dict[str, Any] = {name: _joined(parts, sizes, name, kinds[name]) for name in kinds}
+    for name, numbers in codes.items():
+        texts = pd.Categorical([text or "" for text in numbers])
+        columns[name] = texts.take(columns[name])
+        if columns[name].codes.all():  # No cell is blank.
+            columns[name] = columns[name].remove_categories("")
+    rows = pd.DataFrame(columns, copy=False)
+    shared = pd.DataFrame(labels)
+    texts_shared = shared.select_dtypes(exclude=["number", "bool"])
+    shared = shared.astype(dict.fromkeys(texts_shared, "category"))
     shared = shared.take(np.arange(len(logs)).repeat(sizes)).reset_index(drop=True)
     leveled = {bool(log.header.level) for log, size in zip(logs, sizes, strict=True) if size}
     rows = pd.concat([shared, rows], axis=1)
@@ -108,24 +119,29 @@ def log_rows(
     return logs, rows.rename(columns={"correct": "n_correct"})
 
 
+def _new_codes() -> Codes:
+    return defaultdict(count(1).__next__, {None: 0})
+
+
 def _columns(
-    session: Session, hashes: Mapping[str, str], keys: set[str] | None
+    session: Session, hashes: Mapping[str, str], keys: set[str] | None, codes: Mapping[str, Codes]
 ) -> dict[str, NDArray[Any]]:
+    """A session's columns, with texts as their `codes`."""
     attempts, design = session.attempts, design_columns(session.header)
-    found = {}
-    for name, column in columns_of(session.header, hashes).items():
-        if name != "level_name" and (keys is None or column_key(name) in keys or name in design):
-            values = list(map(column.get, attempts))
-            if column.kind is str:
-                # Equal texts become one object, or a million rows would hold gigabytes of them.
-                same = {text: intern(text or "") for text in set(values)}
-                found[name] = np.array(list(map(same.get, values)), object)
-            else:
-                found[name] = np.array(values, column.kind)
+    columns = columns_of(session.header, hashes)
+    del columns["level_name"]  # It is among what the rows share.
     # A session's stimuli are fixed, so one attempt on each photograph tells which picture it is.
     shown = {a.image: a.stimuli for a in attempts if a.scaling and a.stimuli}
     pictures = {image: source_hash(stimuli[0]) for image, stimuli in shown.items()}
-    found[IMAGE_HASH] = np.array([pictures.get(image, "") for image in found["image"]], object)
+    columns[IMAGE_HASH] = Column(str, "", lambda attempt: pictures.get(attempt.image))
+    found = {}
+    for name, column in columns.items():
+        if keys is None or column_key(name) in keys or name in design:
+            values = map(column.get, attempts)
+            if column.kind is str:
+                found[name] = np.fromiter(map(codes[name].__getitem__, values), np.int32)
+            else:
+                found[name] = np.fromiter(values, column.kind)
     return found
 
 
@@ -133,7 +149,7 @@ def _joined(
     parts: list[dict[str, NDArray[Any]]], sizes: Sequence[int], name: str, kind: np.dtype[Any]
 ) -> NDArray[Any]:
     """Take one column out of every session's. It is blank where a design lacks it."""
-    blank = {"O": "", "b": False}.get(kind.kind, np.nan)
+    blank = np.nan if kind.kind == "f" else 0
     return np.concatenate(
         [
             part.pop(name) if name in part else np.full(size, blank, kind)
@@ -150,12 +166,3 @@ def _shared(session: Session, analysis: AnalysisSettings) -> dict[str, Any]:
         "protocol_link": analysis.link or "",
         "protocol_lapse": np.nan if analysis.lapse is None else analysis.lapse,
     }
-
-
-def _frame(columns: Mapping[str, NDArray[Any]]) -> pd.DataFrame:
-    """The columns, with text as categories. Left to pandas, every cell would be copied first."""
-    found: dict[str, Any] = dict(columns)
-    for name in (name for name, values in columns.items() if values.dtype == object):
-        codes, texts = pd.factorize(columns[name], sort=True)
-        found[name] = pd.Categorical.from_codes(codes, pd.Index(texts))
-    return pd.DataFrame(found, copy=False)

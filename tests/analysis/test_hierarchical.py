@@ -6,6 +6,7 @@ import pytest
 from support.behavior import broderick_counts, counts_table
 
 from metamerlab.analysis.hierarchical import fit_hierarchical
+from metamerlab.errors import InputError
 
 
 def test_recovers_brodericks_parameters(shared_data):
@@ -20,6 +21,9 @@ def test_recovers_brodericks_parameters(shared_data):
         (gain, found.gain_interval, found.tested.gain.interval),
     ):
         assert wide[0] < narrow[0] < truth < narrow[1] < wide[1]
+    draws = found.posterior["critical_scaling"]
+    assert draws.shape == (4, 500)
+    assert np.median(draws) == pytest.approx(found.critical_scaling)
     people = pd.read_csv(published).query("model == 'energy' and parameter == 'critical_scaling'")
     truths = people.set_index("name")["estimate"]
     estimates = [level.critical_scaling.value for level in found.observers]
@@ -65,3 +69,11 @@ def test_the_prior_does_not_turn_guessing_into_a_number(cli, tmp_path):
     ]
     assert found["critical_scaling"] is None
     assert "chance" in found["reason"]
+
+
+@pytest.mark.parametrize(
+    "prior", ["gain=4", "gain=4,0", "slope=1,1", "lapse=a,b", {"effects": None}]
+)
+def test_a_prior_that_cannot_be_read_is_refused(prior):
+    with pytest.raises(InputError, match="--prior"):
+        fit_hierarchical(counts_table(np.random.default_rng(0)), prior=prior)

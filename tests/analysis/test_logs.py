@@ -181,3 +181,14 @@ def test_the_numbers_of_trials_and_attempts_neither_divide_nor_annotate_a_fit(pr
     assert not any("attempt" in note for found in fits for note in found.notes)
     unnumbered = table.assign(observer="b", session_id="", trial=np.nan, attempt=np.nan)
     assert len(fit(pd.concat([table, unnumbered], ignore_index=True))) == 4
+
+
+def test_two_kinds_of_synthesis_never_share_a_curve(tmp_path, protocol, rng):
+    for name, kind in (("a", "earlier"), ("b", "sampled")):
+        log = write_log(protocol, name, rng, synthesis={"energy": kind})
+    export_csv([log.parent], tmp_path / "tables")
+    for data in (log.parent, tmp_path / "tables" / "trials.csv"):
+        fits = fit(data, pool=["observer", "condition"])
+        assert [f.labels["synthesis"] for f in fits] == ["earlier", "sampled"]
+    with pytest.raises(InputError, match="cannot describe several"):
+        fit(log.parent, pool="synthesis")

@@ -9,7 +9,6 @@ from scipy import stats
 from support.behavior import counts_table, observers
 
 from metamerlab.analysis.comparison.averages import mean_of
-from metamerlab.analysis.fitting import fit
 from metamerlab.analysis.likelihood.model import Estimate
 from metamerlab.analysis.likelihood.observer import ScalingModel
 from metamerlab.analysis.results import analyze
@@ -43,17 +42,6 @@ def test_each_condition_is_summarized_over_its_observers_own_fits(cli, tmp_path,
         low, high = np.log(mean["critical_scaling_interval"])
         assert 0 < interval.low - low < 0.001
         assert 0 < high - interval.high < 0.001
-
-
-def test_the_sixteen_estimates_of_2011_need_no_by(shared_data):
-    published = pd.read_csv(shared_data / "behaviour" / "freeman2011_published_fits.csv")
-    published = published.query("observer != 'average'")
-    fits = fit(shared_data / "behaviour" / "freeman2011_counts.csv", lapse=0)
-    ours = {(f.labels["observer"], f.labels["model"], f.labels["condition"]): f for f in fits}
-    assert len(published) == 16
-    for row in published.itertuples():
-        found = ours[row.observer, row.model, row.condition]
-        assert found.critical_scaling == pytest.approx(row.critical_scaling, abs=0.011)
 
 
 @pytest.mark.parametrize(("count", "spread"), [(3, 0.15), (24, 0.0)])

@@ -1,6 +1,7 @@
 """The colors and the style of plots, and saving one."""
 
 import io
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,6 +21,9 @@ SKY = "#56b4e9"
 GRAY = "#6b7280"
 LIGHT_GRAY = "#9ca3af"
 COLORS = (BLUE, RED, GREEN, "#cc79a7", "#e69f00", SKY, "#444444")
+MARKERS = "os^Dv<p"
+"""One for each color, so that series can be told apart in gray."""
+Draw = Callable[["Axes"], None]
 
 
 def style(font_size: float = 9) -> AbstractContextManager[None]:
@@ -44,14 +48,22 @@ def style(font_size: float = 9) -> AbstractContextManager[None]:
     )
 
 
-def axes_or_new(ax: "Axes | None") -> "Axes":
-    """The axes that were given, or else those of a new figure that pyplot will show."""
-    if ax is not None:
-        return ax
-    import matplotlib.pyplot as plt
+def draw_panel(panels: Mapping[str, Draw], what: str, ax: "Axes | None", simulated: bool) -> "Axes":
+    """Draw the panel of this name, on the axes given or on those of a new figure of pyplot's."""
+    import matplotlib as mpl
 
-    with style():
-        return plt.figure(figsize=(4, 3), layout="constrained").add_subplot()
+    if what not in panels:
+        raise InputError(f"There is no plot '{what}'. Use one of: {', '.join(panels)}.")
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        with style():
+            ax = plt.figure(figsize=(4, 3), layout="constrained").add_subplot()
+    with mpl.rc_context({"text.parse_math": False}):
+        panels[what](ax)
+    if simulated:
+        ax.set_xlabel(f"{ax.get_xlabel()} (simulated data)".strip())
+    return ax
 
 
 def drawn(figure: "Figure", kind: str) -> bytes:

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from support.manual import command
 from support.neural import letters
 
@@ -17,6 +18,8 @@ def test_each_observers_line_is_recovered():
         assert line.slope_interval[0] < slopes[line.labels["observer"]] < line.slope_interval[1]
         assert np.ptp(line.slope_interval) < 0.05
         assert line.intercept_deg == pytest.approx(0.2, abs=0.06)
+    points = [one.get_ydata()[0] for one in line.plot(Figure().subplots()).lines[1:-1]]
+    assert points == line.table()["spacing_deg"].tolist()
 
 
 def test_an_eccentricity_at_ceiling_is_named_and_chance_is_never_guessed():

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy.optimize import minimize
 from support.neural import GRATINGS, PUBLISHED, voxels
 
@@ -72,6 +73,8 @@ def test_intervals_are_over_subjects():
     slopes = [subject["a"] for subject in found.by_subject.values()]
     student = 2.365 * np.std(slopes, ddof=1) / 8**0.5
     assert np.ptp(found.parameters["a"].interval) / 2 == pytest.approx(student, rel=0.15)
+    assert found.table().set_index("parameter")["value"]["a"] == pytest.approx(np.mean(slopes))
+    assert len(found.plot(Figure().subplots()).lines) == 8 + 2  # The mean and the published line.
 
 
 def test_the_bootstrap_covers_with_few_subjects():

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from support.manual import command, run_page
 from support.neural import neurons
 
@@ -40,6 +41,8 @@ def test_the_index_by_hand():
     assert found.by_unit == pytest.approx({"007": 0.25, "NA": -0.6})
     assert found.by_family == pytest.approx({"a": -0.05, "b": 0})
     assert (found.index, found.silent, found.index_interval) == (pytest.approx(-0.175), 1, None)
+    assert found.table()["index"].tolist() == pytest.approx([0.25, -0.6])
+    assert sum(bar.get_height() for bar in found.plot(Figure().subplots()).patches) == 2
 
 
 def test_the_known_indices_from_a_spreadsheets_file(rows, tmp_path, cli):
@@ -58,6 +61,8 @@ def test_decoding_finds_what_was_put_in_and_shuffled_labels_give_chance(rows):
     assert max(v1.family.correct[-1], v2.exemplar.correct[-1]) < 0.45
     for score in (v1.family, v1.exemplar, v2.family, v2.exemplar):
         assert score.permuted == pytest.approx(score.chance, abs=0.03)
+    drawn = v1.plot(Figure().subplots(), "exemplar").lines[0].get_ydata()
+    assert drawn.tolist() == v1.table()["exemplar_correct"].tolist()
 
 
 def test_decoding_matches_the_ideal_observer_for_gaussian_responses():

@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 from support.behavior import PROTOCOL, counts_table, experiment, write_log
 from support.sets import GOOD, noise_set
 
 from metamerlab.analysis.pages.exporting import check_folder, write_files
 from metamerlab.analysis.pages.gallery import shelves
+from metamerlab.analysis.pages.likeness import likeness_section, likeness_shown
 from metamerlab.analysis.pages.methods import methods
 from metamerlab.analysis.pages.quality import gaze_and_timing
 from metamerlab.analysis.pages.rendering import picture
@@ -75,6 +77,7 @@ def test_the_page_from_logs(cli, tmp_path, visit):
     with page.expect_download() as download:
         page.click("a[download='estimates.csv']")
     table = pd.read_csv(download.value.path())
+    assert table["name"][0] == page.inner_text("#table-estimates td")
     assert table["critical_scaling"][0] == pytest.approx(printed["fits"][0]["critical_scaling"])
     assert table.equals(pd.read_csv(tmp_path / "out" / "estimates.csv"))
     assert (tmp_path / "out" / "curves.pdf").read_bytes().startswith(b"%PDF")
@@ -237,3 +240,45 @@ def test_methods_give_the_limits_that_apply_and_how_metamers_were_helped(tmp_pat
     text = " ".join(methods(results, shelves(trials, None)[0], []))
     assert "For 42 metamers, synthesis stalled and was started again, with at most 3 starts" in text
     assert "levels took 42 metamers past the tolerance" in text
+
+
+def test_the_gallery_says_whose_errors_are_as_shown(tmp_path):
+    protocol = experiment(tmp_path)
+    trials = read_trials(write_log(protocol, "a", np.random.default_rng(0)))
+    assert "as built, before rounding" in shelves(trials, None)[0][0].summary
+    noise_set(protocol, GOOD.model_copy(update={"mended": True}))
+    caption = shelves(trials, None)[0][0].summary
+    assert "as that display shows them" in caption
+    assert "before rounding" not in caption
+
+
+def test_slow_responses_are_counted_and_not_piled_up():
+    times = [500.0] * 197 + [9000.0] * 3
+    table = pd.DataFrame(
+        {"scaling": 0.5, "correct": 1, "response_time_ms": times, "simulated": True}
+    )
+    (plot,) = gaze_and_timing(read_trials(table)).items
+    plot.panels[0].draw(ax := Figure().subplots())
+    assert ax.patches[0].get_data().values.sum() == 197
+    assert "not drawn: 3 of 200" in plot.caption
+    assert "simulated" in ax.get_ylabel()
+
+
+def test_likeness_is_that_of_the_set_or_is_said_to_be_unmeasured(tmp_path):
+    header = {"synthesis": {"energy": "apart"}}
+    alone = PROTOCOL.replace(
+        "[[conditions]]", '[task]\ncomparisons = ["original_vs_synth"]\n[[conditions]]', 1
+    )
+    protocol = experiment(tmp_path, alone.replace("seeds = 2", "seeds = 1"))
+    trials = read_trials(write_log(protocol, "a", np.random.default_rng(0), **header))
+    assert likeness_shown(trials, None) == ([], True)
+    rings = {"octave_likeness": {16: ((0.5, 0.9), (1.0, 0.3))}, "outer_likeness": {16: 0.31}}
+    noise_set(protocol, GOOD.model_copy(update=rings))
+    models, unmeasured = likeness_shown(trials, None)
+    plot, listing = likeness_section(models, unmeasured).items
+    plot.panels[1].draw(ax := Figure().subplots())
+    assert ax.lines[0].get_xydata() == pytest.approx(np.array([[0.5, 0.9], [1.0, 0.3]]))
+    assert listing.rows[0]["With the photograph"] == "0.31"
+    text = " ".join(methods(analyze(trials, lapse=0), [], [], models))
+    assert "correlated with the photograph at 0.31" in text
+    assert "as unlike the photograph as the tolerance allows" in text

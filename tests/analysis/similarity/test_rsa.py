@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from rsatoolbox.data import Dataset
 from rsatoolbox.inference.noise_ceiling import boot_noise_ceiling
 from rsatoolbox.rdm import RDMs, calc_rdm, compare
@@ -111,6 +112,8 @@ def test_the_true_model_predicts_up_to_the_ceiling_and_an_unrelated_one_nothing(
     assert found.ceiling.upper == pytest.approx(0.5, abs=0.04)
     assert true.score == pytest.approx(found.ceiling.upper, abs=0.05)
     assert half.behind_best[0] > 0 and -0.05 < unrelated.score < 0
+    bars = found.plot(Figure().subplots()).patches[:3]
+    assert [bar.get_width() for bar in bars] == found.table()["score"].tolist()
 
 
 def test_the_ceiling_of_one_subjects_repeats_is_the_true_models_score(recorded):
