@@ -166,6 +166,7 @@ def _answerer(
     """`correct` is for the task's own question. `seen` runs from 0 at chance to 1."""
     protocol, questions = experiment.protocol, experiment.questions
     own = next(question for question in questions if question.asked.own)
+    has_rating = any(question.asked.kind == "rating" for question in questions)
 
     def choose(right: int, chance_right: float, count: int) -> int:
         if rng.random() < chance_right:
@@ -182,11 +183,12 @@ def _answerer(
         return choose(right, seen(trial) + (1 - seen(trial)) / count, count)
 
     def answer(trial: Trial, _: Sequence[Scene]) -> list[int]:
+        signal = trial.answer == 1 or own.asked.kind == "choice"
         if own.about:
             response = choose(trial.answer, correct(trial), len(own.keys))
-            sure = seen(trial) if response == trial.answer and len(questions) > 1 else 0
-        else:  # The task is a rating, of the reference or of the test.
-            sure = seen(trial) if trial.answer else 0
+            signal = signal and response == trial.answer
+        sure = seen(trial) if signal and has_rating else 0
+        if not own.about:
             response = further(own, trial, sure)
         return [response if q is own else further(q, trial, sure) for q in questions]
 

@@ -1,6 +1,7 @@
 """Trials that a protocol describes: their questions, masks, places and words."""
 
 import re
+import tomllib
 
 import numpy as np
 import pytest
@@ -14,6 +15,8 @@ from metamerlab.experiment import parameters
 from metamerlab.experiment.description import in_words
 from metamerlab.formats.pair_sets import write_ready
 from metamerlab.formats.pairs import Design, Pair, Picture
+from metamerlab.formats.protocol import Protocol
+from metamerlab.formats.protocol.trial import Place, Question, Step
 from metamerlab.formats.protocol.words import Words
 from metamerlab.geometry import Geometry, offset_px, screen_pixels_per_degree
 from metamerlab.rig.backends.simulated_eye import Eye, SimulatedTracker
@@ -330,3 +333,13 @@ def test_check_refuses_an_impossible_design_before_any_synthesis(tmp_path, secti
 def test_a_criterion_is_refused_where_there_is_none(tmp_path):
     with pytest.raises(InputError, match="abx task has no criterion"):
         answers(write_experiment(tmp_path), Weibull(0.5, 3, criterion=1))
+
+
+def test_the_manual_names_every_key_and_its_examples_are_valid(pytestconfig):
+    text = (pytestconfig.rootpath / "docs" / "trials.md").read_text("utf-8")
+    for record in (Step, Question, Place, Words):
+        assert [key for key in record.model_fields if f"`{key}`" not in text] == []
+    example = tomllib.loads("".join(re.findall(r"```toml\n(.*?)```", text, re.S)))
+    stimuli = STIMULI | {"fixation_deg": [-8, 0]}
+    places = in_words(Protocol(name="a", stimuli=stimuli, **example))["places"]
+    assert ["mirrored" in place for place in places.split(";")] == [True, False]

@@ -4,10 +4,11 @@ import string
 from typing import NamedTuple
 
 from metamerlab.errors import InputError
+from metamerlab.experiment.places import mirrored_axes
 from metamerlab.formats.profile.devices import KeySettings
 from metamerlab.formats.protocol import Protocol
 from metamerlab.formats.protocol.session import Condition, gaps_ms
-from metamerlab.formats.protocol.trial import ANSWER_KEYS, ARROWS, Question, Step
+from metamerlab.formats.protocol.trial import ANSWER_KEYS, ARROWS, Place, Question, Step
 from metamerlab.formats.session import Asked
 
 
@@ -142,15 +143,7 @@ def in_words(protocol: Protocol) -> dict[str, str]:
     if len(task.questions) > 1 or task.questions[0].limit_ms:
         found["questions"] = ", then ".join(map(_question_in_words, task.questions))
     if protocol.places:
-        found["places"] = "; ".join(
-            f"{place.name} at ({place.center_deg[0]:g}°, {place.center_deg[1]:g}°)"
-            + (
-                f", radius {place.radius_deg:g}° with a {place.edge_deg:g}° edge"
-                if place.radius_deg
-                else ""
-            )
-            for place in protocol.places
-        )
+        found["places"] = "; ".join(_place_in_words(protocol, place) for place in protocol.places)
     if protocol.cued and protocol.places:
         found["cue"] = f"a {protocol.cue.shape} that marks the place"
     if protocol.cued and protocol.cue.before_ms:
@@ -162,6 +155,16 @@ def in_words(protocol: Protocol) -> dict[str, str]:
     if blocks.by:
         found["blocked by"] = ", ".join(blocks.factors)
     return found
+
+
+def _place_in_words(protocol: Protocol, place: Place) -> str:
+    right, up = place.center_deg
+    text = f"{place.name} at ({right:g}°, {up:g}°)"
+    if place.radius_deg:
+        text += f", radius {place.radius_deg:g}° with a {place.edge_deg:g}° edge"
+    if mirrored_axes(protocol, place):
+        text += ", mirrored about fixation"
+    return text
 
 
 def _step_in_words(step: TimedStep) -> str:

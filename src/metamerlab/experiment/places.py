@@ -71,7 +71,7 @@ def _check_holds(protocol: Protocol, place: Place, key: str) -> None:
             f"{home[1]:g}], and hold only there or mirrored about fixation. Use that place, with "
             f"either sign, or {cure}."
         )
-    if stimuli.maker in LETTER_MAKERS and _mirrored(protocol, place):
+    if stimuli.maker in LETTER_MAKERS and mirrored_axes(protocol, place):
         raise InputError(
             f"{key}.center_deg: the letters would be mirrored. Remove the place, and set where "
             "they lie in stimuli.options."
@@ -96,8 +96,10 @@ def _check_projection(geometry: Geometry) -> None:
         )
 
 
-def _mirrored(protocol: Protocol, place: Place) -> tuple[int, ...]:
+def mirrored_axes(protocol: Protocol, place: Place) -> tuple[int, ...]:
     """The axes along which the place lies on the other side of fixation than the images do."""
+    if is_movable(protocol):
+        return ()
     right, up = place.center_deg
     fixation_right, fixation_up = protocol.stimuli.fixation_deg
     crossed = (up * fixation_up > 0, right * fixation_right > 0)
@@ -120,11 +122,11 @@ def with_places(protocol: Protocol, layout: Layout) -> Layout:
 
 def _spot(protocol: Protocol, layout: Layout, place: Place) -> Spot:
     geometry, screen = layout.geometry, layout.screen
-    fixation, mirrored = geometry.fixation, _mirrored(protocol, place)
+    fixation = geometry.fixation
+    mirrored = mirrored_axes(protocol, place)
     if is_movable(protocol):
         right, up = (offset_px(angle, screen.pixels_per_degree) for angle in place.center_deg)
         fixation = geometry.center[0] + up, geometry.center[1] - right
-        mirrored = ()
     spans = []
     for axis, side in enumerate((screen.height_px, screen.width_px)):
         length = geometry.shape[axis]
