@@ -126,11 +126,10 @@ class Weibull:
 def _of_trial(option: str, given: ByName, experiment: Experiment) -> OfTrial:
     """A parameter's value in each trial. A catch trial may be of a comparison that no curve has."""
     protocol = experiment.protocol
-    names = [
-        (curve.condition.name, curve.model, curve.comparison, *place)
-        for curve in curves(protocol, experiment.selection.outline)
-        for place in [(name,) for name in protocol.places_of(curve.condition)] or [()]
-    ]
+    names: list[tuple[str, ...]] = []
+    for curve in curves(protocol, experiment.selection.outline):
+        shared = curve.condition.name, curve.model, curve.comparison
+        names += [(*shared, place) for place in protocol.places_of(curve.condition)] or [shared]
     values = parameters.resolve(option, given, names)
 
     def value(trial: Trial) -> float:

@@ -69,7 +69,7 @@ class Lettering:
         pen = ImageDraw.Draw(page)
         for number, line in enumerate(lines, 1):
             pen.text((width / 2, number * self.line_px), line, 255, self._font, "mm")
-        return np.asarray(page) / 255
+        return np.asarray(page, np.float64) / 255
 
     def _lines(self, text: str) -> list[str]:
         lines = []

@@ -5,14 +5,13 @@ import tomllib
 
 import pytest
 import tomli_w
+from support.hardware import READY, fake_hardware
 from support.rigs import CONFIDENCE, QUICK, bench, design_counts, write_experiment
 
 from metamerlab.analysis.fitting import fit
 from metamerlab.errors import InputError
-from metamerlab.formats.profile import read_profile
-from metamerlab.formats.protocol import read_protocol
-from metamerlab.rig.checks import preflight
-from metamerlab.rig.experiment import open_experiment
+from metamerlab.formats.session import read_session
+from metamerlab.rig.run import run
 from metamerlab.rig.session.amendments import Amendment
 from metamerlab.workflows.status import status
 
@@ -84,15 +83,19 @@ def test_no_amendment_changes_the_trials(file, sections, named):
         sit(file, reason="please")
 
 
-def test_only_the_named_check_is_excused_and_only_with_a_reason(tmp_path):
+def test_only_the_named_checks_are_excused_for_one_run_and_with_a_reason(tmp_path, monkeypatch):
+    fake_hardware(tmp_path, monkeypatch)
+    uncalibrated = {key: value for key, value in READY.items() if key != "luminance"}
     brief = [{"name": "a", "stimulus_ms": 25}]
-    file = write_experiment(tmp_path, fixation={"tracked": False}, conditions=brief)
-    with open_experiment(file) as experiment:
-        profile = read_profile(tmp_path / "rig.toml")
-        faults = preflight.profile_faults(read_protocol(file), profile, experiment.layout)
+    file = write_experiment(tmp_path, uncalibrated, timing=QUICK, conditions=brief)
     with pytest.raises(InputError, match=r'why: --excuse durations --amend "REASON"'):
-        preflight.refuse(faults, ["calibration"])
-    preflight.refuse(faults, ["calibration", "durations"])
+        run(file, "AB", amend="no meter", excuse=["calibration"])
+    log = run(file, "AB", amend="no meter", excuse=["calibration", "durations"], max_trials=1).log
+    session = read_session(log)
+    assert not session.header.pilot and "uncalibrated" in session.header.warnings[0]
+    assert session.events[0].data["excused"] == ["calibration", "durations"]
+    with pytest.raises(InputError, match="uncalibrated"):
+        run(file, "AB")
     with pytest.raises(InputError, match="needs its reason"):
         Amendment(None, ("durations",))
     with pytest.raises(InputError, match=r"takes calibration, .* not 'disk'"):

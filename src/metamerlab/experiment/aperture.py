@@ -71,4 +71,4 @@ def contrast(
 def _soft_edge(beyond_deg: NDArray[np.float64], edge_deg: float) -> NDArray[np.float64]:
     """A raised cosine, from 1 where the edge begins to 0 where it ends."""
     ramp = (beyond_deg / max(edge_deg, 1e-9)).clip(0, 1)
-    return (1 + np.cos(np.pi * ramp)) / 2
+    return np.asarray((1 + np.cos(np.pi * ramp)) / 2)
