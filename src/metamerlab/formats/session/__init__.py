@@ -1,22 +1,16 @@
 """The session log: writing a line of it, and reading it."""
 
 import codecs
-import datetime
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any
 
 import msgspec
-from pydantic import JsonValue
 
 from metamerlab.errors import InputError
-from metamerlab.formats.profile import RigProfile
-from metamerlab.formats.protocol import Protocol
-from metamerlab.formats.protocol.session import Comparison, CueKind
-from metamerlab.formats.schema import Record, check_format, validate
+from metamerlab.formats.schema import check_format, validate
 from metamerlab.formats.session.records import (
     Asked,
     Attempt,
@@ -26,8 +20,6 @@ from metamerlab.formats.session.records import (
     Outcome,
     Reply,
 )
-from metamerlab.psychometric import Link
-from metamerlab.tasks.form import QuestionKind
 
 __all__ = [
     "FORMAT", "MAX_LINE_BYTES", "VERSION", "Asked", "Attempt", "Event", "GazeSummary", "Header",
