@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# The tests start many processes, which would each compile all that they import.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-lowest test-windows lint cuda
 
@@ -22,11 +24,11 @@ test-lowest: .venv/.uv
 		--constraint .venv/lowest/pins.txt --reinstall-package metamerlab ".[rig,test]"
 	.venv/lowest/bin/python -m pytest tests/smoke.py -k "base or rig" --disable-warnings
 
-# Left out: the browser's tests, which drive Linux's Chromium, and the neural and similarity
-# analyses, which are slow and use nothing of the system.
+# Left out: the tests that drive Linux's Chromium and BIDS validator, and the neural and
+# similarity analyses, which are slow and use nothing of the system.
 test-windows: .venv/.uv
 	@sh .ci/system-packages windows
-	.ci/wine/test --numprocesses 2 --dist worksteal \
+	.ci/wine/test --numprocesses 2 --dist worksteal -k "not passes_the_validator" \
 		tests/windows tests/smoke.py tests/rig tests/calibration tests/formats tests/analysis \
 		--ignore tests/analysis/pages --ignore tests/analysis/neural --ignore tests/analysis/similarity
 
