@@ -78,7 +78,7 @@ class ComparisonSummary(Named):
     notes: tuple[str, ...]
 
     def by_name(self) -> dict[str, Any]:
-        named = {}
+        named: dict[str, Any] = {}
         for key, mean in self.estimates.items():
             named |= side_by_side({key: mean}, change=True)
             named |= {f"{key.name}_p": mean.p, f"{key.name}_p_tested": mean.p_tested}

@@ -22,7 +22,7 @@ from metamerlab.analysis.pages.methods import methods
 from metamerlab.analysis.pages.rendering import data_url, refuse_other_page, render
 from metamerlab.analysis.pages.shown import errors_as_shown, shown_section
 from metamerlab.analysis.results import Results, analyze, summary, with_comparisons
-from metamerlab.analysis.results.headlines import headlines
+from metamerlab.analysis.results.headlines import Headline, headlines
 from metamerlab.analysis.trials import Data, Roles, Trials, read_trials, titles
 from metamerlab.analysis.trials.archives import root_of
 from metamerlab.analysis.trials.grouping import Columns, as_list, groups
@@ -181,7 +181,7 @@ def _write(
         files |= tables
         check_folder(export, files, trials.files)
         write_files(export, files)
-    cards = []
+    cards: list[tuple[str, Headline]] = []
     for kind in kinds:
         found = headlines(kind.fits, kind.summaries, kind.sampled)
         cards += zip(titles(card.labels for card in found), found, strict=True)

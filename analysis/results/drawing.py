@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
-from matplotlib.transforms import offset_copy
+from matplotlib.transforms import ScaledTranslation
 
 from metamerlab.analysis.fitting import Fitted
 from metamerlab.analysis.likelihood import Array
@@ -68,7 +68,7 @@ def legend(ax: Axes, numbers: Mapping[str, int], inside: bool) -> None:
     lines = [Line2D([], [], **series_style(number)) for number in numbers.values()]
     place: dict[str, Any] = {}
     if not inside:
-        below = offset_copy(ax.transAxes, ax.get_figure(), y=-26, units="points")
+        below = ax.transAxes + ScaledTranslation(0, -0.36, ax.figure.dpi_scale_trans)
         columns = 2 if max(map(len, numbers)) <= 17 else 1
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
         place |= {"ncols": columns, "columnspacing": 1}
@@ -118,8 +118,8 @@ def curves(ax: Axes, series: Sequence[tuple[int, Fitted]], alike: Sequence[Fitte
         )
         low, high = wilson(k, n)
         ax.vlines(x, low, high, color=style["color"], linewidth=0.7, alpha=0.7)
-        ax.plot(grid, fit.curve(grid), **style | {"marker": ""})
-        ax.plot(x, k / n, **style | {"linestyle": ""})
+        ax.plot(grid, fit.curve(grid), **style)[0].set_marker("")
+        ax.plot(x, k / n, **style)[0].set_linestyle("")
     for floor in {_floor(fit) for _, fit in series}:
         ax.axhline(floor, color=GRAY, linewidth=0.5, zorder=0)
     step = 0.045 * (1 - lowest)

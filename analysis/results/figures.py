@@ -187,7 +187,7 @@ def true_value(results: "Results", parameter: Parameter) -> float | None:
         return None  # The fit means something else by it.
     truths = [(log.header.simulated_observer or {}).get(parameter.name) for log in trials.logs]
     same = truths and all(truth == truths[0] for truth in truths)
-    return truths[0] if same and isinstance(truths[0], float) else None
+    return float(truths[0]) if same and isinstance(truths[0], int | float) else None
 
 
 def change_names(labels: Sequence[Labels], found: Sequence[Any]) -> list[str]:

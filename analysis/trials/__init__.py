@@ -189,7 +189,7 @@ def trial_table(
     if "rating" in rows:  # A rating is neither right nor wrong.
         rows["n_correct"] = rows["n_correct"].mask(rows["task"] == "rating")
     if trials.logs:  # As in an export.
-        blanks = {"scaling": np.nan, "level": np.nan, "level_name": ""}
+        blanks: dict[str, Any] = {"scaling": np.nan, "level": np.nan, "level_name": ""}
         rows = rows.assign(**{name: blank for name, blank in blanks.items() if name not in rows})
     hidden = [name for name in rows.columns if name.startswith(_INTERNAL)]
     if trials.task_assumed:

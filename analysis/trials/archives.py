@@ -30,11 +30,11 @@ def checksum(path: Path) -> str:
 
 
 def opened(paths: Iterable[Path]) -> list[Path]:
-    """Where to read each of these. An archive that one is, or lies in, is verified first."""
+    """Where to read each of these. Any archive in or around one is verified first."""
     found, roots = [], set()
     for path in paths:
         if not is_zip(path):
-            roots.add(root_of(path))
+            roots |= {root_of(inside) for inside in (path, *path.rglob(SUMS))}
             found.append(path)
         elif path.is_file():
             status = path.stat()

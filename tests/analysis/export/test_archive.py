@@ -55,7 +55,8 @@ def test_an_altered_one_is_named_zipped_or_not(archived, tmp_path, fault):
         (folder / "protocol.toml").unlink()
     else:
         shutil.copy(log, log.with_stem("b"))
-    for data in (log.parent, shutil.make_archive(tmp_path / "again", "zip", tmp_path, "study")):
+    again = shutil.make_archive(tmp_path / "again", "zip", tmp_path, "study")
+    for data in (log.parent, tmp_path, again):
         with pytest.raises(InputError, match=f"damaged or was altered: .* {fault}"):
             ml.trials(data)
 
