@@ -28,7 +28,7 @@ test-lowest: .venv/.uv
 # similarity analyses, which are slow and use nothing of the system.
 test-windows: .venv/.uv
 	@sh .ci/system-packages windows
-	.ci/wine/test --numprocesses 2 --dist worksteal -k "not passes_the_validator" \
+	.ci/wine/test --numprocesses 2 --dist worksteal --timeout 900 -k "not passes_the_validator" \
 		tests/windows tests/smoke.py tests/rig tests/calibration tests/formats tests/analysis \
 		--ignore tests/analysis/pages --ignore tests/analysis/neural --ignore tests/analysis/similarity
 

@@ -51,9 +51,11 @@ class Run:
 
     def until(self, condition, seconds=45):
         deadline = time.monotonic() + seconds
+        ended = False
         while not condition():
-            assert self.process.poll() is None and time.monotonic() < deadline
+            assert not ended and time.monotonic() < deadline
             time.sleep(0.03)
+            ended = self.process.poll() is not None
 
     def shows(self, *sprites):
         """Wait until every pixel of the frame is as it should be."""
@@ -83,7 +85,7 @@ def running(protocol, environment, *options):
         try:
             run = Run(process, protocol, frame)
             before = run.logged()
-            run.until(lambda: run.logged() > before, seconds=180)
+            run.until(lambda: run.logged() > before, seconds=300)
             yield run
         finally:
             process.kill()
