@@ -16,10 +16,11 @@ from metamerlab.analysis.results.figures import Panel, marked
 from metamerlab.analysis.results.summary import p_value
 from metamerlab.analysis.trials import Trials, titles
 from metamerlab.analysis.trials.logs import Log
+from metamerlab.analysis.trials.sources import MEASURES
 from metamerlab.formats.figures import BLUE, GRAY
 from metamerlab.formats.session import Header, is_finished
 
-_MEASURES = {
+_HISTOGRAMS = {
     "max_deviation_deg": "Furthest gaze from fixation (°)",
     "timing_error_ms": "Worst error of duration (ms)",
     "response_time_ms": "Response time (ms)",
@@ -60,9 +61,9 @@ def _histograms(trials: Trials) -> list[Item]:
         ax.stairs(counts, edges, fill=True, color=BLUE, alpha=0.8)
         for window in windows_deg if name == "max_deviation_deg" else ():
             ax.axvline(window, color=GRAY, linestyle=":")
-        ax.set(xlabel=_MEASURES[name], ylabel=marked("Trials", trials))
+        ax.set(xlabel=_HISTOGRAMS[name], ylabel=marked("Trials", trials))
 
-    for name in (name for name in _MEASURES if name in rows and rows[name].notna().any()):
+    for name in (name for name in _HISTOGRAMS if name in rows and rows[name].notna().any()):
         values = rows[name].dropna().to_numpy()
         if name == "max_deviation_deg" and windows_deg:
             caption += " A dotted line is the fixation window."
@@ -99,6 +100,7 @@ def records(trials: Trials) -> Section:
 
 
 def _session(log: Log, attempts: pd.DataFrame) -> dict[str, Any]:
+    attempts = attempts.reindex(columns=["outcome", *MEASURES])  # A fit alone reads none.
     completed = attempts[attempts["outcome"] == "completed"]
     drifts = [e.data.get("offset_deg") for e in log.events if e.kind == "drift_check"]
     return {
@@ -110,7 +112,7 @@ def _session(log: Log, attempts: pd.DataFrame) -> dict[str, Any]:
         "aborted_share": 1 - len(completed) / len(attempts),
         "median_max_deviation_deg": completed["max_deviation_deg"].dropna().median(),
         "worst_drift_deg": max((d for d in drifts if isinstance(d, int | float)), default=None),
-        "dropped_frames": int(attempts["dropped_frames"].sum()),
+        "dropped_frames": attempts["dropped_frames"].astype("Int64").sum(min_count=1),
         "worst_timing_error_ms": completed["timing_error_ms"].max(),
     }
 
@@ -124,7 +126,7 @@ def _in_words(session: dict[str, Any]) -> dict[str, str]:
         "Aborted": f"{session['aborted_share']:.1%}",
         "Furthest gaze, median": _measure(session["median_max_deviation_deg"], "°"),
         "Worst drift": _measure(session["worst_drift_deg"], "°"),
-        "Late frames": str(session["dropped_frames"]),
+        "Late frames": "–" if pd.isna(late := session["dropped_frames"]) else str(late),
         "Worst duration error": _measure(session["worst_timing_error_ms"], " ms"),
     }
 

@@ -26,6 +26,7 @@ from metamerlab.analysis.results.headlines import Headline, headlines
 from metamerlab.analysis.trials import Data, Roles, Trials, read_trials, titles
 from metamerlab.analysis.trials.archives import root_of
 from metamerlab.analysis.trials.grouping import Columns, as_list, groups
+from metamerlab.analysis.trials.sources import MEASURES
 from metamerlab.analysis.trials.where import Where
 from metamerlab.errors import InputError
 from metamerlab.progress import Progress
@@ -109,7 +110,7 @@ def write_report(
     """
     trials = read_trials(
         data, task=task, where=where, criteria=Criteria(**limits), level=level, roles=column,
-        columns=as_list(by, pool, compare), question=question,
+        columns=as_list(by, pool, compare, MEASURES), question=question,
     )  # fmt: skip
     beside = trials.files[0].resolve().parent if trials.files else Path()
     out = Path(out or beside / "report.html")

@@ -12,7 +12,7 @@ from metamerlab.analysis.exclusions import Criteria, Exclusion, exclude
 from metamerlab.analysis.trials.joining import join_rows, read_files, tell_apart
 from metamerlab.analysis.trials.logs import LOG_NOTE, Log
 from metamerlab.analysis.trials.questions import SIGNAL, as_question, with_signals
-from metamerlab.analysis.trials.sources import CHOICES, IMAGE_HASH, UNUSED, table_rows
+from metamerlab.analysis.trials.sources import CHOICES, IMAGE_HASH, MEASURES, UNUSED, table_rows
 from metamerlab.analysis.trials.where import Clause, Where, clauses
 from metamerlab.errors import InputError
 from metamerlab.formats.tables import column_key
@@ -137,6 +137,8 @@ def read_trials(
     selected = clauses(where)
     roles = _roles(roles or {})
     wanted = None if columns is None else [*columns, *(clause.column for clause in selected)]
+    if wanted is not None and criteria not in (None, Criteria()):
+        wanted += MEASURES
     if isinstance(data, pd.DataFrame):
         paths, logs = [], list[Log]()
         source = "DataFrame"

@@ -31,7 +31,6 @@ LOG_NOTE = "log_note"
 _FITTED = (
     "trial", "attempt", "block", "practice", "condition", "stimulus_ms", "cue", "model",
     "comparison", "image", "scaling", "level", "answer", "outcome", "response", "correct",
-    "response_time_ms", "dropped_frames", "max_deviation_deg", "lost_share", "timing_error_ms",
     "recipe", "synthesis", IMAGE_HASH,
 )  # fmt: skip
 """The columns that every analysis gets, with those of the design."""

@@ -180,7 +180,7 @@ def table_rows(
     if not leveled:
         rows.pop("level_name", None)
     for name in [*_ORDER, *(filter(None, table.columns) if columns is None else columns)]:
-        if column_key(name) not in taken and (name not in _ORDER or table.find(name)):
+        if column_key(name) not in taken and (name not in (*_ORDER, *MEASURES) or table.find(name)):
             taken.add(column_key(name))
             if name.lower() in aliases:
                 rows[name] = table.text(name)

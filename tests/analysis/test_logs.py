@@ -192,3 +192,16 @@ def test_two_kinds_of_synthesis_never_share_a_curve(tmp_path, protocol, rng):
         assert [f.labels["synthesis"] for f in fits] == ["earlier", "sampled"]
     with pytest.raises(InputError, match="cannot describe several"):
         fit(log.parent, pool="synthesis")
+
+
+def test_models_are_compared_within_each_condition(tmp_path, rng):
+    texture = '[[stimuli.models]]\nmodel = "texture"\nscalings = [0.4, 0.9]\n[[conditions]]'
+    text = PROTOCOL.replace("[[conditions]]", texture, 1).replace("repeats = 30", "repeats = 5")
+    log = write_log(experiment(tmp_path, text), "a", rng)
+    found = analyze(log, compare="model", lapse=0).comparisons
+    assert [(c.labels["condition"], c.condition, c.reference) for c in found] == [
+        ("200 ms", "texture", "energy"),
+        ("400 ms", "texture", "energy"),
+    ]
+    with pytest.raises(InputError, match="always fitted apart"):
+        analyze(log, compare="task")
