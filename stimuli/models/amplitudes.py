@@ -1,6 +1,6 @@
 """The criterion for models made of pooled means and pooled energies."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor
@@ -26,18 +26,17 @@ class AmplitudeCriterion(Criterion):
         The block ``"luminance"`` holds means, and every other block energies.
     weights
         For each block, its windows' areas times the block's share of the image's energy.
-    contrasts
-        For some blocks, each window's neighbors and a weight on how its error differs from theirs.
-        Overlapping windows blur such differences, which would otherwise be the last to go.
+    sharpenings
+        For some blocks, a linear map that is applied to the differences first.
     """
 
     def __init__(
         self,
         want: Statistics,
         weights: Mapping[str, Tensor],
-        contrasts: Mapping[str, tuple[Tensor, Tensor]] | None = None,
+        sharpenings: Mapping[str, Callable[[Tensor], Tensor]] | None = None,
     ) -> None:
-        self._contrasts = {k: (others, x.sqrt()) for k, (others, x) in (contrasts or {}).items()}
+        self._sharpenings = sharpenings or {}
         self.want, self.groups = want, tuple(want)
         self._weights = {name: weight.sqrt() for name, weight in weights.items()}
         # The offset keeps the square root's slope finite where a window is empty.
@@ -57,11 +56,9 @@ class AmplitudeCriterion(Criterion):
         residuals = {}
         for name, want in self._amplitudes.items():
             error = self._amplitude(name, got[name]) - want
+            if name in self._sharpenings:
+                error = self._sharpenings[name](error)
             residuals[name] = error * self._weights[name]
-            if name in self._contrasts:
-                others, weights = self._contrasts[name]
-                beside = error.index_select(-1, others.flatten()).view(*error.shape[:2], 2, -1)
-                residuals[f"{name} contrast"] = ((error[:, :, None] - beside) * weights).flatten(2)
         return residuals
 
     def errors(self, got: Statistics) -> Errors:
@@ -85,8 +82,6 @@ class AmplitudeCriterion(Criterion):
             in_band = (relative / band_error).square() * (count / bands)
             in_log = squared_log_ratio(got[name], want).nan_to_num() / log_error**2
             shares[name] = in_band + in_log
-            if name in self._contrasts:
-                shares[f"{name} contrast"] = shares[name].repeat(1, 1, 2)
         return shares
 
     def embed(self, got: Statistics) -> Tensor:

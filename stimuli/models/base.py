@@ -91,6 +91,8 @@ class PoolingModel(nn.Module, ABC):
     """With a window for this many pixels, the statistics all but fix them."""
     settles_at: tuple[int, ...] = ()
     """Evaluations at which `settled` is applied again, since the first steps disturb its work."""
+    memory = 6
+    """How many past steps shape the solver's next."""
     opponent: Tensor
 
     def __init__(self, windows: Windows, color: bool) -> None:

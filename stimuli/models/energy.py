@@ -1,6 +1,5 @@
 """The energy model: V1 as a pooler of oriented band energy."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, cast
 
@@ -17,6 +16,7 @@ from metamerlab.stimuli.pooling.pyramid import (
     SteerablePyramid,
     from_scale,
 )
+from metamerlab.stimuli.pooling.sharpening import Sharpening
 from metamerlab.stimuli.windows import Windows
 
 DETERMINED_AREA_PX = 3.0
@@ -52,6 +52,7 @@ class EnergyModel(PoolingModel):
     replayable = True
     converges_soon = True
     settles_at = 15, 40
+    memory = 3
 
     def __init__(
         self,
@@ -68,6 +69,11 @@ class EnergyModel(PoolingModel):
         kinds: tuple[MapKind, ...] = ("highpass", "bands") if highpass else ("bands",)
         self.pyramid = SteerablePyramid(windows.shape, scales, border, kinds)
         self.poolings = nn.ModuleList(Pooling(windows, grid) for grid in self.pyramid.grids[:-1])
+        # Cosine windows hardly overlap, and windows smaller than a level's samples blur nothing.
+        self.sharpenings = nn.ModuleList(
+            Sharpening(pooling) if pooling.lattice else nn.Identity()
+            for pooling in map(self._pooling, range(scales))
+        )
 
     @staticmethod
     def rows_per_level(width_px: float, options: Mapping[str, Any]) -> list[int]:
@@ -81,9 +87,7 @@ class EnergyModel(PoolingModel):
         self._check(image)
         blocks = {"luminance": self._pooling(0)(self.pyramid.extend(image))}
         for (kind, level), maps in self.pyramid(self._to_opponent(image)).items():
-            if self.channels == 3:
-                maps = torch.cat([maps, (maps + maps.roll(1, 1)) / math.sqrt(2)], 1)
-            blocks[_block_name(kind, level)] = self._pooling(level).energies(maps.flatten(1, 2))
+            blocks[_block_name(kind, level)] = self._pooling(level).energies(maps)
         return blocks
 
     def criterion(self, want: Statistics) -> Criterion:
@@ -92,14 +96,9 @@ class EnergyModel(PoolingModel):
             # A complex band has twice the energy that it adds to the image, and so have six colors.
             share = (0.5 if kind == "bands" else 1) * (0.5 if self.channels == 3 else 1)
             blocks.append((_block_name(kind, level), level, share))
-        weights, contrasts = {}, {}
-        for name, level, share in blocks:
-            weights[name] = share * self._pooling(level).support
-            # Windows smaller than a level's samples blur nothing.
-            if self._pooling(level).lattice:
-                others, area = self._pooling(level).neighbors()
-                contrasts[name] = others, area * (2 if name == "luminance" else share)
-        return AmplitudeCriterion(want, weights, contrasts)
+        weights = {name: share * self._pooling(level).support for name, level, share in blocks}
+        sharpenings = {name: self.sharpenings[level] for name, level, _ in blocks}
+        return AmplitudeCriterion(want, weights, sharpenings)
 
     def settled(self, start: Tensor, target: Tensor, widen: float = 1) -> Tensor:
         # From noise the solver finds the target here anyway, but for a few spots caught in local

@@ -1,7 +1,7 @@
 """Linear maps with a hand-written adjoint, which autograd can differentiate any number of times."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -14,17 +14,6 @@ from metamerlab.stimuli.pooling.kernels.choice import suits_triton
 LinearMap = Callable[..., tuple[Tensor, ...]]
 CHUNK = 256
 """The entries of a sparse row that one warp of a GPU sums."""
-
-
-def scratch(shape: Sequence[int], like: Tensor) -> Tensor:
-    """An uninitialized tensor like another.
-
-    On a CPU it comes from numpy, which asks for huge pages where torch does not. Touching a large
-    tensor for the first time otherwise costs more than the arithmetic done in it.
-    """
-    if like.device.type != "cpu":
-        return like.new_empty(shape)
-    return torch.from_numpy(np.empty(shape, str(like.dtype).removeprefix("torch.")))
 
 
 class _Linear(torch.autograd.Function):
@@ -77,6 +66,10 @@ class SparseMatrix(nn.Module):
                 )  # fmt: skip
         return self._tensors[key]
 
+    def arrays(self) -> tuple[Any, Any, Any]:
+        """Starts, columns and values, for a compiled kernel on a CPU."""
+        return self.starts.numpy(), self.columns.numpy(), self.values.float().numpy()
+
     def chunks(self) -> Tensor:
         """The rows cut into pieces of like size, each as (row, first entry, last entry + 1)."""
         if self.starts.device not in self._chunks:
@@ -96,11 +89,11 @@ class SparseMatrix(nn.Module):
     def each(self, vectors: Tensor) -> Tensor:
         """The product with each row of `vectors`, as the rows of the result."""
         if suits_triton(vectors):
-            from metamerlab.stimuli.pooling.kernels.gpu_sparse import multiply
+            from metamerlab.stimuli.pooling.kernels.gpu_sparse import multiply as on_gpu
 
-            return multiply(self, vectors)
+            return on_gpu(self, vectors)
         matrix = self._like(vectors)
-        products = scratch((len(vectors), self.shape[0]), vectors)
+        products = vectors.new_empty(len(vectors), self.shape[0])
         for vector, product in zip(vectors, products, strict=True):
             torch.addmv(product, matrix, vector, beta=0, out=product)
         return products

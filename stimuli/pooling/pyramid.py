@@ -1,7 +1,7 @@
 """The complex steerable pyramid (Portilla & Simoncelli 2000), for images of any size."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from types import EllipsisType
 from typing import Literal
@@ -14,11 +14,12 @@ from torch import Tensor, nn
 
 from metamerlab.errors import InputError
 from metamerlab.registry import Border
-from metamerlab.stimuli.pooling.linear import apply_linear, scratch
+from metamerlab.stimuli.pooling.linear import apply_linear
 
 MapKind = Literal["highpass", "bands", "lowpass", "reconstruction", "parents"]
 ORIENTATIONS = 4
 ORIENTED = ("bands", "parents")
+LARGE_SAMPLES = 2**18
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,6 @@ def _filtered(image: Tensor, gain: Callable[[Tensor], Tensor]) -> Tensor:
     radius = torch.hypot(y, torch.fft.rfftfreq(width, 0.5, device=image.device))
     filtered: Tensor = torch.fft.irfft2(torch.fft.rfft2(image) * gain(radius), (height, width))
     return filtered
-
-
-def finest_band(image: Tensor) -> Tensor:
-    """The finest oriented scale of images (..., height, width), with all orientations together."""
-    return _filtered(image, lambda radius: _below(radius, 0) * _above(radius, 1))
 
 
 def from_scale(image: Tensor, scale: int) -> Tensor:
@@ -193,7 +189,7 @@ class SteerablePyramid(nn.Module):
 
     def _analyze(self, image: Tensor) -> tuple[Tensor, ...]:
         spectra = [torch.fft.fft2(image[..., None, :, :], norm="forward")]
-        for level, grid in enumerate(self.grids[1:], 1):
+        for level, grid in enumerate(self.grids[1 : self.outputs[-1][1] + 1], 1):
             spectra.append(spectra[0].new_empty(*image.shape[:-2], 1, *grid.shape))
             for corner in self._corners(level):
                 spectra[level][corner] = spectra[0][corner]
@@ -202,9 +198,7 @@ class SteerablePyramid(nn.Module):
             spectrum, shape = spectra[level], self.grids[level].shape
             gain = self._gain(kind, level, spectrum)
             if kind in ORIENTED:
-                filtered = scratch((*image.shape[:-2], *gain.shape), spectrum)
-                torch.mul(spectrum, gain, out=filtered)
-                outputs.append(torch.fft.ifft2(filtered, norm="forward"))
+                outputs.append(torch.fft.ifft2(spectrum * gain, norm="forward"))
             else:
                 half = (..., slice(shape[1] // 2 + 1))
                 outputs.append(torch.fft.irfft2(spectrum[half] * gain[half], shape, norm="forward"))
@@ -213,11 +207,16 @@ class SteerablePyramid(nn.Module):
     def _adjoint(self, *outputs: Tensor) -> tuple[Tensor]:
         spectra: dict[int, Tensor] = {}
         for (kind, level), output in zip(self.outputs, outputs, strict=True):
-            parts = torch.fft.fft2(output)
-            if level not in spectra:
-                spectra[level] = scratch(parts[..., 0, :, :].shape, parts).zero_()
+            # One band at a time saves memory, and all at once saves calls.
+            if output.device.type == "cpu" and output[..., 0, :, :].numel() >= LARGE_SAMPLES:
+                parts: Iterable[Tensor] = map(torch.fft.fft2, output.unbind(-3))
+            else:
+                parts = torch.fft.fft2(output).unbind(-3)
             conjugate = -1 if kind in ORIENTED else 1
-            for part, gain in zip(parts.unbind(-3), self._gain(kind, level, parts), strict=True):
+            for k, part in enumerate(parts):
+                gain = self._gain(kind, level, part)[k]
+                if level not in spectra:
+                    spectra[level] = torch.zeros_like(part)
                 spectra[level].addcmul_(part, gain, value=conjugate)
         total = spectra.pop(0)
         for level, spectrum in spectra.items():

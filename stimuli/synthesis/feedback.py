@@ -93,15 +93,15 @@ class Feedback:
                 growth = 1 + on * (blame[name] / DOUBLING_BLAME).clamp(max=1)
                 self._weights[name].mul_(growth).clamp_(max=MAX_WEIGHT)
 
-    def loss(self, residuals: Statistics) -> tuple[Tensor, list[Tensor]]:
-        """Each image's loss, and its slope with respect to each block of residuals."""
-        sums, slopes = [], []
+    def loss(self, residuals: Statistics) -> Tensor:
+        """Each image's loss."""
+        sums = []
         for name, block in residuals.items():
-            shifted = block.detach() + self._offsets[name] if self._offsets else block.detach()
-            slope = shifted * self._weights[name] if name in self._weights else shifted
-            sums.append((slope * shifted).flatten(1).sum(1))
-            slopes.append(slope)
-        return torch.stack(sums).sum(0) / 2, slopes
+            squares = (block + self._offsets[name] if self._offsets else block).square()
+            if name in self._weights:
+                squares = squares * self._weights[name]
+            sums.append(squares.flatten(1).sum(1))
+        return torch.stack(sums).sum(0) / 2
 
     def state(self) -> dict[str, Tensor]:
         """The offsets and weights, for a checkpoint."""

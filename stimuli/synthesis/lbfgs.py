@@ -10,8 +10,6 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-MEMORY = 6
-"""Longer histories took no fewer evaluations on the energy model."""
 WILD = 2.0
 """A step that multiplies the loss by this has left the region whose curvature is of use."""
 _LOADING = threading.Lock()
@@ -30,7 +28,7 @@ class BoundedLbfgs:
         How many past steps shape the next.
     """
 
-    def __init__(self, start: Tensor, bounds: tuple[float, float], memory: int = MEMORY) -> None:
+    def __init__(self, start: Tensor, bounds: tuple[float, float], memory: int = 6) -> None:
         problems, variables = start.shape
         self.bounds, self.memory = bounds, memory
         self.steps = 0
@@ -47,14 +45,15 @@ class BoundedLbfgs:
             torch.linalg.solve_triangular(*start.new_ones(2, 1, 1), upper=True)
 
     def update(self, loss: Tensor, gradient: Tensor) -> None:
-        """Take in the result at `trial`, and propose the next."""
+        """Take in the result at `trial`, and propose the next. `gradient` is spoiled."""
         slot, memory = self.steps % self.memory, self.memory
         step, change = self.history[:, slot], self.history[:, memory + slot]
         torch.sub(self.trial, self.point, out=step)
         better, sane = loss < self.loss, loss < WILD * self.loss
         gradient = gradient.nan_to_num_(0, 0, 0)
         # A variable held at a bound says nothing about the curvature among the free ones.
-        torch.sub(gradient, self.gradient, out=change).mul_(step.sign().abs_().mul_(sane[:, None]))
+        moved = torch.ne(step, 0, out=self.trial).mul_(sane[:, None])
+        torch.sub(gradient, self.gradient, out=change).mul_(moved)
         weight = better[:, None].to(gradient.dtype)
         self.point.lerp_(self.trial, weight)
         self.gradient.lerp_(gradient, weight)
@@ -62,22 +61,23 @@ class BoundedLbfgs:
         shrink = torch.where(sane, 0.4, 0.15)
         self.length = torch.where(better, (self.length * 2).clamp(max=1), self.length * shrink)
 
-        free = (self.point - self.gradient.sign()).clamp_(*self.bounds)
-        free = free.sub_(self.point).sign_().abs_()
-        slope = self.gradient * free
+        # Large new tensors are slow to come by, so `trial` and `gradient` serve as room.
+        free = torch.sign(self.gradient, out=self.trial)
+        torch.sub(self.point, free, out=free).clamp_(*self.bounds).ne_(self.point)
+        slope = torch.mul(self.gradient, free, out=gradient)
         products = self._project(change)
         self.inner[:, :, slot] = products
         self.inner[:, memory + slot] = products[:, memory:]
         mix = self._coefficients(slot, self._project(slope))
-        direction = torch.bmm(mix.to(slope.dtype)[:, None], self.history)[:, 0]
-        direction.addcmul_(slope, self.gamma.to(slope.dtype)[:, None]).mul_(free)
-        length = self.length.to(slope.dtype)[:, None]
-        self.trial = torch.addcmul(self.point, direction, length, value=-1).clamp_(*self.bounds)
+        length = self.length[:, None]
+        direction = slope.mul_((length * self.gamma[:, None]).to(slope.dtype))
+        direction[:, None].baddbmm_((length * mix).to(slope.dtype)[:, None], self.history)
+        torch.addcmul(self.point, direction, free, value=-1, out=self.trial).clamp_(*self.bounds)
         self.steps += 1
 
     def restart(self) -> None:
         """Make the next trial the best point, because the loss is about to change a little."""
-        self.trial = self.point.clone()
+        self.trial.copy_(self.point)
         self.loss = torch.full_like(self.loss, torch.inf)
 
     def _project(self, vector: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from metamerlab.stimuli.images import plot_image
 from metamerlab.stimuli.models.base import Criterion, PoolingModel
 from metamerlab.stimuli.synthesis.coarse import FULL_SIZE, from_coarse
 from metamerlab.stimuli.synthesis.likeness import Likeness, Profile, measure_likeness
+from metamerlab.stimuli.synthesis.memory import reusing_memory
 from metamerlab.stimuli.synthesis.mending import Rounding, mend, rounded
 from metamerlab.stimuli.synthesis.solver import Checkpoint, SolverProgress, Tolerance, solve
 from metamerlab.stimuli.tensors import Image, checked_image, choose_device, to_image, to_tensor
@@ -130,6 +131,7 @@ def judge(
     ]
 
 
+@reusing_memory()
 def synthesize_batch(
     targets: Sequence[ArrayLike],
     model: PoolingModel,

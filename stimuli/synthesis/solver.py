@@ -11,7 +11,8 @@ from torch import Tensor
 from metamerlab.registry import MARGIN, MAX_EVALUATIONS, Limits
 from metamerlab.stimuli.models.base import Criterion, Errors, PoolingModel
 from metamerlab.stimuli.synthesis.feedback import SOON, Feedback, Rounds
-from metamerlab.stimuli.synthesis.lbfgs import MEMORY, BoundedLbfgs
+from metamerlab.stimuli.synthesis.lbfgs import BoundedLbfgs
+from metamerlab.stimuli.synthesis.memory import reusing_memory
 from metamerlab.stimuli.synthesis.replay import Replay
 
 SolverProgress = Callable[[int, float], None]
@@ -68,6 +69,7 @@ class Checkpoint(Protocol):
         """Replace the saved state."""
 
 
+@reusing_memory()
 def solve(
     model: PoolingModel,
     criterion: Criterion,
@@ -78,7 +80,7 @@ def solve(
     progress: SolverProgress | None = None,
     checkpoint: Checkpoint | None = None,
     schedule: Rounds | None = None,
-    memory: int = MEMORY,
+    memory: int | None = None,
     settle: Callable[[Tensor], Tensor] | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Move the `movable` pixels of each image in `start` until it meets `tolerance`.
@@ -90,7 +92,10 @@ def solve(
     evaluations that it took. An image that stalls is given up early.
     """
     schedule = schedule or (SOON if model.converges_soon else Rounds())
-    solver, feedback = BoundedLbfgs(start.flatten(1), bounds, memory), Feedback(schedule)
+    solver, feedback = (
+        BoundedLbfgs(start.flatten(1), bounds, memory or model.memory),
+        Feedback(schedule),
+    )
     result = solver.point.clone()
     least = start.new_full((len(start),), torch.inf)
     evaluations = torch.zeros_like(least, dtype=torch.int64)
@@ -119,10 +124,17 @@ def solve(
         if feedback.is_due(solver.steps):
             blame = criterion.blame(statistics, tolerance.band_error, tolerance.log_error)
             feedback.change(solver.steps, residuals, errors.band, blame)
-        loss, slopes = feedback.loss(residuals)
-        (gradient,) = torch.autograd.grad(list(residuals.values()), image, slopes)
+        with torch.enable_grad():
+            loss = feedback.loss(residuals)
+            (gradient,) = torch.autograd.grad(loss.sum(), image)
         gradient = gradient.mul_(movable).flatten(1)
-        return image.detach(), loss.double(), gradient, tolerance.excess(errors), errors.band
+        return (
+            image.detach(),
+            loss.detach().double(),
+            gradient,
+            tolerance.excess(errors),
+            errors.band,
+        )
 
     def unfinished() -> Tensor:
         return (least > 1) & (idle_rounds < schedule.patience)
@@ -141,14 +153,14 @@ def solve(
         with torch.no_grad():
             trial, phase = solver.trial.view_as(start), feedback.phase(solver.steps)
             image, loss, gradient, excess, band_error = replay(phase, evaluate, trial)
-            solver.update(loss, gradient)
             running = unfinished()
-            if solver.steps < min(schedule.least, tolerance.max_evaluations):
+            if solver.steps + 1 < min(schedule.least, tolerance.max_evaluations):
                 excess.fill_(torch.inf)
             nearer = running & (excess < least)
             torch.where(nearer[:, None], image.flatten(1), result, out=result)
             torch.where(nearer, excess, least, out=least)
             evaluations += running
+            solver.update(loss, gradient)
             if schedule.ends_round(solver.steps):
                 progressed = least <= at_last_progress ** (1 - schedule.progress)
                 progressed &= least <= at_last_progress * (1 - LEAST_FALL)

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from support.images import dense_weights, picture, windows
 
 from metamerlab.geometry import Geometry
-from metamerlab.stimuli import pooling as pooling_module
-from metamerlab.stimuli.pooling import Pooling
+from metamerlab.stimuli.pooling import Pooling, sums
 from metamerlab.stimuli.pooling.covariance import PooledCovariance, Term
+from metamerlab.stimuli.pooling.pointwise import polar
 from metamerlab.stimuli.pooling.pyramid import Grid, SteerablePyramid
 from metamerlab.stimuli.windows import FoveatedWindows, UniformWindows
 
@@ -75,20 +75,27 @@ def test_uniform_windows_have_the_width_asked_for(profile):
     assert abs(int(half.sum(1).max()) - 24) <= 1
 
 
-@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("threads", "channels"), [(1, 1), (3, 3)])
 @pytest.mark.parametrize("profile", ["gaussian", "cosine"])
-def test_the_kernels_equal_their_torch_forms(profile, threads, monkeypatch, request):
+def test_the_kernels_equal_their_torch_forms(profile, threads, channels, monkeypatch, request):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(threads)
-    monkeypatch.setattr(pooling_module, "COMPILED_SAMPLES", 0)
-    pooling = Pooling(windows((45, 59), 0.8, profile), Grid.of_pixels((45, 59)))
+    monkeypatch.setattr(sums, "COMPILED_BANDS", 0)
+    monkeypatch.setattr(sums, "COMPILED_MAPS", 0)
+    layout = windows((45, 59), 0.8, profile, fixation_px=(8.0, 30.5))
+    pooling = Pooling(layout, SteerablePyramid((45, 59), 2, "mirror").grids[0])
     terms = [Term(0, 0), Term(1, 1), Term(0, 3), Term(1, 1, 3, -3), Term(0, 2, 1, 2)]
+    terms += [Term(1, 1, 0, 1), Term(1, 1, 2, 2), Term(1, 6), Term(1, 9), Term(1, 13, -1, 0)]
     covariance = PooledCovariance(pooling, terms)
-    bands = torch.randn(2, 4, 45, 59, dtype=torch.complex64, generator=torch.Generator())
+    shape = 2, channels, 4, *pooling.grid.shape
+    bands = torch.randn(shape, dtype=torch.complex64, generator=torch.Generator())
 
     def values_and_gradient(z):
         z = z.clone().requires_grad_()
-        values = torch.cat([pooling.energies(z), *covariance([z.real[:, :1], z.imag[:, 1:]])], 1)
+        parts = [pooling.energies(z), pooling.energies(z.real), pooling(z.imag[:, 0])]
+        parts += [pooling.powers(z.real[:, 0]).flatten(1, 2)]
+        parts += covariance([*polar(z[:, 0], False), *polar(z[:, -1], True)])
+        values = torch.cat(parts, 1)
         values.sin().sum().backward()
         return values.detach(), z.grad
 

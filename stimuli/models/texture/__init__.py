@@ -15,7 +15,7 @@ from metamerlab.stimuli.models.texture.criterion import WEIGHTS, TextureCriterio
 from metamerlab.stimuli.models.texture.level import TextureLevel
 from metamerlab.stimuli.models.texture.rows import level_rows
 from metamerlab.stimuli.pooling import Pooling
-from metamerlab.stimuli.pooling.pointwise import magnitude_and_doubled, magnitude_and_real
+from metamerlab.stimuli.pooling.pointwise import polar
 from metamerlab.stimuli.pooling.pyramid import MapKind, SteerablePyramid
 from metamerlab.stimuli.windows import HalvedWindows, WholeImage, Windows
 
@@ -157,6 +157,6 @@ def derive(kind: Output, output: Tensor) -> dict[str, Tensor]:
         # No statistic depends on this map's mean, and single precision does better without it.
         return {"reconstruction": output - output.detach().mean((-2, -1), keepdim=True)}
     if kind == "bands":
-        return dict(zip(("magnitude", "real"), magnitude_and_real(output), strict=True))
+        return dict(zip(("magnitude", "real"), polar(output, False), strict=True))
     names = "parent_magnitude", "doubled_real", "doubled_imaginary"
-    return dict(zip(names, magnitude_and_doubled(output), strict=True))
+    return dict(zip(names, polar(output, True), strict=True))

@@ -92,9 +92,7 @@ class TextureLevel(nn.Module):
 
     def _moments(self, maps: Tensor) -> list[Tensor]:
         # Central moments come from raw ones, whose cancellation single precision cannot bear.
-        x = maps.double()
-        square = x * x
-        m1, m2, m3, m4 = (self.pooling(power) for power in (x, square, square * x, square * square))
+        m1, m2, m3, m4 = self.pooling.powers(maps).unbind(-2)
         third = m3 - m1 * (3 * m2 - 2 * m1 * m1)
         fourth = m4 - m1 * (4 * m3 - m1 * (6 * m2 - 3 * m1 * m1))
         return [third.to(maps.dtype), fourth.to(maps.dtype)]

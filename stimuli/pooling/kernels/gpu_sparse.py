@@ -11,6 +11,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from metamerlab.stimuli.pooling.cells import Cells
 from metamerlab.stimuli.pooling.linear import CHUNK, SparseMatrix
 
 ROWS = 128
@@ -99,10 +100,16 @@ def multiply(matrix: SparseMatrix, vectors: Tensor) -> Tensor:
     return out
 
 
-def energy_gradient(spread: SparseMatrix, bands: Tensor, weights: Tensor) -> Tensor:
-    """The gradient of ``(multiply(gather, bands) * weights).sum()``."""
+def sums(cells: Cells, bands: Tensor) -> Tensor:
+    """Of |z|², from (..., samples) to (bands, cells)."""
+    return multiply(cells.gather(bands.device), bands.flatten(0, -2))
+
+
+def gradient(cells: Cells, bands: Tensor, weights: Tensor) -> Tensor:
+    """The gradient of ``(sums(cells, bands) * weights).sum()``."""
+    spread = cells.spread(bands.device)
     if spread.longest > 4:
-        return 2 * multiply(spread, weights) * bands
+        return 2 * multiply(spread, weights).view(bands.shape) * bands
     pairs = _real(bands)
     return torch.view_as_complex(_by_row(spread, _real(weights), torch.empty_like(pairs), pairs))
 

@@ -6,8 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from metamerlab.stimuli.pooling.linear import scratch
-
 
 class Padding:
     """The layout for maps of one `shape`, with `spare` zeros at the end of each row.
@@ -44,7 +42,7 @@ class Padding:
     def fill(self, maps: Sequence[Tensor]) -> Tensor:
         """A buffer of (batch, n, rows, columns) stacks, whose margins wrap around."""
         sizes = [stack.shape[1] for stack in maps]
-        buffer = scratch((len(maps[0]), sum(sizes), *self.padded), maps[0])
+        buffer = maps[0].new_empty(len(maps[0]), sum(sizes), *self.padded)
         buffer[..., self.shape[1] + 2 * self.pad :].zero_()
         for place, stack in zip(torch.split(self._inside(buffer), sizes, 1), maps, strict=True):
             place.copy_(stack)

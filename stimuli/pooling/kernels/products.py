@@ -16,7 +16,6 @@ from metamerlab.stimuli.pooling import Pooling
 from metamerlab.stimuli.pooling.kernels.padding import Padding
 from metamerlab.stimuli.pooling.kernels.threads import in_threads
 from metamerlab.stimuli.pooling.kernels.vectors import LANES, fma, load, splat, store, total
-from metamerlab.stimuli.pooling.linear import scratch
 
 CHUNK = 48
 """Segments handled together, few enough that their part of the maps stays in the cache."""
@@ -141,9 +140,9 @@ class CompiledProducts:
             pooling.gather.shape[0],
             Padding(pooling.grid.shape, terms, LANES),
         )
-        matrix = pooling.gather
-        arrays = (x.cpu().numpy() for x in (matrix.starts, matrix.columns, matrix.values.float()))
-        self.segments = _segments(tuple(arrays), pooling.grid.shape[1], self.padding.stride)
+        self.segments = _segments(
+            pooling.gather.arrays(), pooling.grid.shape[1], self.padding.stride
+        )
         number, plane = np.arange(len(terms)), self.padding.plane
         a, b = self.padding.lefts, self.padding.rights
         self.terms = np.stack([number, a, b], 1).astype(np.uint64)
@@ -167,7 +166,7 @@ class CompiledProducts:
 
     def gradient(self, saved: Tensor, weights: Tensor) -> Tensor:
         # Processors mistake addresses 4 KiB apart for each other, so the two buffers are staggered.
-        room = scratch([saved.numel() + 1024], saved).zero_()
+        room = saved.new_zeros(saved.numel() + 1024)
         lead = (saved.data_ptr() - room.data_ptr() + 1024) % 4096 // 4
         gradient = room[lead : lead + saved.numel()].view_as(saved)
         given = weights.permute(1, 3, 2, 0).contiguous()

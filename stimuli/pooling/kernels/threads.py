@@ -12,5 +12,13 @@ def in_threads(work: Callable[[int, int], None]) -> None:
     if count == 1:
         work(0, 1)
         return
-    with ThreadPoolExecutor(count) as pool:
-        list(pool.map(work, range(count), [count] * count))
+    with ThreadPoolExecutor(count - 1) as pool:
+        others = [pool.submit(work, k, count) for k in range(1, count)]
+        work(0, count)
+        for other in others:
+            other.result()
+
+
+def share(total: int, k: int, n: int) -> tuple[int, int]:
+    """Where the kth of n equal parts begins and ends."""
+    return total * k // n, total * (k + 1) // n

@@ -13,6 +13,8 @@ from numba.extending import intrinsic, models, register_model
 LANES = 8
 _IR = ir.VectorType(ir.FloatType(), LANES)
 
+_PAIRS = ir.VectorType(ir.DoubleType(), 4)
+
 
 class _Vector(types.Type):
     pass
@@ -27,10 +29,22 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, _IR)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _element(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, values[0])
     index = context.cast(builder, values[1], signature.args[1], types.intp)
-    return builder.bitcast(builder.gep(array.data, [index]), _IR.as_pointer())
+    return builder.gep(array.data, [index])
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.bitcast(_element(context, builder, signature, values), _IR.as_pointer())
+
+
+def _pair_addresses(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """Two floats move together as one double."""
+    first = _element(context, builder, signature, values)
+    step = context.cast(builder, values[2], signature.args[2], types.intp)
+    places = (builder.gep(first, [builder.mul(step, step.type(k))]) for k in range(4))
+    return [builder.bitcast(place, ir.DoubleType().as_pointer()) for place in places]
 
 
 @intrinsic
@@ -51,6 +65,31 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(values[2], _address(context, builder, signature, values), align=4)
 
     return types.void(array, index, vector), emit
+
+
+@intrinsic
+def load_pairs(_: Any, array: Any, index: Any, step: Any) -> Any:
+    """``array[index:index + 2]``, and the three such pairs that follow, `step` apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = ir.Constant(_PAIRS, ir.Undefined)
+        for k, address in enumerate(_pair_addresses(context, builder, signature, values)):
+            pairs = builder.insert_element(pairs, builder.load(address, align=4), ir.IntType(32)(k))
+        return builder.bitcast(pairs, _IR)
+
+    return VECTOR(array, index, step), emit
+
+
+@intrinsic
+def store_pairs(_: Any, array: Any, index: Any, step: Any, vector: Any) -> Any:
+    """Put a vector where `load_pairs` would take it from."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pairs = builder.bitcast(values[3], _PAIRS)
+        for k, address in enumerate(_pair_addresses(context, builder, signature, values)):
+            builder.store(builder.extract_element(pairs, ir.IntType(32)(k)), address, align=4)
+
+    return types.void(array, index, step, vector), emit
 
 
 @intrinsic
