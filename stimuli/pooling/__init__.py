@@ -170,6 +170,12 @@ class Pooling(nn.Module):
         sums = sample_sums(self.cells, maps.reshape(-1, len(self.cells.places)))
         return self.means(sums).reshape(*maps.shape[:-2], -1)
 
+    def as_map(self, values: Tensor) -> Tensor:
+        """From (..., windows) to (..., rows, columns): each value, laid under its window."""
+        flat = values.reshape(-1, len(self.index))
+        (cells,) = self._unblur(flat) if self.lattice else (flat,)
+        return self.spread.each(cells.contiguous()).view(*values.shape[:-1], *self.grid.shape)
+
     def energies(self, maps: Tensor) -> Tensor:
         """The pooled |z|² of maps (images, channels, filters, rows, columns). See `energy_sums`."""
         sums = energy_sums(self.cells, maps.flatten(-2))

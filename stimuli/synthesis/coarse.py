@@ -3,46 +3,42 @@
 At coarse scales statistics outnumber samples, and a solver that works on all scales at once settles
 in local minima there. Solving them first, where evaluations are cheap, avoids most of those. Only
 noise goes in: the target is seen through its statistics alone, as at full size.
+
+The better the coarse scales are matched, the more they resemble the photograph. So they are matched
+only as well as the whole image's tolerance needs, and then tilted as far as that allows.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate
 
-from metamerlab.registry import Border
 from metamerlab.stimuli.models.base import PoolingModel
 from metamerlab.stimuli.synthesis.feedback import Rounds
+from metamerlab.stimuli.synthesis.resampling import halved, resample
 from metamerlab.stimuli.synthesis.solver import SolverProgress, Tolerance, solve
+from metamerlab.stimuli.synthesis.tilt import Tilt
 
-HALF_SIZE_EVALUATIONS = 240
-"""At most. Each further halving may take `GROWTH` times as many."""
-GROWTH = 2.5
-FULL_SIZE = Rounds(first=60, feedback=150, descent=40, least=60)
+FULL_SIZE = Rounds(first=60, feedback=150, descent=40, least=40)
 """The coarse scales alone can meet the tolerance while the newest octave is still a ripple."""
+REDUCED = Rounds(first=40, feedback=100, descent=30, least=30, patience=3)
+REDUCED_EVALUATIONS = 430
+SMALLEST_EVALUATIONS = 170
+"""At most. The smallest size takes one round, since the next goes on with its work."""
+SLACK = 0.75
+"""With a share f of the scales, a smaller image may have f to the minus this times the error."""
+TILT = 0.35
+SEEDING_EVALUATIONS = 30
+"""For the start of the smallest size."""
+SOFTER_EVALUATIONS = 240
+"""At most, for a softer form of a model at full size. Each further one may take `GROWTH` times."""
+GROWTH = 2.5
 BOUNDS = -0.15, 1.15
 """Removing an octave makes edges overshoot."""
 GRAIN = 0.5
 """The amplitude of the noise that seeds a new octave, over that of the octave below."""
-
-
-def resample(images: Tensor, shape: Sequence[int], border: Border) -> Tensor:
-    """Images at another size, by cropping or padding their spectra."""
-    if border == "mirror":
-        for axis in (-2, -1):
-            images = torch.cat([images, images.flip(axis)], axis)
-        doubled = resample(images, [2 * size for size in shape], "wrap")
-        return doubled[..., : shape[0], : shape[1]].contiguous()
-    spectrum = torch.fft.rfft2(images, norm="forward")
-    rows = (min(images.shape[-2], shape[0]) + 1) // 2
-    columns = (min(images.shape[-1], shape[1]) + 1) // 2
-    resized = spectrum.new_zeros(*images.shape[:-2], shape[0], shape[1] // 2 + 1)
-    for kept in (slice(rows), slice(1 - rows, None)):
-        resized[..., kept, :columns] = spectrum[..., kept, :columns]
-    result: Tensor = torch.fft.irfft2(resized, tuple(shape), norm="forward")
-    return result
 
 
 def _grain(solved: Tensor, noise: Tensor) -> Tensor:
@@ -55,33 +51,76 @@ def _grain(solved: Tensor, noise: Tensor) -> Tensor:
     return GRAIN * octave * interpolate(amplitude, size, mode="bilinear")
 
 
+class _Stage(NamedTuple):
+    model: PoolingModel
+    targets: Tensor
+    noise: Tensor
+
+
+def _stages(stage: _Stage) -> list[_Stage]:
+    """This problem, and each coarser form of it."""
+    coarser = stage.model.coarser
+    if coarser is None:
+        return [stage]
+    below = stage._replace(model=coarser.to(stage.targets.device))
+    if coarser.windows.shape != stage.model.windows.shape:
+        below = _Stage(
+            coarser, halved(stage.targets, stage.model.border), stage.noise[..., ::2, ::2]
+        )
+    return [stage, *_stages(below)]
+
+
 def from_coarse(
     model: PoolingModel,
     targets: Tensor,
     noise: Tensor,
     tolerance: Tolerance,
     progress: SolverProgress | None = None,
-    evaluations: int = HALF_SIZE_EVALUATIONS,
+    apart: bool = False,
+    care: float = 1,
 ) -> Tensor:
-    """A start with the coarser octaves solved, or just `noise` if the model has no coarser form."""
-    coarser = model.coarser
-    if coarser is None:
-        return noise
-    coarser.to(targets.device)
-    shape, size = coarser.windows.shape, noise.shape[-2:]
-    small = resample(targets, shape, model.border)
-    step = 1 if shape == size else 2
-    more = int(GROWTH * evaluations)
-    start = from_coarse(coarser, small, noise[..., ::step, ::step], tolerance, progress, more)
-    fovea = torch.from_numpy(coarser.windows.fovea()).to(targets.device)
-    solved, _ = solve(
-        coarser,
-        coarser.criterion(coarser.statistics(small)),
-        torch.where(fovea, small, start).clamp(*BOUNDS),
-        ~fovea,
-        replace(tolerance, max_evaluations=min(evaluations, tolerance.max_evaluations)),
-        BOUNDS,
-        progress and (lambda _, error: progress(0, error)),
-        schedule=Rounds(first=40, feedback=min(evaluations // 15 * 10, 400), descent=80, least=40),
-    )
-    return solved if step == 1 else resample(solved, size, model.border) + _grain(solved, noise)
+    """A start with the coarser octaves solved, or just `noise` if the model has no coarser form.
+
+    More `care` leaves less of the tolerance to the coarse scales.
+    """
+    stages = _stages(_Stage(model, targets, noise))
+    sizes = len({stage.model.windows.shape for stage in stages})
+
+    def solved(
+        stage: _Stage,
+        start: Tensor,
+        slack: float,
+        most: int,
+        plan: Rounds,
+        tilt: Tilt | None = None,
+    ) -> Tensor:
+        fovea = torch.from_numpy(stage.model.windows.fovea()).to(start.device)
+        return solve(
+            stage.model,
+            stage.model.criterion(stage.model.statistics(stage.targets)),
+            torch.where(fovea, stage.targets, start).clamp(*BOUNDS),
+            ~fovea,
+            replace(tolerance.scaled(slack), max_evaluations=min(most, tolerance.max_evaluations)),
+            BOUNDS,
+            progress and (lambda _, error: progress(0, error)),
+            schedule=plan,
+            tilt=tilt,
+        )[0]
+
+    # Stages beyond the smallest size are other models of that size, such as softer ones.
+    image = stages[-1].noise
+    for depth in reversed(range(sizes, len(stages))):
+        most = SEEDING_EVALUATIONS if sizes > 1 else int(SOFTER_EVALUATIONS * GROWTH ** (depth - 1))
+        plan = Rounds(first=40, feedback=min(most // 15 * 10, 400), descent=80, least=40)
+        image = solved(stages[depth], image, 1, most, plan)
+    for depth in reversed(range(1, sizes)):
+        stage, scales = stages[depth], sizes - depth
+        slack = (sizes / scales) ** (SLACK / care)
+        most = SMALLEST_EVALUATIONS if scales == 1 else REDUCED_EVALUATIONS
+        image = solved(stage, image, slack, most, REDUCED)
+        # Likeness arises with two scales. With more, a tilt is used only while it is cheap.
+        if scales == 2 or (scales > 2 and depth > 1):
+            image = solved(stage, image, slack, most, REDUCED, Tilt(*stage, TILT, apart))
+        finer = stages[depth - 1].noise
+        image = resample(image, finer.shape[-2:], model.border) + _grain(image, finer)
+    return image

@@ -44,27 +44,36 @@ class BoundedLbfgs:
         with _LOADING:
             torch.linalg.solve_triangular(*start.new_ones(2, 1, 1), upper=True)
 
-    def update(self, loss: Tensor, gradient: Tensor) -> None:
-        """Take in the result at `trial`, and propose the next. `gradient` is spoiled."""
+    def update(self, loss: Tensor, gradient: Tensor, tilt: Tensor | None = None) -> None:
+        """Take in the result at `trial`, and propose the next. `gradient` is spoiled.
+
+        `tilt` is the gradient of a further, linear term of the loss. That has no curvature, so it
+        may change from step to step.
+        """
         slot, memory = self.steps % self.memory, self.memory
         step, change = self.history[:, slot], self.history[:, memory + slot]
         torch.sub(self.trial, self.point, out=step)
-        better, sane = loss < self.loss, loss < WILD * self.loss
+        tilted = (
+            loss if tilt is None else loss + torch.bmm(tilt[:, None], step[..., None]).flatten()
+        )
+        better = tilted < self.loss
+        sane = tilted < WILD * self.loss
         gradient = gradient.nan_to_num_(0, 0, 0)
-        # A variable held at a bound says nothing about the curvature among the free ones.
-        moved = torch.ne(step, 0, out=self.trial).mul_(sane[:, None])
-        torch.sub(gradient, self.gradient, out=change).mul_(moved)
         weight = better[:, None].to(gradient.dtype)
         self.point.lerp_(self.trial, weight)
+        # From here on `trial` and `gradient` serve as room, which spares memory.
+        moved = torch.ne(step, 0, out=self.trial).mul_(sane[:, None])
+        # A variable held at a bound says nothing about the curvature among the free ones.
+        torch.sub(gradient, self.gradient, out=change).mul_(moved)
         self.gradient.lerp_(gradient, weight)
         self.loss = torch.where(better, loss, self.loss)
         shrink = torch.where(sane, 0.4, 0.15)
         self.length = torch.where(better, (self.length * 2).clamp(max=1), self.length * shrink)
 
-        # Large new tensors are slow to come by, so `trial` and `gradient` serve as room.
-        free = torch.sign(self.gradient, out=self.trial)
+        slope = self.gradient if tilt is None else torch.add(self.gradient, tilt, out=gradient)
+        free = torch.sign(slope, out=self.trial)
         torch.sub(self.point, free, out=free).clamp_(*self.bounds).ne_(self.point)
-        slope = torch.mul(self.gradient, free, out=gradient)
+        slope = torch.mul(slope, free, out=gradient)
         products = self._project(change)
         self.inner[:, :, slot] = products
         self.inner[:, memory + slot] = products[:, memory:]

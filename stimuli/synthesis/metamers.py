@@ -18,6 +18,7 @@ from metamerlab.stimuli.synthesis.likeness import Likeness, Profile, measure_lik
 from metamerlab.stimuli.synthesis.memory import reusing_memory
 from metamerlab.stimuli.synthesis.mending import Rounding, mend, rounded
 from metamerlab.stimuli.synthesis.solver import Checkpoint, SolverProgress, Tolerance, solve
+from metamerlab.stimuli.synthesis.tilt import Tilt
 from metamerlab.stimuli.tensors import Image, checked_image, choose_device, to_image, to_tensor
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ RESTARTS = 2, 4, 4, 8
 """For each further start after a stall, the `widen` of `PoolingModel.settled`."""
 MENDINGS = 1, 4
 """The same for each try at mending."""
+APART_TILT = 0.1
+"""The strength at full size. The coarse scales of a texture have had a stronger one."""
 
 
 @dataclass(frozen=True)
@@ -165,16 +168,18 @@ def synthesize_batch(
     noise = torch.stack([model.noise(x, rng) for x, rng in zip(wanted, rngs, strict=True)])
     aim = tolerance.scaled(tolerance.margin)
     wanted = wanted.to(place)
-    first = noise.to(place)
+    noise = first = noise.to(place)
     if start is not None:
         first = model_input(start, model, "The starting image").to(place).expand_as(wanted)
     elif not (checkpoint and checkpoint.exists()):
-        first = from_coarse(model, wanted, first, aim, progress)
-    images, counts = _descend(model, criterion, first, wanted, aim, progress, checkpoint)
+        first = from_coarse(model, wanted, noise, aim, progress, apart)
+    tilt = Tilt(model, wanted, noise, APART_TILT, True) if apart else None
+    images, counts = _descend(model, criterion, first, wanted, aim, progress, tilt, checkpoint)
     made = judge(model, criterion, images, wanted, tolerance, counts.tolist(), began_s)
     for k, rng in enumerate(rngs):
         if start is None and not made[k].converged:
-            made[k] = _restarted(model, made[k], wanted[k : k + 1], tolerance, aim, rng, progress)
+            target = wanted[k : k + 1]
+            made[k] = _restarted(model, made[k], target, tolerance, aim, rng, progress, apart)
         if rounding:
             shown = as_rounded(model, made[k], to_image(wanted[k]), tolerance, rounding, progress)
             made[k] = replace(shown, image=rounding(shown.image))
@@ -188,6 +193,7 @@ def _descend(
     targets: Tensor,
     aim: Tolerance,
     progress: SolverProgress | None,
+    tilt: Tilt | None,
     checkpoint: Checkpoint | None = None,
     widen: float = 1,
 ) -> tuple[Tensor, Tensor]:
@@ -206,6 +212,7 @@ def _descend(
         checkpoint=checkpoint,
         schedule=FULL_SIZE if model.coarser else None,
         settle=settle,
+        tilt=tilt,
     )
 
 
@@ -218,6 +225,7 @@ def _restarted(
     aim: Tolerance,
     rng: torch.Generator,
     progress: SolverProgress | None,
+    apart: bool,
 ) -> Metamer:
     """The best of a stalled metamer and its further starts, each from new noise."""
     began_s = time.perf_counter() - made.seconds
@@ -234,8 +242,9 @@ def _restarted(
             break
         left = replace(aim, max_evaluations=tolerance.max_evaluations - spent)
         noise = model.noise(target[0].cpu(), rng)[None].to(target.device)
-        first = from_coarse(model, target, noise, left, progress)
-        image, count = _descend(model, criterion, first, target, left, progress, widen=widen)
+        first = from_coarse(model, target, noise, left, progress, apart, widen)
+        tilt = Tilt(model, target, noise, APART_TILT, True) if apart else None
+        image, count = _descend(model, criterion, first, target, left, progress, tilt, widen=widen)
         best = min(best, image, key=excess)
         spent += int(count)
         starts += 1
@@ -301,6 +310,8 @@ def synthesize(
         It is moved to `device`. Reuse it to share its windows between calls.
     seed
         Of the starting noise. On a CPU with a fixed number of threads it fixes the result exactly.
+    apart
+        Whether to make it as unlike the target, and other seeds, as the tolerance allows.
     start
         An image to start from in place of noise.
     tolerance

@@ -14,6 +14,7 @@ from metamerlab.stimuli.synthesis.feedback import SOON, Feedback, Rounds
 from metamerlab.stimuli.synthesis.lbfgs import BoundedLbfgs
 from metamerlab.stimuli.synthesis.memory import reusing_memory
 from metamerlab.stimuli.synthesis.replay import Replay
+from metamerlab.stimuli.synthesis.tilt import STEPS, Tilt
 
 SolverProgress = Callable[[int, float], None]
 """Called with the evaluations so far and the largest band error."""
@@ -82,6 +83,7 @@ def solve(
     schedule: Rounds | None = None,
     memory: int | None = None,
     settle: Callable[[Tensor], Tensor] | None = None,
+    tilt: Tilt | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Move the `movable` pixels of each image in `start` until it meets `tolerance`.
 
@@ -92,10 +94,10 @@ def solve(
     evaluations that it took. An image that stalls is given up early.
     """
     schedule = schedule or (SOON if model.converges_soon else Rounds())
-    solver, feedback = (
-        BoundedLbfgs(start.flatten(1), bounds, memory or model.memory),
-        Feedback(schedule),
-    )
+    if tilt:  # Feedback would fight it.
+        schedule = replace(schedule, first=max(schedule.first, STEPS))
+    solver = BoundedLbfgs(start.flatten(1), bounds, memory or model.memory)
+    feedback = Feedback(schedule)
     result = solver.point.clone()
     least = start.new_full((len(start),), torch.inf)
     evaluations = torch.zeros_like(least, dtype=torch.int64)
@@ -107,6 +109,8 @@ def solve(
         "at_last_progress": at_last_progress,
         "idle_rounds": idle_rounds,
     }
+    if tilt:
+        outcome["tilt"] = tilt.direction
     if checkpoint and checkpoint.exists():
         saved = checkpoint.load()
         solver.restore(saved)
@@ -160,7 +164,8 @@ def solve(
             torch.where(nearer[:, None], image.flatten(1), result, out=result)
             torch.where(nearer, excess, least, out=least)
             evaluations += running
-            solver.update(loss, gradient)
+            slope = tilt and tilt.slope(solver.steps, image).mul_(movable).flatten(1)
+            solver.update(loss, gradient, slope)
             if schedule.ends_round(solver.steps):
                 progressed = least <= at_last_progress ** (1 - schedule.progress)
                 progressed &= least <= at_last_progress * (1 - LEAST_FALL)

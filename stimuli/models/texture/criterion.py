@@ -13,15 +13,15 @@ from metamerlab.stimuli.models.texture.rows import Row
 WEIGHTS = {
     "means": 1.0,
     "pixel_variance": 0.1,
-    "skew": 0.01,
-    "kurtosis": 0.0003,
+    "skew": 0.02,
+    "kurtosis": 0.0009,
     "band_variance": 0.5,
     "lowpass_variance": 0.1,
     "lowpass_autocovariance": 0.1,
-    "magnitude_autocovariance": 0.3,
-    "cross_orientation": 0.4,
-    "cross_scale": 0.4,
-    "phase": 1.0,
+    "magnitude_autocovariance": 0.45,
+    "cross_orientation": 0.8,
+    "cross_scale": 0.8,
+    "phase": 2.0,
     "cross_color": 0.4,
 }
 """The groups of statistics, and their weights in the loss."""

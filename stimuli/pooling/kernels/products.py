@@ -4,7 +4,9 @@ Each pooling cell is cut into segments of eight samples along a row, with zero w
 short one.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,25 +16,29 @@ from torch import Tensor
 
 from metamerlab.stimuli.pooling import Pooling
 from metamerlab.stimuli.pooling.kernels.padding import Padding
-from metamerlab.stimuli.pooling.kernels.threads import in_threads
-from metamerlab.stimuli.pooling.kernels.vectors import LANES, fma, load, splat, store, total
+from metamerlab.stimuli.pooling.kernels.threads import in_threads, share
+from metamerlab.stimuli.pooling.kernels.vectors import LANES, add_totals, fma, load, splat, store
 
 CHUNK = 48
 """Segments handled together, few enough that their part of the maps stays in the cache."""
 STRIP_SAMPLES = 4096
-# Unsigned indices spare numba its test for negative ones.
-ONE, TWO, THREE = np.arange(1, 4, dtype=np.uint64)
+BAND_ROWS = 16
 compiled = njit(cache=True, nogil=True)
+
+
+@compiled
+def _strip_rows(width: int) -> int:
+    return max(4, STRIP_SAMPLES // width)
 
 
 @compiled
 def _cut(matrix: Any, width: int, stride: int, offsets: Any, weights: Any, chunks: Any) -> Any:
     """Count a CSR matrix's segments and chunks, and describe them if there is room.
 
-    A chunk is a row of (cell, first segment, last segment + 1), and holds a multiple of four.
+    A chunk is a row of (cell, first segment, last segment + 1).
     """
     starts, columns, values = matrix
-    filling, strip_rows = len(chunks) > 0, max(4, STRIP_SAMPLES // width)
+    filling, strip_rows = len(chunks) > 0, _strip_rows(width)
     count = made = 0
     for cell in range(len(starts) - 1):
         k = starts[cell]
@@ -45,11 +51,10 @@ def _cut(matrix: Any, width: int, stride: int, offsets: Any, weights: Any, chunk
                         break
                     origin, count = offset, count + 1
                     if filling:
-                        offsets[count - 1 : count + 3] = origin
+                        offsets[count - 1] = origin
                 if filling:
                     weights[(count - 1) * LANES + offset - origin] = values[k]
                 k += 1
-            count += -count % 4
             if filling:
                 chunks[made, 0], chunks[made, 1], chunks[made, 2] = cell, first, count
             made += 1
@@ -64,28 +69,59 @@ def _segments(matrix: Any, width: int, stride: int) -> Any:
     chunks = np.zeros((made, 3), "u8")
     _cut(matrix, width, stride, offsets, weights, chunks)
     row, column = np.divmod(offsets[chunks[:, 1]], stride)
-    return offsets, weights, chunks[np.lexsort((column, row // max(4, STRIP_SAMPLES // width)))]
+    return offsets, weights, chunks[np.lexsort((column, row // _strip_rows(width)))]
 
 
 @compiled
-def _sums(segments: Any, maps: Any, out: Any, terms: Any) -> None:
-    """`terms` has rows of (number, left offset, right offset), and `out` is (cells, terms, 2)."""
+def _sums(segments: Any, maps: Any, out: Any, groups: Any) -> None:
+    """`groups` has rows of (number, left offset, four right offsets). `out` is (cells, 8 × groups)."""
     offsets, weights, chunks = segments
-    zero, one = splat(0.0), splat(1.0)
+    zero = splat(0.0)
     for k in range(len(chunks)):
-        cell, begin, end = chunks[k, 0], chunks[k, 1], chunks[k, 2]
-        for t in range(len(terms)):
-            left, right = terms[t, 1], terms[t, 2]
-            product0 = product1 = alone0 = alone1 = zero
-            for s in range(begin, end, TWO):
-                at0, at1 = offsets[s], offsets[s + ONE]
-                b0 = fma(load(weights, s * LANES), load(maps, right + at0), zero)
-                b1 = fma(load(weights, s * LANES + LANES), load(maps, right + at1), zero)
-                product0 = fma(b0, load(maps, left + at0), product0)
-                product1 = fma(b1, load(maps, left + at1), product1)
-                alone0, alone1 = fma(b0, one, alone0), fma(b1, one, alone1)
-            out[cell, terms[t, 0], 0] += total(fma(product0, one, product1))
-            out[cell, terms[t, 0], 1] += total(fma(alone0, one, alone1))
+        sums, begin, end = out[chunks[k, 0]], chunks[k, 1], chunks[k, 2]
+        for g in range(len(groups)):
+            left = groups[g, 1]
+            right0, right1, right2, right3 = groups[g, 2], groups[g, 3], groups[g, 4], groups[g, 5]
+            product0 = product1 = product2 = product3 = alone0 = alone1 = alone2 = alone3 = zero
+            for s in range(begin, end):
+                at, weight = offsets[s], load(weights, s * LANES)
+                a = fma(weight, load(maps, left + at), zero)
+                b0, b1 = load(maps, right0 + at), load(maps, right1 + at)
+                b2, b3 = load(maps, right2 + at), load(maps, right3 + at)
+                product0, alone0 = fma(a, b0, product0), fma(weight, b0, alone0)
+                product1, alone1 = fma(a, b1, product1), fma(weight, b1, alone1)
+                product2, alone2 = fma(a, b2, product2), fma(weight, b2, alone2)
+                product3, alone3 = fma(a, b3, product3), fma(weight, b3, alone3)
+            eight = product0, alone0, product1, alone1, product2, alone2, product3, alone3
+            add_totals(sums, np.int64(groups[g, 0]) * LANES, eight)
+
+
+@compiled
+def _gradient(segments: Any, maps: Any, given: Any, out: Any, groups: Any) -> None:
+    """Add each term's part to both of its factors. `given` is laid out as the sums are."""
+    offsets, weights, chunks = segments
+    zero = splat(0.0)
+    for k in range(len(chunks)):
+        slopes, begin, end = given[chunks[k, 0]], chunks[k, 1], chunks[k, 2]
+        for g in range(len(groups)):
+            left, first = groups[g, 1], np.int64(groups[g, 0]) * LANES
+            right0, right1, right2, right3 = groups[g, 2], groups[g, 3], groups[g, 4], groups[g, 5]
+            product0, alone0 = splat(slopes[first]), splat(slopes[first + 1])
+            product1, alone1 = splat(slopes[first + 2]), splat(slopes[first + 3])
+            product2, alone2 = splat(slopes[first + 4]), splat(slopes[first + 5])
+            product3, alone3 = splat(slopes[first + 6]), splat(slopes[first + 7])
+            for s in range(begin, end):
+                at, weight = offsets[s], load(weights, s * LANES)
+                a = load(maps, left + at)
+                by_a = fma(product0, load(maps, right0 + at), zero)
+                by_a = fma(product1, load(maps, right1 + at), by_a)
+                by_a = fma(product2, load(maps, right2 + at), by_a)
+                by_a = fma(product3, load(maps, right3 + at), by_a)
+                _add(out, left + at, by_a, weight)
+                _add(out, right0 + at, fma(product0, a, alone0), weight)
+                _add(out, right1 + at, fma(product1, a, alone1), weight)
+                _add(out, right2 + at, fma(product2, a, alone2), weight)
+                _add(out, right3 + at, fma(product3, a, alone3), weight)
 
 
 @compiled
@@ -93,85 +129,74 @@ def _add(out: Any, at: Any, change: Any, weight: Any) -> None:
     store(out, at, fma(change, weight, load(out, at)))
 
 
-@compiled
-def _gradient(segments: Any, maps: Any, given: Any, out: Any, moves: Any, targets: Any) -> None:
-    """Add each term's part to both of its factors.
+def _slots(terms: Any) -> Any:
+    """Each term's place among groups of four that share their left factor.
 
-    `moves` has rows of (term, the other factor's offset, 1 if this is the right factor), and
-    `targets` has rows of (offset, first move, last move + 1) for the moves that land in one place.
+    A factor's terms are dealt to its groups in turn. That parts lags along one row, which would
+    stall the processor by loading what it has only just stored.
     """
-    offsets, weights, chunks = segments
-    for k in range(len(chunks)):
-        slopes, begin, end = given[chunks[k, 0]], chunks[k, 1], chunks[k, 2]
-        for t in range(len(targets)):
-            target, first, last = targets[t, 0], targets[t, 1], targets[t, 2]
-            constant = np.float32(0)
-            for m in range(first, last):
-                constant += slopes[moves[m, 0], 1] * np.float32(moves[m, 2])
-            slope, source = splat(slopes[moves[first, 0], 0]), moves[first, 1]
-            for s in range(begin, end, np.uint64(4)):
-                at = offsets[s], offsets[s + ONE], offsets[s + TWO], offsets[s + THREE]
-                a = fma(slope, load(maps, source + at[0]), splat(constant))
-                b = fma(slope, load(maps, source + at[1]), splat(constant))
-                c = fma(slope, load(maps, source + at[2]), splat(constant))
-                d = fma(slope, load(maps, source + at[3]), splat(constant))
-                for m in range(first + ONE, last):
-                    more, other = splat(slopes[moves[m, 0], 0]), moves[m, 1]
-                    a = fma(more, load(maps, other + at[0]), a)
-                    b = fma(more, load(maps, other + at[1]), b)
-                    c = fma(more, load(maps, other + at[2]), c)
-                    d = fma(more, load(maps, other + at[3]), d)
-                _add(out, target + at[0], a, load(weights, s * LANES))
-                _add(out, target + at[1], b, load(weights, s * LANES + LANES))
-                _add(out, target + at[2], c, load(weights, s * LANES + 2 * LANES))
-                _add(out, target + at[3], d, load(weights, s * LANES + 3 * LANES))
-
-
-def _deal(work: Callable[..., None], shared: tuple[Any, ...], rows: Any, owners: Any) -> None:
-    """Deal `rows` to torch's number of threads. Rows with one owner write to the same memory."""
-    in_threads(lambda k, n: work(*shared, rows[owners % n == k]))
+    slots = np.empty(len(terms), np.int64)
+    first = 0
+    for left in np.unique(terms[:, 0]):
+        own = np.flatnonzero(terms[:, 0] == left)
+        groups = math.ceil(len(own) / 4)
+        place, group = np.divmod(np.arange(len(own)), groups)
+        slots[own] = 4 * (first + group) + place
+        first += groups
+    return slots
 
 
 class CompiledProducts:
     """The sums for single precision on a CPU. The result does not depend on the thread count."""
 
     def __init__(self, pooling: Pooling, terms: Sequence[tuple[int, int, int, int]]) -> None:
-        self.cells, self.padding = (
-            pooling.gather.shape[0],
-            Padding(pooling.grid.shape, terms, LANES),
-        )
-        self.segments = _segments(
-            pooling.gather.arrays(), pooling.grid.shape[1], self.padding.stride
-        )
-        number, plane = np.arange(len(terms)), self.padding.plane
-        a, b = self.padding.lefts, self.padding.rights
-        self.terms = np.stack([number, a, b], 1).astype(np.uint64)
-        landings = np.concatenate([a, b])
-        moves = np.stack([np.tile(number, 2), np.concatenate([b, a]), np.repeat([0, 1], len(a))], 1)
-        self.moves = moves[np.argsort(landings, kind="stable")].astype(np.uint64)
-        places, counts = np.unique(landings, return_counts=True)
-        targets = np.stack([places, counts.cumsum() - counts, counts.cumsum()], 1)
-        # Take the maps in turn: a load stalls if it overlaps a store that is still under way.
-        self.targets = targets[np.argsort(places % plane, kind="stable")].astype(np.uint64)
-        self.target_maps = self.targets[:, 0] // plane
+        self.cells = len(pooling.cells.kept)
+        self.padding = Padding(pooling.grid.shape, terms, LANES)
+        width, stride = pooling.grid.shape[1], self.padding.stride
+        self.segments = _segments(pooling.gather.arrays(), width, stride)
+        slots = _slots(np.array(terms))
+        self.slots = torch.from_numpy(slots)
+        # A place that no term takes reads the left factor, and its sums are ignored.
+        self.groups = np.empty((slots.max() // 4 + 1, 6), np.uint64)
+        self.groups[slots // 4, 1:] = self.padding.lefts[:, None]
+        self.groups[slots // 4, 2 + slots % 4] = self.padding.rights
+        self.groups[:, 0] = np.arange(len(self.groups))
+        # A gradient reaches into the next band of rows, so threads take only every second at once.
+        offsets, _, chunks = self.segments
+        band_rows = _strip_rows(width) * math.ceil(BAND_ROWS / _strip_rows(width))
+        bands = offsets[chunks[:, 1]] // stride // band_rows
+        self.bands = np.split(chunks, np.flatnonzero(np.diff(bands)) + 1)
 
     def sums(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         buffer = self.padding.fill(maps)
-        sums = np.zeros((len(buffer), self.cells, len(self.terms), 2))
-        owners = self.terms[:, 0] * torch.get_num_threads() // len(self.terms)
-        for image, out in zip(buffer.flatten(1).numpy(), sums, strict=True):
-            _deal(_sums, (self.segments, image, out), self.terms, owners)
-        ordered = torch.from_numpy(sums).permute(3, 0, 2, 1)
-        return ordered.to(torch.float32, memory_format=torch.contiguous_format), buffer
+        sums = np.zeros((len(buffer), self.cells, 8 * len(self.groups)))
+
+        def work(k: int, n: int) -> None:
+            groups = self.groups[slice(*share(len(self.groups), k, n))]
+            for image, out in zip(buffer.flatten(1).numpy(), sums, strict=True):
+                _sums(self.segments, image, out, groups)
+
+        in_threads(work)
+        by_slot = torch.from_numpy(sums).unflatten(2, (-1, 2)).permute(3, 0, 2, 1)
+        by_slot = by_slot.to(torch.float32, memory_format=torch.contiguous_format)
+        return by_slot.index_select(2, self.slots), buffer
 
     def gradient(self, saved: Tensor, weights: Tensor) -> Tensor:
         # Processors mistake addresses 4 KiB apart for each other, so the two buffers are staggered.
         room = saved.new_zeros(saved.numel() + 1024)
         lead = (saved.data_ptr() - room.data_ptr() + 1024) % 4096 // 4
         gradient = room[lead : lead + saved.numel()].view_as(saved)
-        given = weights.permute(1, 3, 2, 0).contiguous()
-        for arrays in zip(
-            *(x.numpy() for x in (saved.flatten(1), given, gradient.flatten(1))), strict=True
-        ):
-            _deal(_gradient, (self.segments, *arrays, self.moves), self.targets, self.target_maps)
+        given = weights.new_zeros(2, len(saved), 4 * len(self.groups), self.cells)
+        given = (
+            given.index_copy_(2, self.slots, weights).permute(1, 3, 2, 0).flatten(2).contiguous()
+        )
+        arrays = [x.numpy() for x in (saved.flatten(1), given, gradient.flatten(1))]
+
+        def work(bands: list[Any], k: int, n: int) -> None:
+            for image in zip(*arrays, strict=True):
+                for chunks in bands[k::n]:
+                    _gradient((*self.segments[:2], chunks), *image, self.groups)
+
+        in_threads(partial(work, self.bands[0::2]))
+        in_threads(partial(work, self.bands[1::2]))
         return self.padding.fold(gradient)

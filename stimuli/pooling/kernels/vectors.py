@@ -118,15 +118,22 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of the eight."""
+def add_totals(_: Any, array: Any, index: Any, vectors: Any) -> Any:
+    """Add the sum of each of eight vectors to ``array[index:index + 8]``, which holds doubles."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        partial = values[0]
-        for stride in (4, 2, 1):
-            order = [lane ^ stride for lane in range(LANES)]
-            mask = ir.Constant(ir.VectorType(ir.IntType(32), LANES), order)
-            partial = builder.fadd(partial, builder.shuffle_vector(partial, partial, mask))
-        return builder.extract_element(partial, ir.IntType(32)(0))
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def lanes(a: Any, b: Any, first: int) -> Any:
+            mask = ir.Constant(ir.VectorType(ir.IntType(32), LANES), [*range(first, 2 * LANES, 2)])
+            return builder.shuffle_vector(a, b, mask)
 
-    return types.float32(vector), emit
+        # Adding even lanes to odd ones halves the number of vectors, three times over.
+        parts = cgutils.unpack_tuple(builder, values[2])
+        while len(parts) > 1:
+            pairs = zip(parts[0::2], parts[1::2], strict=True)
+            parts = [builder.fadd(lanes(a, b, 0), lanes(a, b, 1)) for a, b in pairs]
+        doubles = ir.VectorType(ir.DoubleType(), LANES)
+        place = builder.bitcast(_element(context, builder, signature, values), doubles.as_pointer())
+        total = builder.fadd(builder.load(place, align=8), builder.fpext(parts[0], doubles))
+        builder.store(total, place, align=8)
+
+    return types.void(array, index, vectors), emit
