@@ -41,7 +41,7 @@ def main() -> None:
     print(f"{ours!r} in {ours.evaluations} evaluations")
     for name, image in {"Theirs": theirs, "Ours": ours.image}.items():
         found = ml.diff(photograph, image, sweep=[0.5], **settings)
-        print(f"{name}: {found!r}")
+        print(f"{name}: {found!r}", flush=True)
         print({group: round(error, 2) for group, error in found.group_errors.items()})
     if options.figure:
         row = np.hstack([photograph, theirs, ours.image])

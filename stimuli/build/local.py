@@ -11,6 +11,7 @@ import psutil
 import torch
 
 from metamerlab.stimuli.build.jobs import Finished, Job, Worker
+from metamerlab.stimuli.synthesis.memory import reusing_memory
 from metamerlab.stimuli.tensors import choose_device
 
 CPU_BATCH_PIXELS = 2**16
@@ -59,6 +60,7 @@ class Local:
         free = min(torch.cuda.mem_get_info(x)[0] // self.devices.count(x) for x in self.devices)
         return max(1, min(GPU_BATCH_PIXELS // math.prod(shape), int(0.8 * free // bytes_each)))
 
+    @reusing_memory()
     def run(self, jobs: Sequence[Job], finished: Finished) -> None:
         """Run every job, whichever fail. An interrupt stops them at their next evaluation."""
         if len(self.devices) > 1:

@@ -60,7 +60,8 @@ class Difference:
         if self.likeness.outer:
             octaves = ", ".join(f"{k} px {r:z.2f}" for k, r in self.likeness.outer.items())
             near_copy = " It is a near-copy." if self.likeness.near_copy else ""
-            lines.append(f"Likeness in the outer half, by octave: {octaves}.{near_copy}")
+            where = " in the outer half" if len(self.likeness.finest) > 1 else ""
+            lines.append(f"Likeness{where}, by octave: {octaves}.{near_copy}")
         if self.by_scaling:
             errors = ", ".join(f"{s:g}: {error:.1%}" for s, error in self.by_scaling.items())
             lines.append(f"Band error by scaling: {errors}.")

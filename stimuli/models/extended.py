@@ -29,6 +29,7 @@ class Wrapper(PoolingModel):
         self.converges_soon = base.converges_soon
         self.settles_at = base.settles_at
         self.determined_px = base.determined_px
+        self.memory = base.memory
 
     def count(self, statistics: Statistics) -> int:
         return self.base.count(statistics)
