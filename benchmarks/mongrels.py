@@ -1,6 +1,6 @@
 """Our uniform mongrel beside that of the Texture Tiling Model. See docs/texforms.md.
 
-    python benchmarks/mongrels.py PHOTOGRAPH MONGREL ECCENTRICITY_PX --figure both.png
+python benchmarks/mongrels.py PHOTOGRAPH MONGREL ECCENTRICITY_PX --figure both.png
 """
 
 import argparse
