@@ -19,12 +19,18 @@ def command(line):
     return json.loads(done.stdout) if "--json" in line else done
 
 
+def page(name):
+    """The text of the pages with this name: a how-to, and then what reproduced."""
+    return "".join(path.read_text(encoding="utf-8") for path in sorted(DOCS.glob(f"*/{name}")))
+
+
 def run_page(name):
     """Run a page's python and console blocks in the current folder, and give each command's result.
 
     A python block whose first line is ``# NAME.py`` is saved under that name.
     """
-    text, variables, results = (DOCS / name).read_text(encoding="utf-8"), {}, []
+    text, variables, results = page(name), {}, []
+    assert text, f"there is no page {name}"
     for kind, block in re.findall(r"^```(python|console)\n(.*?)^```", text, re.M | re.S):
         if kind == "console":
             results += map(command, re.findall(r"^\$ metamerlab (.*)", block, re.M))
@@ -32,6 +38,6 @@ def run_page(name):
             Path(file[1]).write_text(block, encoding="utf-8")
         else:
             exec(block, variables)
-    for picture in re.findall(r"\]\(images/(.*?)\)", text):
+    for picture in re.findall(r"\]\(\.\./images/(.*?)\)", text):
         assert Path(picture).is_file(), f"no example makes {picture}"
     return results
