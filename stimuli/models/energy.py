@@ -24,6 +24,7 @@ DETERMINED_AREA_PX = 3.0
 DETERMINED_SAMPLES = {"cosine": 12, "gaussian": 3}
 """With a window for this many of a scale's samples, its energies fix that scale. Metamers that
 began as pure noise correlate with their photograph at 0.93 or more there."""
+SETTLES_AT = {"cosine": (15, 40), "gaussian": (8,)}
 LUMINANCE_WEIGHT = {"cosine": 0.1, "gaussian": 1.0}
 """Means under cosine windows are matched long before the energies, and would hold them back."""
 
@@ -51,7 +52,6 @@ class EnergyModel(PoolingModel):
 
     replayable = True
     converges_soon = True
-    settles_at = 15, 40
     memory = 3
 
     def __init__(
@@ -65,6 +65,7 @@ class EnergyModel(PoolingModel):
     ) -> None:
         super().__init__(windows, color)
         self.border = border
+        self.settles_at = SETTLES_AT[windows.profile]
         self.determined_px = DETERMINED_SAMPLES[windows.profile]
         kinds: tuple[MapKind, ...] = ("highpass", "bands") if highpass else ("bands",)
         self.pyramid = SteerablePyramid(windows.shape, scales, border, kinds)

@@ -1,7 +1,7 @@
 """The complex steerable pyramid (Portilla & Simoncelli 2000), for images of any size."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import EllipsisType
 from typing import Literal
@@ -207,17 +207,23 @@ class SteerablePyramid(nn.Module):
     def _adjoint(self, *outputs: Tensor) -> tuple[Tensor]:
         spectra: dict[int, Tensor] = {}
         for (kind, level), output in zip(self.outputs, outputs, strict=True):
-            # One band at a time saves memory, and all at once saves calls.
-            if output.device.type == "cpu" and output[..., 0, :, :].numel() >= LARGE_SAMPLES:
-                parts: Iterable[Tensor] = map(torch.fft.fft2, output.unbind(-3))
-            else:
-                parts = torch.fft.fft2(output).unbind(-3)
-            conjugate = -1 if kind in ORIENTED else 1
-            for k, part in enumerate(parts):
-                gain = self._gain(kind, level, part)[k]
-                if level not in spectra:
-                    spectra[level] = torch.zeros_like(part)
-                spectra[level].addcmul_(part, gain, value=conjugate)
+            if level not in spectra:
+                like = output[..., 0, :, :]
+                spectra[level] = torch.zeros_like(like, dtype=output.dtype.to_complex())
+            gain = self._gain(kind, level, spectra[level])
+            if kind not in ORIENTED:
+                # Only the real part is taken at the end, so half a spectrum can stand for both.
+                half = torch.fft.rfft2(output[..., 0, :, :])
+                half[..., 1 : (output.shape[-1] + 1) // 2] *= 2
+                columns = (..., slice(half.shape[-1]))
+                spectra[level][columns].addcmul_(half, gain[0][columns])
+                continue
+            # A band for each thread saves memory, and all at once saves calls.
+            is_large = output.device.type == "cpu" and spectra[level].numel() >= LARGE_SAMPLES
+            together = torch.get_num_threads() if is_large else ORIENTATIONS
+            for bands, gains in zip(output.split(together, -3), gain.split(together), strict=True):
+                for part, own in zip(torch.fft.fft2(bands).unbind(-3), gains, strict=True):
+                    spectra[level].addcmul_(part, own, value=-1)  # An imaginary gain's conjugate.
         total = spectra.pop(0)
         for level, spectrum in spectra.items():
             for corner in self._corners(level):

@@ -13,15 +13,15 @@ import torch
 from torch import Tensor
 
 from metamerlab.stimuli.pooling.cells import Cells
-from metamerlab.stimuli.pooling.kernels.choice import suits_numba, suits_triton
+from metamerlab.stimuli.pooling.kernels.choice import LONG_RUN, suits_numba, suits_triton
 from metamerlab.stimuli.pooling.linear import apply_linear
 from metamerlab.stimuli.pooling.pointwise import power
 from metamerlab.stimuli.pooling.pyramid import ORIENTATIONS
 
-COMPILED_BANDS = 2**16
-"""With fewer samples, the kernel for bands would not repay the time that it takes to load."""
-COMPILED_MAPS = 2**20
-"""The kernel for one real map is the faster only where the matrices are too large for the cache."""
+LARGE = 2**20
+"""Samples. Here the matrices outgrow the cache, and every kernel is worth loading."""
+MEDIUM = 2**16
+"""Samples times channels. Here the kernel for bands is worth loading in a `LONG_RUN`."""
 
 
 def _is_compiled(cells: Cells, maps: Tensor, least_samples: int = 0) -> bool:
@@ -53,7 +53,7 @@ def _plain_energies(cells: Cells, maps: Tensor) -> Tensor:
 
 def sample_sums(cells: Cells, maps: Tensor) -> Tensor:
     """From real maps (maps, samples) to (maps, cells)."""
-    if _is_compiled(cells, maps, COMPILED_MAPS):
+    if _is_compiled(cells, maps, LARGE):
         return power_sums(cells, maps, (1,)).float()
     return _plain_sums(cells, maps)
 
@@ -71,10 +71,10 @@ def energy_sums(cells: Cells, maps: Tensor) -> Tensor:
     Three channels give six energies: their own, and half that of the sum of each two.
     """
     if not maps.is_complex():
-        if _is_compiled(cells, maps, COMPILED_MAPS):
+        if _is_compiled(cells, maps, LARGE):
             return power_sums(cells, _with_pairs(maps).flatten(0, 2), (2,)).float()
     elif maps.shape[2] == ORIENTATIONS:
-        if _is_compiled(cells, maps, COMPILED_BANDS):
+        if _is_compiled(cells, maps, MEDIUM // maps.shape[1] if LONG_RUN.get() else LARGE):
             return _compiled("energies", _plain_energies, cells, maps.contiguous())
         if suits_triton(maps):
             return _compiled("gpu_sparse", _plain_energies, cells, _with_pairs(maps))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from metamerlab.registry import MARGIN, MAX_EVALUATIONS, Limits
 from metamerlab.stimuli.models.base import Criterion, Errors, PoolingModel
+from metamerlab.stimuli.pooling.kernels.choice import LONG_RUN
 from metamerlab.stimuli.synthesis.feedback import SOON, Feedback, Rounds
 from metamerlab.stimuli.synthesis.lbfgs import BoundedLbfgs
 from metamerlab.stimuli.synthesis.memory import reusing_memory
@@ -18,6 +20,8 @@ from metamerlab.stimuli.synthesis.tilt import STEPS, Tilt
 
 SolverProgress = Callable[[int, float], None]
 """Called with the evaluations so far and the largest band error."""
+SHORT_RUN = 12
+"""A synthesis that needs more evaluations than these nearly always needs many more."""
 LEAST_FALL = 0.03
 """The share by which an error must fall to count as progress, however near the tolerance."""
 
@@ -122,7 +126,9 @@ def solve(
     def evaluate(trial: Tensor) -> tuple[Tensor, ...]:
         image = (start.lerp(trial, movable) if graded else trial).detach().requires_grad_()
         with torch.enable_grad():
-            statistics = model.statistics(image)
+            context = copy_context()
+            context.run(LONG_RUN.set, solver.steps >= SHORT_RUN)
+            statistics = context.run(model.statistics, image)
             residuals = criterion.residuals(statistics)
         errors = criterion.errors(statistics)
         if feedback.is_due(solver.steps):

@@ -48,7 +48,11 @@ class Placement(unittest.TestCase):
     def test_the_loop_stays_on_its_device_and_reads_nothing_back(self):
         """The meta device holds no values, so any round trip to the host would raise."""
 
+        sparse = SparseMatrix._like
+
         def dense(matrix, like):
+            if not like.is_meta:
+                return sparse(matrix, like)
             return matrix.values.new_empty(matrix.shape, dtype=like.dtype)
 
         tolerance = Tolerance(max_evaluations=2)
@@ -60,7 +64,7 @@ class Placement(unittest.TestCase):
                     model.coarser.coarser  # noqa: B018 (built here, on the CPU)
                 with OneDevice():
                     criterion = model.criterion(model.statistics(targets))
-                    start = from_coarse(model, targets, targets.clone(), tolerance)
+                    start = from_coarse(model, targets, targets.clone(), tolerance, apart=True)
                     arguments = model, criterion, start, torch.ones(48, 53), tolerance
                     images, _ = solve(*arguments, schedule=Rounds(first=1))
                 self.assertEqual((images.device.type, images.shape), ("meta", targets.shape))

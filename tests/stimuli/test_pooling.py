@@ -80,8 +80,7 @@ def test_uniform_windows_have_the_width_asked_for(profile):
 def test_the_kernels_equal_their_torch_forms(profile, threads, channels, monkeypatch, request):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(threads)
-    monkeypatch.setattr(sums, "COMPILED_BANDS", 0)
-    monkeypatch.setattr(sums, "COMPILED_MAPS", 0)
+    monkeypatch.setattr(sums, "LARGE", 0)
     layout = windows((45, 59), 0.8, profile, fixation_px=(8.0, 30.5))
     pooling = Pooling(layout, SteerablePyramid((45, 59), 2, "mirror").grids[0])
     terms = [Term(0, 0), Term(1, 1), Term(0, 3), Term(1, 1, 3, -3), Term(0, 2, 1, 2)]

@@ -3,12 +3,15 @@
 import importlib.util
 import subprocess
 import warnings
+from contextvars import ContextVar
 from functools import cache
 
 import torch
 from torch import Tensor
 
 SINGLE = torch.float32, torch.complex64
+LONG_RUN = ContextVar("long_run", default=False)
+"""Whether the caller will evaluate often enough to repay the half second that numba takes to load."""
 
 
 @cache

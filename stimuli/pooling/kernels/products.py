@@ -74,7 +74,7 @@ def _segments(matrix: Any, width: int, stride: int) -> Any:
 
 @compiled
 def _sums(segments: Any, maps: Any, out: Any, groups: Any) -> None:
-    """`groups` has rows of (number, left offset, four right offsets). `out` is (cells, 8 × groups)."""
+    """A group is (number, left offset, four right offsets). `out` is (cells, 8 × groups)."""
     offsets, weights, chunks = segments
     zero = splat(0.0)
     for k in range(len(chunks)):
