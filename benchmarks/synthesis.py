@@ -79,6 +79,8 @@ def run_case(case, photo, save):
         f"{result.evaluations} evaluations, band {result.band_error:.2%}, {memory:.2f} GiB"
         f"{'' if limit or result.converged else ', NOT CONVERGED'}"
         f"{', near-copy' * result.near_copy}{further}"
+        f"\n  likeness in the outer half, by period: {result.outer_likeness}",
+        flush=True,
     )
     if save:
         np.save(Path(save) / f"{photo}-{case}.npy".replace(":", "_"), result.image)

@@ -1,5 +1,3 @@
-
-
 import os
 
 # By default torch's idle threads spin for long, so two programs on one machine stall each other.

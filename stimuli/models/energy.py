@@ -25,6 +25,8 @@ DETERMINED_SAMPLES = {"cosine": 12, "gaussian": 3}
 """With a window for this many of a scale's samples, its energies fix that scale. Metamers that
 began as pure noise correlate with their photograph at 0.93 or more there."""
 SETTLES_AT = {"cosine": (15, 40), "gaussian": (8,)}
+MEMORY = {"cosine": 6, "gaussian": 3}
+"""Longer histories took no fewer evaluations."""
 LUMINANCE_WEIGHT = {"cosine": 0.1, "gaussian": 1.0}
 """Means under cosine windows are matched long before the energies, and would hold them back."""
 
@@ -52,7 +54,6 @@ class EnergyModel(PoolingModel):
 
     replayable = True
     converges_soon = True
-    memory = 3
 
     def __init__(
         self,
@@ -66,6 +67,7 @@ class EnergyModel(PoolingModel):
         super().__init__(windows, color)
         self.border = border
         self.settles_at = SETTLES_AT[windows.profile]
+        self.memory = MEMORY[windows.profile]
         self.determined_px = DETERMINED_SAMPLES[windows.profile]
         kinds: tuple[MapKind, ...] = ("highpass", "bands") if highpass else ("bands",)
         self.pyramid = SteerablePyramid(windows.shape, scales, border, kinds)

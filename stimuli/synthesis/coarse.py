@@ -30,6 +30,8 @@ SMALLEST_EVALUATIONS = 170
 SLACK = 0.75
 """With a share f of the scales, a smaller image may have f to the minus this times the error."""
 TILT = 0.35
+GENTLE_TILT = 0.1
+"""At full size, where a strong tilt would undo the work of the coarser stages."""
 SEEDING_EVALUATIONS = 30
 """For the start of the smallest size."""
 SOFTER_EVALUATIONS = 240
@@ -124,3 +126,8 @@ def from_coarse(
         finer = stages[depth - 1].noise
         image = resample(image, finer.shape[-2:], model.border) + _grain(image, finer)
     return image
+
+
+def pushing(model: PoolingModel, targets: Tensor, noise: Tensor) -> Tilt:
+    """The tilt that sets metamers apart at full size."""
+    return Tilt(model, targets, noise, GENTLE_TILT if model.coarser else TILT, apart=True)

@@ -13,7 +13,7 @@ from torch import Tensor
 from metamerlab.errors import InputError
 from metamerlab.stimuli.images import plot_image
 from metamerlab.stimuli.models.base import Criterion, PoolingModel
-from metamerlab.stimuli.synthesis.coarse import FULL_SIZE, from_coarse
+from metamerlab.stimuli.synthesis.coarse import FULL_SIZE, from_coarse, pushing
 from metamerlab.stimuli.synthesis.likeness import Likeness, Profile, measure_likeness
 from metamerlab.stimuli.synthesis.memory import reusing_memory
 from metamerlab.stimuli.synthesis.mending import Rounding, mend, rounded
@@ -28,8 +28,6 @@ RESTARTS = 2, 4, 4, 8
 """For each further start after a stall, the `widen` of `PoolingModel.settled`."""
 MENDINGS = 1, 4
 """The same for each try at mending."""
-APART_TILT = 0.1
-"""The strength at full size. The coarse scales of a texture have had a stronger one."""
 
 
 @dataclass(frozen=True)
@@ -173,7 +171,7 @@ def synthesize_batch(
         first = model_input(start, model, "The starting image").to(place).expand_as(wanted)
     elif not (checkpoint and checkpoint.exists()):
         first = from_coarse(model, wanted, noise, aim, progress, apart)
-    tilt = Tilt(model, wanted, noise, APART_TILT, True) if apart else None
+    tilt = pushing(model, wanted, noise) if apart else None
     images, counts = _descend(model, criterion, first, wanted, aim, progress, tilt, checkpoint)
     made = judge(model, criterion, images, wanted, tolerance, counts.tolist(), began_s)
     for k, rng in enumerate(rngs):
@@ -243,7 +241,7 @@ def _restarted(
         left = replace(aim, max_evaluations=tolerance.max_evaluations - spent)
         noise = model.noise(target[0].cpu(), rng)[None].to(target.device)
         first = from_coarse(model, target, noise, left, progress, apart, widen)
-        tilt = Tilt(model, target, noise, APART_TILT, True) if apart else None
+        tilt = pushing(model, target, noise) if apart else None
         image, count = _descend(model, criterion, first, target, left, progress, tilt, widen=widen)
         best = min(best, image, key=excess)
         spent += int(count)
