@@ -97,6 +97,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=900, help="The baseline's time limit.")
     parser.add_argument("--photo", default="mountain_path")
+    parser.add_argument("--plain", action="store_true", help="Also without standardized bands.")
     parser.add_argument("--full", action="store_true")
     options = parser.parse_args()
     torch.set_num_threads(1)
@@ -109,7 +110,7 @@ if __name__ == "__main__":
         result = synthesize(target, model, tolerance=Tolerance(GOAL, math.inf, margin=1))
         ours = clock() - began
     print(f"floor {floor:.3g} s; ours {ours:.2f} s, {result.evaluations} evaluations", flush=True)
-    for standardized in (True, False):
+    for standardized in (True, False) if options.plain else (True,):
         arguments = torch.from_numpy(target).to(DEVICE), windows, scales, options.seconds
         seconds, count, error = baseline(*arguments, standardized)
         print(

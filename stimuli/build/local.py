@@ -14,7 +14,7 @@ from metamerlab.stimuli.build.jobs import Finished, Job, Worker
 from metamerlab.stimuli.synthesis.memory import reusing_memory
 from metamerlab.stimuli.tensors import choose_device
 
-CPU_BATCH_PIXELS = 2**16
+CPU_BATCH_PIXELS = 2**17
 """On a CPU, batching pays only while calling torch costs as much as its arithmetic."""
 GPU_BATCH_PIXELS = 2**24
 """Enough to fill a large GPU. More would only wait longer for the slowest image."""

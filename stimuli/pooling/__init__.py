@@ -71,7 +71,7 @@ class Pooling(nn.Module):
             shaped = partial(Axis, profile=windows.weight, reach=windows.reach)
             first, second = map(shaped, self.counts, wraps)
         places, index = self._place(windows, (first, second), margins)
-        kept = np.arange(first.count * second.count) if self.lattice else index
+        kept = np.arange(first.size * second.size) if self.lattice else index
         self.cells = Cells(places, (first, second), kept)
         self.register_buffer("index", torch.from_numpy(index), persistent=False)
         if self.lattice:
@@ -107,7 +107,7 @@ class Pooling(nn.Module):
             Axis(n, axis.wraps, profile) for n, axis in zip(self.counts, axes, strict=True)
         )
         places = np.empty((*grid.shape, 2), np.float32)
-        kept = np.zeros(rings.count * wedges.count, bool)
+        kept = np.zeros(rings.size * wedges.size, bool)
         height = math.ceil(STRIP_SAMPLES / grid.shape[1])
 
         def place(thread: int, threads: int) -> None:
@@ -120,7 +120,7 @@ class Pooling(nn.Module):
                 m, m_weight = rings.taps(first.ravel())
                 n, n_weight = wedges.taps(second.ravel())
                 touched = m_weight[:, None] * n_weight > LEAST_WEIGHT
-                kept[(m[:, None] * wedges.count + n)[touched]] = True
+                kept[(m[:, None] * wedges.size + n)[touched]] = True
                 for k, at in enumerate((first, second)):
                     if self.lattice:
                         at = 2 * at + margins[k]
@@ -146,7 +146,7 @@ class Pooling(nn.Module):
     def _blur(self, sums: Tensor) -> tuple[Tensor]:
         if not self.lattice:
             return (sums,)
-        rows, columns = (axis.count for axis in self.cells.axes)
+        rows, columns = (axis.size for axis in self.cells.axes)
         lattice = self.blurs[0](sums.T.reshape(rows, -1)).view(-1, columns, len(sums))
         lattice = self.blurs[1](lattice.transpose(0, 1).reshape(columns, -1))
         return (lattice.view(-1, len(sums)).index_select(0, self.by_wedge).T.contiguous(),)
@@ -197,4 +197,4 @@ def _blur(windows: Windows, count: int, cells: Axis, margin: int) -> "scipy.spar
         return np.asarray(np.exp(x * x * (-0.125 / variance)) / math.sqrt(2 * math.pi * variance))
 
     axis = cells._replace(profile=gaussian, reach=2 * windows.reach)
-    return as_matrix(*axis.taps(2.0 * np.arange(count) + margin), cells.count)
+    return as_matrix(*axis.taps(2.0 * np.arange(count) + margin), cells.size)

@@ -22,7 +22,7 @@ def tent(x: Array) -> Array:
 class Axis(NamedTuple):
     """One axis of a lattice, with a cell at each whole number from zero."""
 
-    count: int
+    size: int
     wraps: bool
     profile: Callable[[Array], Array] = tent
     """A cell's weight at some distance."""
@@ -35,16 +35,16 @@ class Axis(NamedTuple):
         cells = below.astype(np.int32) + steps
         weights = self.profile((at - below).astype(np.float32) - steps.astype(np.float32))
         if self.wraps:
-            return cells % self.count, weights
-        inside = cells.clip(0, self.count - 1)
+            return cells % self.size, weights
+        inside = cells.clip(0, self.size - 1)
         return inside, weights * (inside == cells)
 
     def held(self, at: Array) -> Array:
         """Points with the same taps, no farther out than they need to be."""
         if self.wraps:
-            return at % self.count
+            return at % self.size
         beyond = 1 if self.profile is tent else self.reach + 1
-        return at.clip(-beyond, self.count - 1 + beyond)
+        return at.clip(-beyond, self.size - 1 + beyond)
 
 
 def as_matrix(cells: NDArray[np.int32], weights: Array, count: int) -> "scipy.sparse.csr_array":
@@ -76,7 +76,7 @@ class Cells:
         self.axes = axes
         self.kept = kept
         self.is_bilinear = axes[0].profile is tent
-        self.padded = axes[0].count + 3, axes[1].count + 3
+        self.padded = axes[0].size + 3, axes[1].size + 3
         """The lattice that a kernel fills. It begins at −1, so that every tap has a cell."""
         self._matrices: dict[tuple[str, torch.device], SparseMatrix] = {}
 
@@ -85,14 +85,14 @@ class Cells:
         first, second = self.axes
         m, m_weight = first.taps(self.places[:, 0])
         n, n_weight = second.taps(self.places[:, 1])
-        numbers = self._numbers[m[:, None] * second.count + n].reshape(-1, len(self.places))
+        numbers = self._numbers[m[:, None] * second.size + n].reshape(-1, len(self.places))
         weights = (m_weight[:, None] * n_weight).reshape(numbers.shape) * (numbers >= 0)
         return as_matrix(numbers.clip(min=0), weights, len(self.kept))
 
     @cached_property
     def _numbers(self) -> NDArray[np.int32]:
         """Each cell's place among those that are kept, or −1."""
-        numbers = np.full(self.axes[0].count * self.axes[1].count, -1, np.int32)
+        numbers = np.full(self.axes[0].size * self.axes[1].size, -1, np.int32)
         numbers[self.kept] = np.arange(len(self.kept))
         return numbers
 

@@ -221,8 +221,10 @@ class SteerablePyramid(nn.Module):
             # A band for each thread saves memory, and all at once saves calls.
             is_large = output.device.type == "cpu" and spectra[level].numel() >= LARGE_SAMPLES
             together = torch.get_num_threads() if is_large else ORIENTATIONS
-            for bands, gains in zip(output.split(together, -3), gain.split(together), strict=True):
-                for part, own in zip(torch.fft.fft2(bands).unbind(-3), gains, strict=True):
+            for first in range(0, ORIENTATIONS, together):
+                some = slice(first, first + together)
+                parts = torch.fft.fft2(output[..., some, :, :]).unbind(-3)
+                for part, own in zip(parts, gain[some], strict=True):
                     spectra[level].addcmul_(part, own, value=-1)  # An imaginary gain's conjugate.
         total = spectra.pop(0)
         for level, spectrum in spectra.items():

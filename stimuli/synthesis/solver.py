@@ -170,7 +170,7 @@ def solve(
             torch.where(nearer[:, None], image.flatten(1), result, out=result)
             torch.where(nearer, excess, least, out=least)
             evaluations += running
-            slope = tilt and tilt.slope(solver.steps, image).mul_(movable).flatten(1)
+            slope = tilt.slope(solver.steps, image).mul_(movable).flatten(1) if tilt else None
             solver.update(loss, gradient, slope)
             if schedule.ends_round(solver.steps):
                 progressed = least <= at_last_progress ** (1 - schedule.progress)

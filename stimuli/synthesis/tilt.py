@@ -57,7 +57,7 @@ class Tilt:
         self._strength = strength
         self._apart = apart
         self.direction = torch.zeros_like(targets)
-        self._octaves = []
+        self._octaves: list[_Octave] = []
         windows = model.windows
         while min(windows.shape) >= LEAST_SIZE or not self._octaves:
             pooling = Pooling(windows, Grid.of_pixels(windows.shape)).to(targets.device)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 SINGLE = torch.float32, torch.complex64
 LONG_RUN = ContextVar("long_run", default=False)
-"""Whether the caller will evaluate often enough to repay the half second that numba takes to load."""
+"""Whether the caller will evaluate often enough to repay the half second of loading numba."""
 
 
 @cache

@@ -177,7 +177,7 @@ class CompiledProducts:
                 _sums(self.segments, image, out, groups)
 
         in_threads(work)
-        by_slot = torch.from_numpy(sums).unflatten(2, (-1, 2)).permute(3, 0, 2, 1)
+        by_slot = torch.from_numpy(sums).view(len(buffer), self.cells, -1, 2).permute(3, 0, 2, 1)
         by_slot = by_slot.to(torch.float32, memory_format=torch.contiguous_format)
         return by_slot.index_select(2, self.slots), buffer
 
