@@ -35,7 +35,12 @@ def anstis_chart(
 
 
 class Anstis(Classic):
-    """A chart against the same chart with the target letter in one ring, right of fixation."""
+    """A chart against the same chart with the target letter in one ring, right of fixation.
+
+    The level is a letter's height over its eccentricity. Each ring is a series, so equal thresholds
+    mean that acuity falls in proportion to eccentricity. A height is that of the letter's ink, and
+    one under 5 pixels is refused.
+    """
 
     default_levels: ClassVar = (0.07, 0.09, 0.12, 0.16, 0.22, 0.3)
     takes_photographs: ClassVar = False
@@ -43,10 +48,15 @@ class Anstis(Classic):
     eccentricities_deg: tuple[Degrees, ...] = Field(
         default=(2.2, 3.3, 5, 7.5), min_length=1, max_length=50
     )
+    """Of the rings."""
     per_ring: int = Field(default=8, ge=1, le=72)
+    """Letters in each ring."""
     letters: Letters = SLOAN
+    """Those besides the target. By default Sloan's ten."""
     target: Letter = "X"
+    """The letter to find."""
     font: str | None = None
+    """A TrueType or OpenType file. By default a bold Aileron, which is not Sloan's font."""
 
     def design(self, request: Request) -> Design:
         geometry = request.geometry

@@ -27,6 +27,7 @@ class Classic(Maker):
     """A maker with something left to chance."""
 
     seed: int = Field(default=0, ge=0)
+    """Fixes all that is left to chance."""
 
     def rng(self, request: Request, *keys: object) -> np.random.Generator:
         """A generator that depends on the seed and these keys alone."""
@@ -37,9 +38,13 @@ class Synthesized(Classic):
     """A maker that uses the texture model."""
 
     scales: int = Field(default=4, ge=1, le=10)
+    """Of the texture model's pyramid."""
     max_band_error: Positive = 0.05
+    """The tolerance of its syntheses. `run` refuses a set that misses it."""
     max_group_error: Positive = 0.1
+    """That of their worst group of statistics."""
     max_evaluations: int = Field(default=3000, ge=1)
+    """When the solver gives up."""
 
     def model_settings(self, scaling: float = 1) -> ModelSettings:
         """The same settings, as a protocol's model would have them."""
@@ -61,6 +66,7 @@ class Peripheral(Synthesized):
     """A maker whose pictures can be replaced by what the texture model keeps of them."""
 
     metamer_scaling: Scaling | None = None
+    """Replaces each picture by its texture metamer at this scaling."""
 
     def check(self, request: Request) -> None:
         super().check(request)

@@ -47,15 +47,21 @@ def foveate(
 
 
 class FoveatedBlur(Classic):
-    """A photograph against itself blurred, or with noise added, beyond a falling cut-off."""
+    """A photograph against itself blurred, or with noise added, beyond a falling cut-off.
+
+    A Gaussian blur halves the amplitude at (`cutoff_cpd` / level) · e₂/(e + e₂) cycles per degree,
+    at eccentricity e. Pixels within `stimuli.fovea_deg` are unchanged.
+    """
 
     default_levels: ClassVar = (1.0, 1.5, 2.2, 3.3, 5.0, 8.0)
     takes_photographs: ClassVar = True
 
     variants: tuple[Variant, ...] = Field(default=("blur", "noise"), min_length=1)
+    """A series each. "noise" adds just the part of white noise that the blur would remove."""
     cutoff_cpd: Positive = 40
     """At the fixation point and level 1. A level divides it."""
     e2_deg: Positive = 2.3
+    """The eccentricity e₂ at which the cut-off has halved."""
     noise_contrast: Share = 0.2
     """Of the white noise before filtering, relative to each pixel's own luminance."""
 

@@ -41,7 +41,11 @@ def embed(
 
 
 class Camouflage(Peripheral):
-    """A scene against the same scene with a target in it."""
+    """A scene against the same scene with a target in it.
+
+    The target is a soft-edged disk in a random direction, with the mean luminance of what it
+    covers. Each pattern at each eccentricity is a series, and the level is the disk's opacity.
+    """
 
     default_levels: ClassVar = (0.1, 0.2, 0.3, 0.45, 0.7, 1.0)
     takes_photographs: ClassVar = True
@@ -51,7 +55,9 @@ class Camouflage(Peripheral):
     eccentricities_deg: tuple[Annotated[float, Field(ge=0, lt=80)], ...] = Field(
         default=(4,), min_length=1, max_length=50
     )
+    """Of the disk's center."""
     diameter_deg: Degrees = 1.5
+    """Of the disk."""
 
     def _files(self, request: Request) -> list[Photograph]:
         entries = [entry for entry in self.patterns if entry not in ("scene", "plain")]

@@ -50,18 +50,25 @@ class CrowdedLetters(Peripheral):
     """The target letter against another, between the same two flankers.
 
     The protocol's levels are spacings over the eccentricity. The pairs' levels are in degrees.
+
+    So each threshold is a critical spacing, and `analyze crowding` fits their slope.
     """
 
     default_levels: ClassVar = (0.15, 0.2, 0.27, 0.36, 0.5, 0.7)
     takes_photographs: ClassVar = False
 
     eccentricities_deg: tuple[Degrees, ...] = Field(default=(2, 4, 6), min_length=1, max_length=50)
+    """Of the target. Each is a series."""
     direction_deg: float = 0
+    """Of the line from fixation on which the letters lie, counterclockwise from rightward."""
     height: Share = 0.12
     """Of the letters, over the target's eccentricity."""
     letters: Letters = SLOAN
+    """Those besides the target. By default Sloan's ten."""
     target: Letter = "X"
+    """The letter to find."""
     font: str | None = None
+    """A TrueType or OpenType file. By default a bold Aileron, which is not Sloan's font."""
 
     def design(self, request: Request) -> Design:
         face = typeface(self.font, request.folder, self.letters + self.target)

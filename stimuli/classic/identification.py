@@ -26,12 +26,16 @@ class LetterIdentification(Peripheral):
     takes_photographs: ClassVar = False
 
     eccentricities_deg: tuple[Degrees, ...] = Field(default=(6,), min_length=1, max_length=50)
+    """Of the middle letter. Each in each direction is a series."""
     directions_deg: tuple[float, ...] = Field(default=(0,), min_length=1, max_length=36)
+    """Counterclockwise from rightward. [0, 180] is both sides, in an image wide enough for them."""
     height_deg: Degrees = 1
     """Of the first letter. The others are of the same type size."""
     letters: Letters = string.ascii_uppercase
+    """The alternatives."""
     font: str | None = None
-    """DejaVu Sans Mono if None."""
+    """A TrueType or OpenType file. By default DejaVu Sans Mono. Freeman & Simoncelli used Courier.
+    """
 
     def design(self, request: Request) -> Design:
         import matplotlib

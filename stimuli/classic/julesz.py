@@ -43,15 +43,22 @@ def julesz(
 
 
 class Julesz(Classic):
-    """Even or odd checks against random ones."""
+    """Even or odd checks against random ones.
+
+    With checks as ±1, every 2 × 2 block has the product +1 (even) or −1 (odd), and moments to the
+    third order vanish on average. The level is the size of that product's mean, which is lowered by
+    flipping checks at random.
+    """
 
     default_levels: ClassVar = (0.1, 0.2, 0.3, 0.45, 0.7, 1.0)
     takes_photographs: ClassVar = False
 
     kinds: tuple[Glider, ...] = Field(default=("even", "odd"), min_length=1)
+    """A series each."""
     check_px: int | None = Field(default=None, ge=1)
+    """The side of a check."""
     check_deg: Degrees | None = None
-    """Rounded to whole pixels."""
+    """The same in degrees, which are rounded to whole pixels."""
 
     def design(self, request: Request) -> Design:
         at_most_one(request, "the fourth-order correlation")

@@ -61,7 +61,13 @@ class LogPolarField:
 
 
 class LogPolar(Maker):
-    """Gratings at each contrast against a blank."""
+    """Gratings at each contrast against a blank.
+
+    The image is ½ + ½ · c · cos(ω_r ln r + ω_a θ + φ), where the level is c, θ runs
+    counterclockwise from rightward, and r is in degrees, or in pixels when there are none. The
+    local frequency is √(ω_r² + ω_a²)/(2πr). The center, where that is over half a cycle a pixel, is
+    mid-gray.
+    """
 
     default_levels: ClassVar = (1.0,)
     takes_photographs: ClassVar = False
@@ -69,10 +75,13 @@ class LogPolar(Maker):
     classes: tuple[tuple[float, Annotated[int, Field(gt=-(10**6), lt=10**6)]], ...] = Field(
         default=standard_classes(), min_length=1, max_length=1000
     )
-    """(ω_r, ω_a)."""
+    """Each is [ω_r, ω_a]. By default 48: annuli, pinwheels and both spirals at ten frequencies, and
+    eight mixtures.
+    """
     phases_deg: tuple[float, ...] = Field(
         default=tuple(range(0, 360, 45)), min_length=1, max_length=360
     )
+    """The phases φ."""
 
     def design(self, request: Request) -> Design:
         at_most_one(request, "contrast")

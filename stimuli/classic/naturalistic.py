@@ -53,7 +53,18 @@ def scramble(texture: Image, coherence: float, rng: np.random.Generator) -> Imag
 
 
 class TextureNoise(Synthesized):
-    """A family for each photograph: samples of its texture, each against its own noise."""
+    """A family for each photograph: samples of its texture, each against its own noise.
+
+    Each photograph is a series. It is set to mid-gray and one contrast, and clipped at three
+    standard deviations. Its samples are Portilla-Simoncelli textures. A sample's reference is noise
+    with its Fourier amplitudes, to within 10⁻⁶, so a contrast whose noise cannot fit within 0..1 is
+    refused.
+
+    The level is phase coherence c: each phase is turned by 1 − c of a random angle, so every level
+    has the same spectrum. Freeman et al. (2013) mixed the statistics instead, so thresholds here
+    are not theirs. An image's settings in the set give its `family`, `sample` and `kind`:
+    "texture", "noise" or "blend".
+    """
 
     default_levels: ClassVar = (0.15, 0.3, 0.45, 0.6, 0.8, 1.0)
     takes_photographs: ClassVar = True

@@ -72,7 +72,11 @@ def _place(
 
 
 class WordReading(Peripheral):
-    """A word against the same word with two of its inner letters exchanged."""
+    """A word against the same word with two of its inner letters exchanged.
+
+    Evenly spaced text fills the image, and one word of four to six letters is underlined. The level
+    is the letter spacing in degrees, and the x-height is 0.7 of it.
+    """
 
     default_levels: ClassVar = (0.22, 0.3, 0.42, 0.6, 0.85, 1.2)
     takes_photographs: ClassVar = False
@@ -80,8 +84,11 @@ class WordReading(Peripheral):
     eccentricities_deg: tuple[Annotated[float, Field(gt=-80, lt=80)], ...] = Field(
         default=(2, 4, 6), min_length=1, max_length=50
     )
+    """Of that word, to the right of fixation. Each is a series."""
     text: str = Field(default=TEXT, max_length=100_000)
+    """Check that exchanging two inner letters makes no other word of it."""
     font: str | None = None
+    """A TrueType or OpenType file. By default a bold Aileron."""
 
     def design(self, request: Request) -> Design:
         text = " ".join(unicodedata.normalize("NFC", self.text).split()) + " "

@@ -31,24 +31,45 @@ RIM = 0.03
 class ColorThresholds(Maker):
     """A colored disc, with or without a spot of equal luminance and another chromaticity.
 
-    The level is the step in predicted thresholds. If the model is right, every series has the
-    same threshold.
+    The level is the step in predicted thresholds. If the model is right, every series has the same
+    threshold.
+
+    Colors come from the rig profile's spectra and black, for the CIE 1931 observer. One of a
+    display's 256 levels is about as large as a threshold, so colors are always dithered in its own
+    levels. On an sRGB display, rounding would miss the shipped protocol's steps by a median of 26%,
+    and dithered they are right within 2.1%.
+
+    `build` refuses a center outside the training data, a color outside the gamut, and a step that
+    the pixels miss by over 5% or with over 0.1% luminance contrast. `run` refuses a profile without
+    channel curves and spectra, and a set built for another calibration. Pilots and simulations
+    assume sRGB until there is one. `inspect --json` lists each image's `step_uv`, and the
+    `shown_uv` that its pixels give.
     """
 
     default_levels: ClassVar = (0.25, 0.4, 0.63, 1.0, 1.6, 2.5)
     takes_photographs: ClassVar = False
 
     model: str | None = Field(default=None, min_length=1, max_length=500)
-    """A file from `learn density`. The embedded default if None."""
+    """A file from `learn density`, relative to the protocol, or else the embedded default. When it
+    changes, `build` replaces the images.
+    """
     criterion: CodingGoal = "errormin"
+    """How resolution follows the density. `fit` keeps apart the sessions of different models,
+    criteria and units.
+    """
     centers_xy: tuple[tuple[Coordinate, Coordinate], ...] = Field(
         default=(D65_XY,), min_length=1, max_length=100
     )
+    """The disc's colors, each as CIE 1931 [x, y]. By default D65."""
     directions: Literal[2, 4] = 2
+    """2 are the predicted ellipse's axes. 4 adds the two between them, which test its orientation.
+    """
     unit_uv: float = Field(default=0.003, gt=0, le=0.1)
-    """The threshold in u′v′ at a typical training color, which no model predicts."""
+    """The step in u′v′ at level 1, for a typical training color. No model predicts it, so set it
+    from a pilot.
+    """
     luminance: float = Field(default=0.3, gt=0, lt=1)
-    """As a share of the display's white."""
+    """Of the disc and the gray around it, as a share of the display's white."""
 
     @field_validator("centers_xy", mode="before")
     @classmethod

@@ -30,8 +30,13 @@ class ModelMetamers(Maker):
     takes_photographs: ClassVar = True
 
     models: tuple[str, ...] = Field(default=("pca",), min_length=1, max_length=20)
+    """Names as `synth` takes them. `build` makes a trained model's images again when its file
+    changes.
+    """
     max_band_error: Positive | None = None
+    """The tolerance. By default the model's own."""
     max_evaluations: int | None = Field(default=None, ge=1)
+    """When the solver gives up."""
 
     def _choices(self, request: Request) -> list[ModelChoice]:
         effort = self.model_dump(exclude={"models"}, exclude_none=True)

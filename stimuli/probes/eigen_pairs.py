@@ -146,16 +146,23 @@ def eigen_pairs(
 
 
 class Eigendistortions(Maker):
-    """Each photograph's most and least visible distortions. The levels are those of the first."""
+    """Each photograph's most and least visible distortions. The levels are those of the first.
+
+    The set stores each pattern with its eigenvalue, residual, gain and whether it `converged`, and
+    each test with its distance on the calibration that it was built for.
+    """
 
     default_levels: ClassVar = (0.0005, 0.0008, 0.0014, 0.0024, 0.004)
     takes_photographs: ClassVar = True
 
     model: str = Field(default="on-off", min_length=1, max_length=500)
+    """A name as `synth` takes it. A model of your own needs ``--allow-code``."""
     scaling: float | None = None
+    """For a model that pools."""
     layers: tuple[str, ...] = ()
+    """For a network."""
     least_levels: tuple[Positive, ...] = Field(default=(), max_length=200)
-    """Eight times the other levels, if empty."""
+    """Those of the least visible distortion. By default eight times the others."""
     iterations: int = Field(default=ITERATIONS, ge=1)
     """Unless it is stated, a search that has not converged goes on for ten times as many."""
 

@@ -19,20 +19,31 @@ from metamerlab.stimuli.symbols.training import load_model
 
 
 class Replacement(Maker):
-    """A series for each method. The level is the discs' radius, and each seed has other places."""
+    """A series for each method. The level is the discs' radius, and each seed has other places.
+
+    All levels share the places. An observer can learn where they are, so raise `stimuli.seeds` if
+    the task is to search for them.
+    """
 
     default_levels: ClassVar = (0.15, 0.25, 0.4, 0.65, 1.0)
     takes_photographs: ClassVar = True
 
     methods: tuple[FillMethod, ...] = Field(default=METHODS, min_length=1)
+    """The ways of filling. They share the same discs."""
     replacements: int = Field(default=3, ge=1, le=100)
     """How many discs, evenly spaced on a circle around the fixation point."""
     eccentricity_deg: float = Field(default=2.5, ge=0, lt=60)
+    """That circle's radius, under the protocol's projection."""
     direction_deg: float | None = Field(default=None, allow_inf_nan=False)
-    """Of the first disc, counterclockwise from rightward. Left to chance if None."""
+    """Of the first disc, counterclockwise from rightward. By default another for each seed. With
+    one disc, this places a fixed scotoma.
+    """
     model: str | None = None
-    """A file from ``learn symbols``, relative to the protocol."""
+    """A file from ``learn symbols``, relative to the protocol. When it changes, `build` redraws
+    what it made.
+    """
     seed: int = Field(default=0, ge=0)
+    """Of the places and the texture."""
 
     def _centers(
         self, geometry: Geometry, first_deg: float, radius_deg: float

@@ -27,15 +27,19 @@ class LearnedHeader(Record):
     """What a trained model says of itself."""
 
     format: Literal["metamerlab-learned"] = "metamerlab-learned"
+    """Says what kind of file this is."""
     version: Literal[1] = 1
+    """Of the file's format."""
     kind: str
     """Which system reads it."""
     settings: dict[str, JsonValue]
+    """What it was trained with."""
     training: dict[str, JsonValue]
     """What it was trained on."""
     sha256: str
     """Of the settings and the arrays, so it identifies the model wherever the file lies."""
     software: dict[str, str]
+    """The versions in use."""
 
 
 @dataclass(frozen=True)

@@ -46,14 +46,23 @@ class ScreenSettings(Record):
     """The display, and where the observer sits."""
 
     width_px: int = Field(gt=0, le=2**15)
+    """The native resolution. On a Retina screen, give pixels and not points."""
     height_px: int = Field(gt=0, le=2**15)
+    """The same for its height."""
     width_cm: float = Field(gt=0)
+    """The lit area, without the bezel. Pixels must be square within 2%."""
     height_cm: float = Field(gt=0)
+    """The same for its height."""
     distance_cm: float = Field(ge=5)
+    """From the eye, which is taken to lie on the perpendicular through the screen's center. A point
+    x cm from the center is at atan(x / distance), so degrees are not evenly spaced in pixels.
+    """
     refresh_hz: float = Field(gt=0, le=2000)
+    """It is checked before each session."""
     number: int = Field(default=0, ge=0)
-    """Which of the computer's screens it is."""
+    """Which of the computer's screens it is, from 0."""
     full_screen: bool = True
+    """Whether the window covers that screen."""
     dither: bool = False
     """Whether luminances between two drive levels are shown as a fine mixture of both."""
 
@@ -140,14 +149,20 @@ class RigProfile(Record):
     """One display with its tracker and keys."""
 
     format: Literal["metamerlab-rig"] = "metamerlab-rig"
+    """Says what kind of file this is."""
     version: Literal[1] = 1
+    """Of the file's format."""
     name: str = "rig"
+    """What logs call this rig."""
     screen: ScreenSettings
     luminance: LuminanceTable | None = None
-    """None until the display is calibrated."""
+    """Written by `calibrate fit`."""
     channels: ChannelTables | None = None
-    """Without them, every channel is taken to follow the gray curve."""
+    """Written by `calibrate fit` from color readings. Without them, every channel is taken to
+    follow the gray curve.
+    """
     spectra: PrimarySpectra | None = None
+    """Written by `calibrate spectra`."""
     tracker: TrackerSettings = TrackerSettings()
     keys: KeySettings = KeySettings()
     photodiode: PhotodiodeSettings | None = None

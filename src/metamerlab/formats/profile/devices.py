@@ -61,18 +61,23 @@ class TrackerSettings(Record):
     """The eye tracker. There is no default address."""
 
     kind: Literal["eyelink", "own", "mouse", "simulated", "none"] = "none"
+    """``"own"`` is a lab's plug-in. "mouse" and "simulated" are for pilots."""
     address: IPvAnyAddress | None = None
+    """The EyeLink host's IP address. No other address is ever tried."""
     rate_hz: int | None = Field(default=None, ge=10, le=10_000)
-    """The host's own setting stands if None."""
+    """For an EyeLink 250, 500, 1000 or 2000. By default the host's own setting stands."""
     calibration: Literal["H3", "HV3", "HV5", "HV9", "HV13"] = "HV9"
+    """The EyeLink's pattern of calibration targets."""
     calibration_area: float = Field(default=0.6, ge=0.2, le=1)
     """The share of the screen's width and height that the targets span."""
     source: Source | None = None
-    """For an own tracker, what makes its `rig.devices.Tracker`."""
+    """An own tracker's class, as ``FILE.py:NAME`` relative to the profile, or
+    ``PACKAGE.MODULE:NAME``.
+    """
     name: str = Field(default="an eye tracker", min_length=1, max_length=100)
     """What a methods section calls an own tracker."""
     options: dict[str, JsonValue] = {}
-    """Whatever else an own tracker needs."""
+    """Whatever else an own tracker needs. They are stored in each log."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -93,15 +98,24 @@ class TrackerSettings(Record):
 
 
 class KeySettings(Record):
-    """The keys that observer and operator press, by PsychoPy's names."""
+    """The keys that observer and operator press, by PsychoPy's names, such as "return" or "comma".
+
+    "num_1" and "1" are one key, with or without Num Lock, and so are "enter" and "return". A name
+    that no key has is refused before the session begins.
+    """
 
     intervals: tuple[Key, Key, Key] = ("1", "2", "3")
-    """First, second and third. ABX uses two of them."""
+    """The answers first, second and third. ABX uses two of them."""
     sides: tuple[Key, Key] = ("left", "right")
+    """The answers on a split screen."""
     proceed: Key = "space"
+    """Leaves the instructions, a break or a pause."""
     pause: Key = "p"
+    """Pauses the session, from any screen."""
     recalibrate: Key = "c"
+    """Opens the tracker's set-up."""
     quit: Key = "escape"
+    """Saves and stops, as do Ctrl+C and closing the window. The session can be resumed."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -116,21 +130,30 @@ class PhotodiodeSettings(Record):
     """A corner patch that is white on stimulus frames and black on all others."""
 
     corner: Literal["top-left", "top-right", "bottom-left", "bottom-right"] = "bottom-right"
+    """Where the patch lies."""
     size_px: int = Field(default=40, ge=1, le=500)
+    """The length of its side."""
 
 
 class TriggerSettings(Record):
     """Where a protocol's trigger codes go, and how a scanner announces a volume."""
 
     kind: Literal["serial", "parallel", "none"] = "none"
+    """The kind of port."""
     port: str | None = Field(default=None, min_length=1, max_length=200)
-    """Such as "COM3" or "/dev/ttyUSB0", and "0x0378" or "/dev/parport0". There is no default."""
+    """Such as "COM3" or "/dev/ttyUSB0". A parallel port is "0x0378" on Windows, with the InpOutx64
+    driver, and "/dev/parport0" on Linux.
+    """
     baud: int = Field(default=115_200, ge=300, le=12_000_000)
+    """For a serial port."""
     pulse_ms: float = Field(default=5, ge=0, le=50)
-    """The port goes back to 0 at the first flip that is this long after a code. Never, if 0."""
+    """A 0 follows at the first flip that is this long after a code, unless that flip has a code of
+    its own. With 0, none is sent.
+    """
     hook: Source | None = None
-    """A function that is given each `rig.devices.triggers.Trigger`."""
+    """A function, as ``FILE.py:NAME``, that is given each `rig.devices.triggers.Trigger`."""
     scanner_key: Key = "5"
+    """The key that the scanner sends."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -26,16 +26,24 @@ class AnalysisSettings(Record):
     """How the data are fitted unless `fit` is told otherwise."""
 
     link: Link | None = None
+    """The formula from sensitivity to proportion correct. By default the task's own."""
     lapse: float | None = Field(default=None, ge=0, lt=1)
-    """A fixed lapse rate. It is estimated if None."""
+    """A fixed lapse rate: the share of trials on which the observer guesses. By default it is
+    estimated.
+    """
 
 
 class Protocol(Record):
     """A whole experiment."""
 
     format: Literal["metamerlab-protocol"] = "metamerlab-protocol"
+    """Says what kind of file this is."""
     version: Literal[1] = 1
+    """Of the file's format."""
     name: str = Field(min_length=1, max_length=100)
+    """What logs call the experiment. The order of trials is seeded from it and the observer's id,
+    so keep it once a study has begun.
+    """
     stimuli: StimulusSettings
     task: TaskSettings = Field(default=TaskSettings(), validate_default=True)
     timing: TimingSettings = TimingSettings()

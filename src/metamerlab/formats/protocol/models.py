@@ -29,33 +29,57 @@ class ModelSettings(Record):
     """One pooling model, and the scalings at which its metamers are built."""
 
     model: str
-    """One of `registry.POOLED`, which gives the defaults below, ``"own"`` or ``"imported"``."""
+    """``"luminance"``, "energy", "texture" or "c1". Or "own" with a `source`, or "imported" for
+    another program's metamers.
+    """
     scalings: tuple[Scaling, ...] = Field(min_length=1, max_length=200)
+    """The window sizes to build, as width over eccentricity. Each is above 0 and at most 3."""
     name: str = Field(min_length=1, max_length=60)
-    """What logs and fits call it. The same as `model` unless given."""
+    """What logs and fits call it. By default the model's name. Give one to list a model twice."""
     source: str | None = Field(default=None, min_length=1, max_length=500)
     """For an own model, ``FILE.py:FUNCTION``. It is imported only under ``--allow-code``."""
     window: WindowShape
+    """The windows' profile. By default "gaussian", but "cosine" for texture and c1."""
     eccentricity_deg: Positive | None = None
     """Makes the windows uniform: everywhere as wide as they would be at this eccentricity."""
     aspect: float = Field(default=ASPECT, ge=0.5, le=8)
+    """A window's radial length over its width, from 0.5 to 8."""
     overlap: float | None = Field(default=None, ge=0, le=MAX_OVERLAP)
-    """See `stimuli.windows.FoveatedWindows` for these two."""
+    """The share of its width at half maximum that a window has in common with the next, up to 0.75.
+    By default 0 for cosine windows, and 0.58 for Gaussian ones.
+    """
     acuity: bool = False
-    """Blurs images first, as the Texture Tiling Model does."""
+    """The model first blurs images, more with eccentricity, as the Texture Tiling Model does."""
     scales: int = Field(default=4, ge=1, le=10)
+    """How many octaves the pyramid has, or bands for c1. Each side of the image needs 2^(scales +
+    2) pixels.
+    """
     highpass: bool = True
+    """Whether the energy model also pools the finest detail, the pyramid's high-pass residual."""
     border: Border
+    """What the model sees beyond the image's edges. By default "wrap", but "mirror" for texture and
+    c1.
+    """
     groups_off: tuple[TextureGroup, ...] = ()
+    """Groups of the texture model's statistics to leave out."""
     start: str = "noise"
-    """``"noise"``, or the path of a starting image."""
+    """``"noise"``, or the path of a starting image, which goes with ``seeds = 1``."""
     apart: bool = False
-    """Makes metamers as unlike the photograph as the tolerance allows."""
+    """Makes metamers as unlike the photograph as the tolerance allows. They never share a curve
+    with other metamers.
+    """
     max_band_error: Positive = 0.01
+    """The tolerance of the band error. It is 0.05 by default for texture, for c1, and for an own
+    model over texture. `run` refuses a metamer that is above any tolerance.
+    """
     max_log_error: Positive = 0.1
+    """That of the log error. Texture has none unless it is stated, and c1 refuses one."""
     max_group_error: Positive = 0.1
-    """Read these three through `limits`, which knows which of them apply."""
+    """That of the worst group of statistics. Only texture has it unless it is stated. In code, read
+    all three through `limits`.
+    """
     max_evaluations: int = Field(default=MAX_EVALUATIONS, ge=1)
+    """The solver gives up after computing the statistics this often, over all its starts."""
 
     @model_validator(mode="before")
     @classmethod

@@ -20,30 +20,57 @@ class StimulusSettings(Record):
     """The images' place in the visual field, and their source: models, a maker or a ready set."""
 
     photographs: tuple[str, ...] = ()
-    """Files and folders, relative to the protocol, or ``skimage:NAME`` for an embedded one."""
+    """Files and folders, relative to the protocol. ``skimage:NAME`` is one that comes with
+    scikit-image: astronaut, brick, camera, chelsea, coffee, grass, gravel, moon or rocket.
+    """
     width_deg: float = Field(gt=0, lt=160)
+    """The true angle that an image subtends. The rig profile turns it into pixels."""
     height_deg: float = Field(gt=0, lt=160)
+    """The same for its height."""
     models: tuple[ModelSettings, ...] = ()
     maker: str | None = Field(default=None, min_length=1, max_length=60)
     """Builds pairs of images at levels, in place of metamers."""
     options: dict[str, JsonValue] = {}
-    """The maker's own."""
+    """A table of the maker's own settings."""
     levels: tuple[Positive, ...] = Field(default=(), max_length=200)
-    """Those to make, or to show of a ready set. The maker's own, or all, if empty."""
+    """Those to make, or to show of a ready set. By default the maker's own, or all."""
     series: tuple[str, ...] = ()
-    """Those to show. All if empty."""
+    """Those to show. By default all."""
     set: str | None = None
-    """The set's file, relative to the protocol. With no models or maker, it is shown as it is."""
+    """The set's file, relative to the protocol. By default ``stimuli.h5``. With no models or maker,
+    the set is shown as it is.
+    """
     seeds: int = Field(default=3, ge=1, le=100)
     """Metamers per photograph, model and scaling, numbered from 0. For a maker, exemplars."""
     color: bool = False
+    """Whether images are RGB, and not gray."""
     encoding: Encoding = "auto"
+    """What the numbers in a photograph's file mean. "auto" follows a color profile or a PNG's
+    gamma. Without one, it takes 8 bits, palettes and CMYK as sRGB, and floating point as linear. It
+    refuses 9 to 16 bits, since both kinds are common: "auto-srgb" and "auto-linear" decide those
+    files and change no others. "srgb" and "linear" overrule all of this. A ``.npy`` is always
+    linear, in 0..1. So are ``.iml`` and ``.imc``, with 65535 as white, which leaves most of them
+    dark.
+    """
     framing: Framing = "fit"
+    """How a photograph is brought to size, without stretching it. "fit" shrinks it in linear light
+    until it just covers the stimulus, and keeps the middle. "crop" keeps the middle without
+    scaling. Only "enlarge" accepts one that is too small.
+    """
     luminance_range: tuple[float, float] = (0.0, 1.0)
+    """Where a photograph's black and white lie in the display's range. Metamers may use all of
+    0..1, so [0.05, 0.95] helps where large areas are pure black or white.
+    """
     fixation_deg: tuple[Angle, Angle] = (0.0, 0.0)
-    """(rightward, upward) from the image's center."""
+    """The fixation point, rightward and upward from the image's center. It may lie outside the
+    image.
+    """
     fovea_deg: Positive = 0.5
+    """Within this radius of the fixation point, the photograph is copied."""
     projection: Projection = "exact"
+    """``"exact"`` takes true angles on a flat screen. "linear" takes eccentricity as pixels over a
+    constant, as the published studies do.
+    """
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -43,14 +43,27 @@ ColumnName = Annotated[str, AfterValidator(_column_name)]
 
 
 class Step(Record):
-    """One thing that is shown for a time."""
+    """One thing that is shown for a time. Fixation is enforced through every step.
+
+    A late frame in a stimulus, a mask or the step before a mask voids the attempt.
+    """
 
     show: Literal["stimulus", "blank", "cue", "noise", "metamer"]
-    """The last two are masks: 1/f noise, and another metamer of the trial's image and scaling."""
+    """``"stimulus"`` is the task's next image, and there must be as many as the task has. "blank"
+    is the mark alone. "cue" is the condition's cue, which without this step comes first. The last
+    two are masks: fresh 1/f noise in the stimulus's aperture, or a metamer of the trial's
+    photograph and scaling that the trial does not compare, which takes one more of `stimuli.seeds`.
+    Logs and triggers call the phases "stimulus", "gap", "cue" and "mask".
+    """
     duration_ms: tuple[Duration, Duration] | None = None
-    """A number, or the least and the most. None is the condition's or the cue's own duration."""
+    """A number, or [least, most] for jitter. Every whole number of frames in that range is equally
+    likely, drawn from the observer's seed. By default a stimulus takes the condition's
+    `stimulus_ms`, and a cue takes `cue.duration_ms`.
+    """
     contrast: float = Field(default=0.3, gt=0, le=0.5)
-    """Of noise: its standard deviation over the background's luminance."""
+    """Of noise: its standard deviation over the background's luminance, before it is clipped to the
+    display's range.
+    """
 
     @field_validator("duration_ms", mode="before")
     @classmethod
@@ -77,9 +90,13 @@ Steps = Annotated[tuple[Step, ...], Field(max_length=60)]
 
 
 class Question(Record):
-    """One thing that the observer is asked after the steps."""
+    """One thing that the observer is asked after the steps.
+
+    A trial counts once all are answered. Feedback, the score and staircases go by the task's own.
+    """
 
     name: ColumnName = "task"
+    """Names its columns in tables. All but the task's own question need a name and a `text`."""
     asks: Literal["task", "place", "image", "rating", "opinion"] = "task"
     """The task's own question, where or which the stimulus was, or one with no right answer."""
     text: str = Field(default="", max_length=300)
@@ -87,8 +104,13 @@ class Question(Record):
     alternatives: tuple[Name, ...] = Field(default=(), max_length=len(ANSWER_KEYS))
     """The points of a rating or the choices of an opinion. For the others, only their wording."""
     keys: tuple[Annotated[str, AfterValidator(_answer_key)], ...] = ()
+    """One for each alternative: a letter, a digit, "left", "space", "comma", "f1" and so on. By
+    default, alternatives that are letters or arrows answer with their own keys. Up to three others
+    take the rig profile's `keys.intervals`, and up to nine take the digits. If an answer is the
+    operator's key to pause or to recalibrate, those move to F1 and F2, and the terminal says so.
+    """
     limit_ms: Duration | None = None
-    """`timing.response_limit_ms` if None."""
+    """The time allowed for the answer. By default `timing.response_limit_ms`."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -104,13 +126,20 @@ class Question(Record):
 
 
 class Place(Record):
-    """Where in the visual field the stimuli of a trial lie."""
+    """Where in the visual field the stimuli of a trial lie.
+
+    With places, the mark is at the screen's center, and all of a trial's stimuli and masks lie at
+    one place. Images are never resampled, so on a flat screen one that is moved 10° out subtends 3%
+    less across. With the exact projection, a place is refused if any eccentricity would be over 2%
+    from the one that the image was made for.
+    """
 
     name: Name
+    """What logs and fits call it."""
     center_deg: tuple[Angle, Angle]
-    """(rightward, upward) from the fixation point to the image's center."""
+    """Rightward and upward from the fixation point to the image's center."""
     radius_deg: SizeDeg | None = None
-    """Of a round aperture about that center. The whole image shows if None."""
+    """Of a round aperture about that center. By default the whole image shows."""
     edge_deg: float = Field(default=0.5, ge=0, lt=80)
     """Width of the aperture's raised-cosine edge, which lies inside it."""
 

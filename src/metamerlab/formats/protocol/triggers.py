@@ -35,10 +35,17 @@ def numbered(key: str) -> tuple[str, int]:
 
 
 class TriggerCodes(Record):
-    """A phase's code is its own plus its condition's."""
+    """The codes that mark events in an EEG's or a scanner's record.
+
+    A phase's code is its own plus its condition's. A sum over 255, one that would stand for two
+    phases, and a phase that no trial has are refused.
+    """
 
     phases: dict[str, Annotated[int, Field(ge=1, le=MAX_CODE)]] = {}
-    """By a phase's name, or as ``stimulus_2`` for the second of that name in a trial."""
+    """A code for any of fixation, before_cue, cue, cue_gap, stimulus, gap, mask, response,
+    feedback, end and aborted. ``stimulus_3`` is a trial's third stimulus, and likewise for the
+    others.
+    """
     conditions: dict[str, Annotated[int, Field(ge=0, le=MAX_CODE)]] = {}
     """By a condition's name. One that is left out adds 0."""
     wait_for_scanner: bool = False

@@ -30,36 +30,59 @@ def fill(text: str, **values: object) -> str:
 
 
 class Words(Record):
-    """An empty text is left out."""
+    """Every text that an observer sees, besides the instructions and the questions.
+
+    An empty text is left out. `check` and `run` refuse a letter that the font lacks, and a text
+    that does not fit the screen. Scripts that join or run right to left need the FriBiDi library.
+    """
 
     font: str | None = Field(default=None, min_length=1, max_length=260)
-    """A TrueType or OpenType file, relative to the protocol. DejaVu Sans if None."""
+    """A TrueType or OpenType file, relative to the protocol. By default DejaVu Sans, which has
+    Latin, Greek, Cyrillic, Hebrew and Arabic.
+    """
     size: float = Field(default=1, ge=0.5, le=3)
     """At 1, a line is a thirty-sixth of the screen high."""
 
     fixate: Text = "Keep your eyes on the mark. Answer when it turns white."
+    """The sentence about the mark, if there are no `task.instructions`."""
     cue: Text | None = None
-    """If None, a sentence that suits the protocol's cue."""
+    """The one about the cue. By default it suits the protocol's cue."""
     keys: Text = "Press {keys}."
+    """Introduces the answer keys."""
     key: Text = "{key} for {alternative}"
+    """Describes each of them."""
     named_keys: Text = "Press its key, from {first} to {last}."
     """In place of the two above, where each key is its own alternative."""
     practice: Text = "Practice comes first."
+    """Shown before the practice."""
     feedback: Text = "The mark turns green if you are right, and red if not."
+    """Follows it, and explains the feedback."""
     rest: Text = "Block {block} of {blocks} is next. Rest for as long as you like."
+    """Shown at a break."""
     score: Text = ""
-    """Shown at a break, such as ``"You got {percent}% right."``."""
+    """Added at a break. It can give the last block's ``{percent}``, ``{right}`` and ``{trials}``.
+    """
     go_on: Text = "Press {key} to go on."
+    """Ends each screen that waits for a key."""
     paused: Text = "Paused."
+    """Shown during a pause."""
     failures: Text = "The last {count} attempts failed."
+    """Shown when several attempts in a row have failed."""
     thanks: Text = "Thank you. Saving…"
+    """Shown at the end."""
 
     no_fixation: Text = "Please look at the mark."
+    """Shown when no steady fixation came."""
     fixation_break: Text = "Your eyes left the mark."
+    """Shown when gaze left the fixation window."""
     blink: Text = "You blinked. Blink after the last image."
+    """Shown after a blink during the stimuli."""
     signal_lost: Text = "The tracker lost your eye."
+    """Shown when the tracker gave no gaze."""
     dropped_frame: Text = "The display missed a frame. You did nothing wrong."
+    """Shown when a stimulus was mistimed."""
     timeout: Text = "Too late. Please answer sooner."
+    """Shown when no answer came in time."""
 
     @model_validator(mode="after")
     def _known_blanks(self) -> Self:

@@ -27,10 +27,13 @@ class Asked(Record):
     """A question of every trial. Answers are indices into its alternatives, from 0."""
 
     name: str
+    """As in the protocol."""
     own: bool
     """Whether it is the task's own, whose answer is the attempt's. The others are its `replies`."""
     kind: QuestionKind
+    """What sort of answer it takes."""
     alternatives: tuple[str, ...]
+    """The answers, in order."""
     chance: float | None
     """None if there is no right answer."""
 
@@ -39,23 +42,35 @@ class Header(Record):
     """The first line: everything that was fixed when the session began."""
 
     record: Literal["header"] = "header"
+    """Always "header"."""
     format: Literal["metamerlab-session"] = "metamerlab-session"
+    """Says what kind of file this is."""
     version: Literal[1] = 1
+    """Of the file's format."""
     session_id: str
+    """Tells this session from every other."""
     observer: str
+    """The observer's id."""
     session: int
     """From 1."""
     started: datetime.datetime
+    """When the session began. Times that end in ``_s`` are seconds since then."""
     seed: int
+    """Fixes the order of the trials."""
     simulated: bool
+    """Such data are never pooled with real data."""
     pilot: bool
+    """Nor are these."""
     simulated_observer: dict[str, JsonValue] | None = None
     """For a parametric observer: `critical_scaling`, `gain` or `threshold`, `slope`; `lapse`."""
     protocol: Protocol
+    """In full, with its defaults, so that a log can be analyzed alone."""
     profile: RigProfile
+    """The rig profile in full, with its luminance table."""
     stimulus_set: str
     """The set's path, relative to the log's folder."""
     stimulus_hash: str
+    """One hash of all the images that the protocol shows."""
     level: str | None = None
     """What the attempts' levels measure. None for metamers."""
     true_size_deg: tuple[float, float]
@@ -67,6 +82,7 @@ class Header(Record):
     warnings: tuple[str, ...] = ()
     """What the operator was told at the start, and what pilot mode let pass."""
     software: dict[str, str]
+    """The versions in use."""
     schedule_link: Link | None = None
     """What an adaptive schedule assumed. Up to 0.2.0 that was the protocol's `analysis.link`."""
     stands_for: str | None = None
@@ -78,7 +94,9 @@ class Header(Record):
     questions: tuple[Asked, ...] = ()
     """Older logs have none, so read `asked`."""
     experimenter: str = ""
+    """Who ran the session."""
     notes: str = ""
+    """What they added with ``--notes``."""
     earlier_plans: tuple[tuple[int, int], ...] = ()
     """The protocol's (sessions, repeats) before each amendment that added sessions."""
 
@@ -119,18 +137,24 @@ class GazeSummary(msgspec.Struct, frozen=True, forbid_unknown_fields=True, gc=Fa
     """Gaze while fixation was enforced."""
 
     samples: int
+    """How many there were."""
     lost_samples: int
+    """How many had no position."""
     max_deviation_deg: float | None
+    """The farthest from the fixation point."""
     mean_deviation_deg: float | None
+    """The mean distance from it."""
 
 
 class Reply(msgspec.Struct, frozen=True, forbid_unknown_fields=True, gc=False):
     """What became of a question other than the task's own."""
 
     question: str
+    """Its name."""
     answer: int | None
     """The right alternative, if there is one."""
     response: int | None
+    """The alternative that was chosen, from 0."""
     response_time_ms: float | None
     """From when the question was put."""
 
@@ -152,16 +176,23 @@ class Attempt(_Line, tag="attempt", frozen=True, kw_only=True):
     block: int
     """From 1. Practice is block 0."""
     practice: bool
+    """Whether it was practice."""
     condition: str
+    """Its name in the protocol."""
     stimulus_ms: float
+    """The duration that was asked for."""
     cue: CueKind
+    """``"uncued"``, "cued" or "invalid"."""
     cue_direction_deg: float | None = None
     """Where the pointer pointed, counterclockwise from rightward."""
     model: str
     """The model's name in the protocol, or for other stimuli the series."""
     comparison: Comparison
+    """Which kinds of image were compared."""
     image: str
+    """The photograph's name."""
     scaling: float | None
+    """Of the metamers."""
     level: float | None = None
     """Stimuli other than metamers have this, and no scaling."""
     stimuli: tuple[str, ...]
@@ -169,28 +200,39 @@ class Attempt(_Line, tag="attempt", frozen=True, kw_only=True):
     answer: int
     """The right alternative, from 0. In a rating task, 1 if the test was shown."""
     outcome: Outcome
+    """``"completed"``, or why it failed."""
     response: int | None
+    """The alternative that was chosen in the task's own question, from 0."""
     correct: bool | None
+    """Whether that was right."""
     response_time_ms: float | None
     """From when the question was put, which for the first is the end of the last step."""
     early_presses: int = 0
     """Answer keys pressed before that, which do not count."""
     flips_json: msgspec.Raw = msgspec.field(name="flips_s")
+    """The time of every flip. It and the next are most of a log, so they are decoded only when
+    asked for.
+    """
     phases_json: msgspec.Raw = msgspec.field(name="phases", default=msgspec.Raw(b"[]"))
-    """These two are most of a log, and seldom needed, so they are decoded only when asked for."""
+    """Each phase's name, with the index of its first flip."""
     dropped_frames: int = 0
     """Flips that came late, from the first stimulus or mask to the end of the last."""
     shown_ms: tuple[float, ...]
     """Measured duration of each stimulus."""
     gaze: GazeSummary | None
+    """A summary of gaze while fixation was enforced."""
     gaze_rows: tuple[int, int] | None = None
     """Start and stop of this attempt's samples in the gaze file."""
     enforced_s: tuple[float, float] | None = None
     """When the enforcement of fixation began and ended."""
     replies: tuple[Reply, ...] = ()
+    """The answers to further questions."""
     catch: bool = False
+    """Whether it was a catch trial."""
     place: str | None = None
+    """Where the stimuli lay."""
     cue_place: str | None = None
+    """The place that the cue marked."""
     factors: dict[str, str] = {}
     """The condition's own labels."""
     masks: tuple[str, ...] = ()
@@ -238,8 +280,19 @@ class Attempt(_Line, tag="attempt", frozen=True, kw_only=True):
 
 
 class Event(_Line, tag="event", frozen=True, kw_only=True):
-    """Anything else that happened: a validation, a drift check, a pause, the end."""
+    """Anything else that happened: a validation, a drift check, a pause, the end.
+
+    The kinds are `block`, `calibration`, `drift_check`, `pause`, `abandoned`, `recording` and
+    `transfer` (of an EDF), `resume` (with the profile as it was then), `tracker` (the `host` and
+    what it `refused`), `tracker_fault` (its `reason`), `scanner` (`block` and `key_s`), `triggers`
+    (`trial`, `attempt`, any `problem`, and `sent`, with each `phase`, `code`, `flip_s` and
+    `sent_s`), `amendment` (`reason`, `changes`, `excused`, `experimenter` and the amended
+    `protocol`) and `end`. A session is finished when an `end` has ``"complete": true``.
+    """
 
     kind: str
+    """What happened."""
     time_s: float = 0
+    """When."""
     data: dict[str, Any] = {}
+    """Whatever else is known of it."""

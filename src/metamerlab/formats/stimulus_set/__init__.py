@@ -32,15 +32,20 @@ class Mismatch(Record):
     """How far a metamer's statistics are from its photograph's."""
 
     band_error: float
+    """The relative error of the statistics, as a root mean square over bands."""
     log_error: float
+    """The root mean square of their log ratios."""
     group_errors: dict[str, float]
+    """The error of each group of statistics."""
 
 
 class Quality(Mismatch):
     """How a synthesis ended."""
 
     converged: bool
+    """Whether every error is within its tolerance."""
     near_copy: bool
+    """Whether it is so like the photograph that it tests nothing."""
     likeness: Profile
     """To the photograph, in the finest octave."""
     octave_likeness: dict[int, Profile] = {}
@@ -48,8 +53,11 @@ class Quality(Mismatch):
     outer_likeness: dict[int, float] = {}
     """For each octave, over the outer half of the field."""
     statistics_per_pixel: float
+    """The more there are, the nearer a metamer must be to the photograph."""
     evaluations: int
+    """How often the solver computed the statistics."""
     seconds: float
+    """How long it took."""
     starts: int = 0
     """More than one if the synthesis stalled. 0 if it is from before stalls were noticed."""
     mended: bool = False
@@ -62,23 +70,31 @@ class Stimulus(Record):
     """One row of the index."""
 
     id: str
+    """What logs call the image."""
     source: str
     """The photograph's name."""
     pixel_sha256: str
+    """Of the little-endian pixels. It is checked at each reading."""
     mean_luminance: float
+    """From 0 to 1."""
     source_sha256: str = ""
+    """The photograph's hash."""
     encoding: str = "linear"
     """How the photograph's file was decoded."""
     recipe: str = ""
-    """See `StimulusSettings.recipe`."""
+    """A digest of the settings, by which a protocol finds the image."""
     model: str | None = None
     """None for an original. For the test image of a pair, its series."""
     scaling: float | None = None
+    """Of a metamer."""
     level: float | None = None
     """Of the test image of a pair."""
     seed: int | None = None
+    """Of its starting noise."""
     start: str | None = None
+    """What the synthesis started from."""
     quality: Quality | None = None
+    """How the synthesis ended."""
     settings: dict[str, JsonValue] = {}
     """The parameters that it was made with."""
     made_with: dict[str, str] = {}
@@ -96,12 +112,17 @@ class SetHeader(Record):
     """What holds for every image of a set."""
 
     format: Literal["metamerlab-stimuli"] = "metamerlab-stimuli"
+    """Says what kind of file this is."""
     version: Literal[1] = 1
+    """Of the file's format."""
     geometry: Geometry
+    """The size, pixels per degree, projection, and the fixation point as row and column."""
     color: bool = False
+    """Whether the images are RGB."""
     photographs: dict[str, dict[str, str]] = {}
     """For each entry of a protocol's `photographs`, the names and hashes that it last gave."""
     software: dict[str, str]
+    """The versions in use."""
 
 
 def pixel_hash(image: Image) -> str:
