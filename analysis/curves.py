@@ -6,8 +6,19 @@ from functools import cached_property
 
 import numpy as np
 
-from metamerlab.analysis.fitting import MISFIT, NOTE_P, Fitted, decisions, fit, scaling_model
+from metamerlab.analysis.fitting import (
+    MISFIT,
+    NOTE_P,
+    Fitted,
+    decisions,
+    fit_groups,
+    lapse_columns,
+    lapse_notes,
+    scaling_model,
+    shared_lapses,
+)
 from metamerlab.analysis.likelihood import Interval, closed_exp, stack
+from metamerlab.analysis.likelihood.lapses import SharedLapse, solve_sharing
 from metamerlab.analysis.likelihood.model import (
     LAPSE,
     LOCATION,
@@ -79,6 +90,8 @@ class Fitter:
     """None for the observer model."""
     chance: float | None
     criterion: float | None
+    one_lapse: frozenset[str]
+    """The columns whose values have one lapse rate."""
 
     @cached_property
     def choices(self) -> bool:
@@ -97,28 +110,41 @@ class Fitter:
         """The one kind of curve with which all the `parts` of a group are fitted."""
         if self.shape is None:
             return scaling_model(group, self.link, self.lapse)
-        return self._sigmoid(self.shape, group, parts)[0]
+        return self._sigmoid(self.shape, group, parts)
 
     def fit(self, rng: np.random.Generator | None = None) -> Sequence[Fitted]:
         """One curve for each group."""
+        found, models, shares = self._curves
         if self.shape is None:
-            return fit(
-                self.trials, by=self.by, pool=self.pool, lapse=self.lapse, link=self.link, rng=rng
-            )
+            return fit_groups(self.trials, found, models, shares, rng)
         rng = rng or np.random.default_rng(0)
         fits = []
-        for group in self.groups():
-            notes = []
+        for group, model, share in zip(found, models, shares, strict=True):
+            notes = lapse_notes(share)
             if self.trials.task_assumed and not self.choices and self.chance is None:
                 group.refuse_below_half("Give --task or --chance.")
                 notes.append("No task was stated, so chance was taken as ½.")
-            model, solution = self._sigmoid(self.shape, group, [group])
-            fits.append(_describe(group, model, solution, notes, rng))
+            solution = solve_sharing(model, group.counts(model.detection), [share])
+            fits.append(_describe(group, solution, share is not None, notes, rng))
         return fits
 
-    def _sigmoid(
-        self, shape: str, group: Group, parts: Sequence[Group]
-    ) -> tuple[Sigmoid, Solution]:
+    def shared_lapse(self, part: Group) -> SharedLapse | None:
+        """That of the curve which is fitted to these very trials, if it shares its rate."""
+        return self._shares.get(part.rows.index.to_numpy().tobytes())
+
+    @cached_property
+    def _shares(self) -> dict[bytes, SharedLapse | None]:
+        found, _, shares = self._curves
+        keys = (group.rows.index.to_numpy().tobytes() for group in found)
+        return dict(zip(keys, shares, strict=True))
+
+    @cached_property
+    def _curves(self) -> tuple[list[Group], list[CurveModel], list[SharedLapse | None]]:
+        found = self.groups()
+        models = [self.model(group, [group]) for group in found]
+        return found, models, shared_lapses(found, models, self.one_lapse)
+
+    def _sigmoid(self, shape: str, group: Group, parts: Sequence[Group]) -> Sigmoid:
         """The rising sigmoid or the falling one, whichever fits the parts better."""
         chance, detection = self.chance, None
         if chance is None and not self.choices:
@@ -133,14 +159,14 @@ class Fitter:
                 f"{self.trials.source}, column '{self.trials.level}': {error}"
             ) from None
         models = [replace(rising, direction=way, detection=detection) for way in (1, -1)]
-        tried = [(model, model.solve(counts)) for model in models]
-        return min(tried, key=lambda attempt: round(attempt[1].best.deviance.sum(), 4))
+        return min(models, key=lambda model: round(model.solve(counts).best.deviance.sum(), 4))
 
 
 def fitters(
     trials: Trials,
     by: Columns = (),
     pool: Columns = (),
+    compare: str | None = None,
     *,
     lapse: float | None = None,
     link: str | LinkFunction | None = None,
@@ -150,11 +176,14 @@ def fitters(
     criterion: float | None = None,
 ) -> list[Fitter]:
     """The observer model for metamers, and a sigmoid for other stimuli or any `level` named."""
-    by, pool = ([trials.column(name) for name in as_list(names)] for names in (by, pool))
+    one_lapse = lapse_columns(trials, by, compare)
+    by = [trials.column(name) for name in as_list(by, compare)]
+    pool = [trials.column(name) for name in as_list(pool)]
     trials = trials.with_link(link)
     found = []
     if not level and trials.level == "scaling":
-        found.append(Fitter(trials.of_level("scaling"), by, pool, lapse, link, None, None, None))
+        scaled = trials.of_level("scaling")
+        found.append(Fitter(scaled, by, pool, lapse, link, None, None, None, one_lapse))
     elif link:
         raise InputError("--link is for the critical scaling. A curve against a level has --shape.")
     if found and not trials.mixed:
@@ -172,7 +201,7 @@ def fitters(
             f"{trials.source}: choices take the normal or logistic shape, have no chance level, "
             "and cannot be mixed with right answers. Check the columns and options."
         )
-    return [*found, Fitter(trials, by, pool, lapse, None, shape, chance, criterion)]
+    return [*found, Fitter(trials, by, pool, lapse, None, shape, chance, criterion, one_lapse)]
 
 
 def fit_curves(
@@ -214,9 +243,10 @@ def fit_curves(
 
 
 def _describe(
-    group: Group, model: Sigmoid, solution: Solution, notes: list[str], rng: np.random.Generator
+    group: Group, solution: Solution, shared: bool, notes: list[str], rng: np.random.Generator
 ) -> CurveFit:
-    problem, best = solution.problem, solution.best
+    model, problem, best = solution.model, solution.problem, solution.best
+    assert isinstance(model, Sigmoid)
     levels, k, n = (model.tested(values[0]) for values in problem.counts)
     fitted = best.parameters[0, 0]
     anchor = float(model.reported(LOCATION, fitted[LOCATION]))
@@ -258,9 +288,10 @@ def _describe(
         beta=1 / width if weibull and least and 1 / width < steepest else None,
         beta_interval=exponents if weibull else None,
         lapse=round(float(fitted[LAPSE]), 12),
+        lapse_shared=shared,
         lapse_fixed=model.lapse is not None,
         shape=model.shape,
-        deviance=max(float(best.deviance[0, 0]), 0.0),
+        deviance=max(float(problem.own_deviance(best)[0, 0]), 0.0),
         goodness_p=goodness_p,
         notes=tuple(notes),
         decision=decisions(solution)[0],

@@ -18,6 +18,7 @@ from metamerlab.analysis.likelihood import (
     closed_exp,
     stack,
 )
+from metamerlab.analysis.likelihood.lapses import SharedLapse, share_lapses, solve_sharing
 from metamerlab.analysis.likelihood.model import (
     FALSE_ALARMS,
     LAPSE,
@@ -30,7 +31,7 @@ from metamerlab.analysis.likelihood.model import (
 )
 from metamerlab.analysis.likelihood.observer import CRITICAL_SCALING, GAIN, GAINS, ScalingModel
 from metamerlab.analysis.physiology import consistent_areas
-from metamerlab.analysis.trials import Data, Labels, read_trials
+from metamerlab.analysis.trials import NEVER_POOLED, Data, Labels, Trials, read_trials
 from metamerlab.analysis.trials.grouping import Columns, Group, as_list, groups, ranks
 from metamerlab.errors import InputError
 from metamerlab.progress import Progress
@@ -38,6 +39,10 @@ from metamerlab.psychometric import LinkFunction
 from metamerlab.tasks.detection import criterion_for
 
 MISFIT = "The counts stray from this curve by more than chance explains."
+UNEQUAL_LAPSES = (
+    "This observer's curves have one lapse rate, but seem to need different ones, which can pass "
+    "for a change of gain. To give each its own, name the column that divides them in --by."
+)
 NOTE_P = 0.01
 """A test of misfit or of dispersion earns a note below this p-value."""
 POOLED = ("observer", "condition", "image")
@@ -61,6 +66,8 @@ class Fitted(ABC):
     labels: Labels
     n_trials: int
     lapse: float
+    lapse_shared: bool
+    """Whether it is one rate for this curve and the observer's other conditions."""
     deviance: float
     """Over the counts at each level."""
     goodness_p: float
@@ -126,7 +133,8 @@ def fit(
     """Fit the observer model by maximum likelihood.
 
     Observers, conditions and procedures are fitted apart, as are models, tasks, comparisons, and
-    simulated, pilot and real data. `results.analyze` adds the summary across observers.
+    simulated, pilot and real data. An observer's conditions have one lapse rate, unless `by` names
+    ``condition``. `results.analyze` adds the summary across observers.
 
     Parameters
     ----------
@@ -157,20 +165,61 @@ def fit(
     if "scaling" not in trials.rows or trials.rows["scaling"].isna().all():
         raise InputError("These trials have levels, not scalings. Fit them with `fit_curves`.")
     found = groups(replace(trials.of_level("scaling"), level="scaling"), by, pool)
+    models = [scaling_model(group, link, lapse) for group in found]
+    shares = shared_lapses(found, models, lapse_columns(trials, by))
+    return fit_groups(trials, found, models, shares, rng, progress)
+
+
+def lapse_columns(trials: Trials, by: Columns, compare: str | None = None) -> frozenset[str]:
+    """Those whose values have one lapse rate. Whatever `by` names is fitted wholly apart."""
+    columns = {"condition"}
+    if compare and compare not in ("observer", *NEVER_POOLED):
+        columns.add(compare)
+    return frozenset(columns - set(map(trials.column, as_list(by))))
+
+
+def shared_lapses(
+    found: Sequence[Group], models: Sequence[CurveModel], columns: frozenset[str]
+) -> list[SharedLapse | None]:
+    """One lapse rate for the groups whose labels differ only in these columns."""
+    families = [
+        frozenset(label for label in group.labels.items() if label[0] not in columns)
+        for group in found
+    ]
+    counts = [group.counts(model.detection) for group, model in zip(found, models, strict=True)]
+    return share_lapses(families, models, counts)
+
+
+def lapse_notes(share: SharedLapse | None) -> list[str]:
+    """A note if the data speak against one lapse rate."""
+    return [UNEQUAL_LAPSES] if share and share.p < NOTE_P else []
+
+
+def fit_groups(
+    trials: Trials,
+    found: Sequence[Group],
+    models: Sequence[CurveModel],
+    shares: Sequence[SharedLapse | None],
+    rng: np.random.Generator | None = None,
+    progress: Progress | None = None,
+) -> tuple[Fit, ...]:
+    """`fit`, once the trials are divided."""
     rng = rng or np.random.default_rng(0)
     notes = []
     if trials.task_assumed:
         notes.append("No task was stated, so ABX was assumed.")
         for group in found:
             group.refuse_below_half("Give --task, such as oddity.")
-    models = [scaling_model(group, link, lapse) for group in found]
     counts = [group.counts(model.detection) for group, model in zip(found, models, strict=True)]
     fits: dict[int, Fit] = {}
     for batch in batches(models, [one.levels.size for one in counts]):
         stacked = stack([counts[k] for k in batch])
-        fitted = _fit_alike([found[k] for k in batch], stacked, models[batch[0]], rng)
+        own = [shares[k] for k in batch]
+        solution = solve_sharing(models[batch[0]], stacked, own)
+        fitted = _describe([found[k] for k in batch], own, solution, rng)
         for k, result in zip(batch, fitted, strict=True):
-            fits[k] = replace(result, notes=(*notes, *_notes(result, found[k])))
+            all_notes = *notes, *_notes(result, found[k]), *lapse_notes(shares[k])
+            fits[k] = replace(result, notes=all_notes)
         if progress:
             progress(len(fits), len(found))
     return tuple(fits[number] for number in range(len(found)))
@@ -198,11 +247,15 @@ def decisions(solution: Solution) -> Sequence[Decision | None]:
     ]
 
 
-def _fit_alike(
-    batch: Sequence[Group], counts: Counts, model: ScalingModel, rng: np.random.Generator
+def _describe(
+    batch: Sequence[Group],
+    shares: Sequence[SharedLapse | None],
+    solution: Solution,
+    rng: np.random.Generator,
 ) -> Iterator[Fit]:
-    solution = model.solve(counts)
     problem, best, pool = solution.problem, solution.best, solution.ridge.parameters
+    model, counts = solution.model, problem.counts
+    deviances = problem.own_deviance(best)
     gains = problem.scan(STEEPNESS, pool, best)
     goodness = problem.goodness(best, rng)
     lapses = problem.scan(LAPSE, pool, best) if model.lapse is None else None
@@ -220,9 +273,10 @@ def _fit_alike(
             gain=math.exp(log_gain),
             gain_interval=closed_exp(gains[k]),
             lapse=round(fitted_lapse, 12),  # A search ends within rounding error of a limit.
+            lapse_shared=shares[k] is not None,
             lapse_interval=None if lapses is None else closed(lapses[k].clip(0)),
             link=model.settings["link"],
-            deviance=max(float(best.deviance[k, 0]), 0.0),
+            deviance=max(float(deviances[k, 0]), 0.0),
             goodness_p=float(goodness[k]),
             dispersion=ratio,
             dispersion_p=ratio_p,

@@ -10,6 +10,7 @@ import numpy as np
 
 from metamerlab.analysis.comparison.pairs import Change, Changes, changes
 from metamerlab.analysis.curves import Fitter, fitters
+from metamerlab.analysis.fitting import lapse_notes
 from metamerlab.analysis.likelihood import CUTOFF, batches
 from metamerlab.analysis.likelihood.model import OPEN, CurveModel, Estimate, Named, Parameter
 from metamerlab.analysis.trials import NEVER_POOLED, Data, Labels, Trials, read_trials
@@ -121,7 +122,7 @@ def compare(
     trials = read_trials(data, task=task, level=level, columns=as_list(by, pool, column))
     column = compared_column(trials, column, by, pool)
     check_reference(trials, column, reference)
-    kinds = fitters(trials, by, pool, level=level, **curve)
+    kinds = fitters(trials, by, pool, column, level=level, **curve)
     return tuple(found for fitter in kinds for found in joint_fits(fitter, column, reference))
 
 
@@ -144,16 +145,26 @@ def joint_fits(fitter: Fitter, column: str, reference: object) -> list[JointFit]
         (base.counts(model.detection), other.counts(model.detection))
         for (_, base, other), model in zip(pairs, models, strict=True)
     ]
+    shares = [(fitter.shared_lapse(base), fitter.shared_lapse(other)) for _, base, other in pairs]
+    tied = [bool(a and b and a.family == b.family) for a, b in shares]
+    kinds = list(zip(models, tied, strict=True))
     results = {}
-    for batch in batches(models, [2 * max(a.levels.size, b.levels.size) for a, b in counts]):
+    for batch in batches(kinds, [2 * max(a.levels.size, b.levels.size) for a, b in counts]):
         model = models[batch[0]]
-        for k, found in zip(batch, changes([counts[k] for k in batch], model), strict=True):
-            results[k] = _describe(column, pairs[k], model, found)
+        own = [share for k in batch for share in shares[k]]
+        solved = changes([counts[k] for k in batch], model, own, tied[batch[0]])
+        for k, found in zip(batch, solved, strict=True):
+            notes = lapse_notes(shares[k][0]) if tied[k] else []
+            results[k] = _describe(column, pairs[k], model, found, notes)
     return [results[k] for k in range(len(pairs))]
 
 
 def _describe(
-    column: str, pair: tuple[Group, Group, Group], model: CurveModel, found: Changes
+    column: str,
+    pair: tuple[Group, Group, Group],
+    model: CurveModel,
+    found: Changes,
+    notes: list[str],
 ) -> JointFit:
     group, base, other = pair
     estimates = dict(zip(model.parameters, (found.location, found.steepness), strict=True))
@@ -163,7 +174,7 @@ def _describe(
     if not found.reliable:
         conclusion = f"A {column} {model.unreliable}, so the two cannot be compared."
     # Where conditions are what sets the two apart, as durations do, they are not pooled.
-    notes = dict.fromkeys(note for part in (base, other) for note in part.notes())
+    notes = [*base.notes(), *other.notes(), *notes]
     return JointFit(
         labels=group.labels,
         column=column,
@@ -173,7 +184,7 @@ def _describe(
         estimates=estimates,
         aic=dict(zip(free, (aic - aic.min()).tolist(), strict=True)),
         conclusion=conclusion,
-        notes=tuple(notes),
+        notes=tuple(dict.fromkeys(notes)),
     )
 
 

@@ -1,7 +1,6 @@
 """The likelihood of two curves at once, for the change from one to the other.
 
-Each curve keeps its own lapse rate. So a change is that between the two curves' own fits, and fewer
-lapses in one condition do not pass for a higher gain.
+Two curves are `tied` if they have one lapse rate, as an observer's conditions do.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from metamerlab.analysis.likelihood import Array, Counts, Points, Problem, stack
+from metamerlab.analysis.likelihood.lapses import SharedLapse, lapse_penalty, solve_sharing
 from metamerlab.analysis.likelihood.model import (
     LAPSE,
     LOCATION,
@@ -22,6 +22,7 @@ from metamerlab.analysis.likelihood.model import (
     Estimate,
     Solution,
 )
+from metamerlab.analysis.likelihood.penalty import Penalty
 
 _SHIFTS = np.array([-7, -3, -1.5, -0.8, -0.4, -0.15, 0, 0.15, 0.4, 0.8, 1.5, 3, 7])
 
@@ -74,8 +75,8 @@ class PairSolution:
         return np.asarray(2 * ndtr(-np.abs(self.z(index))))
 
 
-def _predict(parameters: Array, levels: Array, model: CurveModel, split: int) -> Array:
-    one, other = _apart(parameters)
+def _predict(parameters: Array, levels: Array, model: CurveModel, split: int, tied: bool) -> Array:
+    one, other = _apart(parameters, tied)
     # Both curves have the same limits. Past one the fit is flat, which leaves the interval open.
     other[..., :2] = other[..., :2].clip(*model.limits)
     parts = (one, levels[..., :split]), (other, levels[..., split:])
@@ -87,24 +88,39 @@ def _joint(one: Array, other: Array) -> Array:
     return np.concatenate([one, (other - one)[..., :2], other[..., LAPSE:]], axis=-1)
 
 
-def _apart(joint: Array) -> tuple[Array, Array]:
+def _apart(joint: Array, tied: bool) -> tuple[Array, Array]:
     """The inverse of `_joint`."""
     size = joint.shape[-1] // 2
     one, other = joint[..., :size], joint[..., size:].copy()
     other[..., :2] += one[..., :2]
+    if tied:
+        other[..., LAPSE] = one[..., LAPSE]
     return one, other
 
 
-def solve_pair(a: Solution, b: Solution) -> PairSolution:
-    """Fit two conditions with each parameter shared and separate, from their own fits."""
-    first, second = a.problem.counts, b.problem.counts
-    limit = np.full((len(first.levels), 2), _SHIFTS[-1])
-    problem = Problem(
-        partial(_predict, model=a.model, split=first.levels.shape[1]),
-        Counts(*(np.concatenate(pair, axis=1) for pair in zip(first, second, strict=True))),
-        np.hstack([np.minimum(a.problem.low, b.problem.low), -limit, b.problem.low[:, LAPSE:]]),
-        np.hstack([np.maximum(a.problem.high, b.problem.high), limit, b.problem.high[:, LAPSE:]]),
-    )
+def _pair_problem(a: Solution, b: Solution, tied: bool, rest: tuple[Penalty, ...]) -> Problem:
+    first, second = a.problem, b.problem
+    limit = np.full((len(first.low), 2), _SHIFTS[-1])
+    low = np.hstack([np.minimum(first.low, second.low), -limit, second.low[:, LAPSE:]])
+    high = np.hstack([np.maximum(first.high, second.high), limit, second.high[:, LAPSE:]])
+    second_lapse = first.low.shape[1] + LAPSE
+    if tied:
+        high[:, second_lapse] = low[:, second_lapse]  # It is not used, so it need not move.
+    else:
+        rest = (*first.penalties, *(replace(x, index=second_lapse) for x in second.penalties))
+    both = (np.concatenate(pair, axis=1) for pair in zip(first.counts, second.counts, strict=True))
+    predict = partial(_predict, model=a.model, split=first.counts.levels.shape[1], tied=tied)
+    return Problem(predict, Counts(*both), low, high, rest)
+
+
+def solve_pair(
+    a: Solution, b: Solution, tied: bool = True, rest: tuple[Penalty, ...] = ()
+) -> PairSolution:
+    """Fit two conditions with each parameter shared and separate, from their own fits.
+
+    `rest` is what the observer's other conditions say of a tied lapse rate.
+    """
+    problem = _pair_problem(a, b, tied, rest)
     # Each condition's own ridge gives the starts, paired along the grid and with the other's best.
     one, other = map(_starts, (a, b))
     best_one, best_other = (np.broadcast_to(s.best.parameters, one.shape) for s in (a, b))
@@ -116,7 +132,6 @@ def solve_pair(a: Solution, b: Solution) -> PairSolution:
     )
     pool = np.concatenate([_joint(*pair) for pair in pairs], axis=1)
     shifts = [one.shape[-1] + LOCATION, one.shape[-1] + STEEPNESS]
-    directions = np.sign(pool[:, 0, shifts] * a.model.units[:, 1])
     shared = [problem.profile(k, np.zeros((len(pool), 1)), pool, 6) for k in shifts]
     starts = np.concatenate([*(points.parameters for points in shared), pool[:, :1]], axis=1)
     unshifted = starts.copy()
@@ -126,6 +141,7 @@ def solve_pair(a: Solution, b: Solution) -> PairSolution:
     fits = best, *(points.join(same).best() for points in shared), same
     pool = np.concatenate([pool, *(points.parameters for points in fits)], axis=1)
     deviance = np.hstack([points.deviance for points in fits])
+    directions = np.sign(best.parameters[:, 0, shifts] * a.model.units[:, 1])
     return PairSolution(problem, pool, best, deviance, a.reliable & b.reliable, directions)
 
 
@@ -137,21 +153,32 @@ def _starts(solution: Solution) -> Array:
     return np.concatenate([ridge[:, spread], step.parameters], axis=1)
 
 
-def changes(pairs: Sequence[tuple[Counts, Counts]], model: CurveModel) -> list[Changes]:
+def changes(
+    pairs: Sequence[tuple[Counts, Counts]],
+    model: CurveModel,
+    shares: Sequence[SharedLapse | None],
+    tied: bool,
+) -> list[Changes]:
     """The changes from the first data set of each pair to its second, with their intervals.
+
+    `shares` has an entry for each data set. A change is that between the two curves' own fits.
 
     A search moves the second condition more freely than the first. So each pair is solved both
     ways round, and whatever either way finds counts: the choice of reference changes no result.
     """
     counts = stack([one for pair in pairs for one in pair])
     turned = np.arange(len(counts.levels)) ^ 1
-    first = model.solve(counts)
+    first = solve_sharing(model, counts, shares)
     second = first.take(turned)
-    both = solve_pair(first, second)
+    rest: tuple[Penalty, ...] = ()
+    if tied and (known := [share for share in shares if share]):
+        neither = [share.others - known[k].own for share, k in zip(known, turned, strict=True)]
+        rest = (lapse_penalty(neither),)
+    both = solve_pair(first, second, tied, rest)
     problem, shifts = both.problem, np.tile(_SHIFTS, (len(turned), 1))
 
     def with_mirror(points: Points) -> Points:
-        one, other = _apart(points.parameters[turned])
+        one, other = _apart(points.parameters[turned], tied)
         return points.join(Points(_joint(other, one), points.deviance[turned]))
 
     step = problem.profile(STEEPNESS, problem.high[:, [STEEPNESS]], both.pool, 3)

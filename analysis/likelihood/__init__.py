@@ -5,12 +5,14 @@ a few dozen array operations.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
+
+from metamerlab.analysis.likelihood.penalty import Penalty
 
 Array = NDArray[np.float64]
 Interval = tuple[float | None, float | None]
@@ -100,10 +102,23 @@ class Problem:
     low: Array
     """(data sets, P), like `high`."""
     high: Array
+    penalties: tuple[Penalty, ...] = ()
+    """They are part of every deviance that a search gives."""
 
     def take(self, rows: NDArray[np.intp]) -> "Problem":
         """The same for some of the data sets."""
-        return Problem(self.predict, self.counts.take(rows), self.low[rows], self.high[rows])
+        penalties = tuple(penalty.take(rows) for penalty in self.penalties)
+        counts = self.counts.take(rows)
+        return Problem(self.predict, counts, self.low[rows], self.high[rows], penalties)
+
+    def penalty(self, sets: NDArray[np.intp], parameters: Array) -> Array | float:
+        """What the `penalties` add in each of `sets`, at the parameters beside it."""
+        return sum(one.at(sets, parameters[..., one.index])[0] for one in self.penalties)
+
+    def own_deviance(self, points: Points) -> Array:
+        """Without the penalties."""
+        sets = np.arange(len(self.low))[:, None]
+        return points.deviance - self.penalty(sets, points.parameters)
 
     def climb(self, starts: Array, hold: Sequence[int] = ()) -> Points:
         """The local optimum from each start, with the parameters in `hold` left as they are."""
@@ -115,7 +130,8 @@ class Problem:
         moving = np.flatnonzero((low < high).any(0))
         nudges = 1e-6 * np.eye(x.shape[1])[moving]
         p = self.predict(x, levels)
-        misfit, damping = deviance(p, k, n), np.full(len(x), 1e-3)
+        misfit = deviance(p, k, n) + self.penalty(sets, x)
+        damping = np.full(len(x), 1e-3)
         rows = np.arange(len(x) if len(moving) else 0)
         for _ in range(60):
             if not len(rows):
@@ -125,9 +141,16 @@ class Problem:
                 self.predict(here[:, None] + nudges, levels[rows, None]) - p[rows, None]
             ) / 1e-6
             weighted = slopes / (q * (1 - q))[:, None]
+            score = (weighted * (k[rows] - n[rows] * q)[:, None]).sum(-1)
+            information = (weighted * n[rows, None]) @ slopes.swapaxes(1, 2)
+            for penalty in self.penalties:
+                _, slope, curvature = penalty.at(sets[rows], here[:, penalty.index])
+                own = np.flatnonzero(moving == penalty.index)
+                score[:, own] -= slope[:, None] / 2
+                information[:, own, own] += curvature[:, None].clip(0) / 2
             step, promise = _scoring_step(
-                (weighted * (k[rows] - n[rows] * q)[:, None]).sum(-1),
-                (weighted * n[rows, None]) @ slopes.swapaxes(1, 2),
+                score,
+                information,
                 damping[rows],
                 (low[rows] - here)[:, moving],
                 (high[rows] - here)[:, moving],
@@ -135,7 +158,7 @@ class Problem:
             here[:, moving] += step
             here = here.clip(low[rows], high[rows])
             tried = self.predict(here, levels[rows])
-            found = deviance(tried, k[rows], n[rows])
+            found = deviance(tried, k[rows], n[rows]) + self.penalty(sets[rows], here)
             better = found < misfit[rows]
             kept = rows[better]
             x[kept], p[kept], misfit[kept] = here[better], tried[better], found[better]
@@ -154,7 +177,9 @@ class Problem:
         starts[..., index] = values[..., None]
         starts = starts.clip(self.low[:, None, None], self.high[:, None, None])
         levels, k, n = (array[:, None, None] for array in self.counts)
-        order = np.argsort(deviance(self.predict(starts, levels), k, n))[..., :tries, None]
+        misfit = deviance(self.predict(starts, levels), k, n)
+        misfit += self.penalty(np.arange(sets)[:, None, None], starts)
+        order = np.argsort(misfit)[..., :tries, None]
         chosen = np.take_along_axis(starts, order, axis=2)
         found = self.climb(chosen.reshape(sets, -1, pool.shape[-1]), hold=[index])
         best = Points(
@@ -200,8 +225,9 @@ class Problem:
         fitted = best.parameters[sets]
         p = self.predict(fitted[:, 0], levels).clip(0, 1)
         drawn = Counts(levels, rng.binomial(n.astype(np.int64), p).astype(float), n)
-        refitted = Problem(self.predict, drawn, self.low[sets], self.high[sets]).climb(fitted)
-        as_bad = refitted.deviance.reshape(-1, replicates) >= best.deviance - 1e-4
+        again = replace(self.take(sets), counts=drawn)
+        refitted = again.own_deviance(again.climb(fitted))
+        as_bad = refitted.reshape(-1, replicates) >= self.own_deviance(best) - 1e-4
         return np.asarray((as_bad.sum(1) + 1) / (replicates + 1))
 
 

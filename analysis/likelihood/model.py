@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from metamerlab.analysis.likelihood import Array, Counts, Interval, Points, Problem, closed
+from metamerlab.analysis.likelihood.penalty import Penalty
 
 LOCATION, STEEPNESS, LAPSE, FALSE_ALARMS = range(4)
 """Only a task with a criterion has the last, which is the z-score of the false-alarm rate."""
@@ -115,7 +116,7 @@ class CurveModel(ABC):
         """Proportions, for the coordinates along the last axis."""
 
     @abstractmethod
-    def solve(self, counts: Counts) -> "Solution":
+    def solve(self, counts: Counts, penalties: tuple[Penalty, ...] = ()) -> "Solution":
         """Fit each data set."""
 
     @property

@@ -16,6 +16,7 @@ from metamerlab.analysis.likelihood.model import (
     Parameter,
     Solution,
 )
+from metamerlab.analysis.likelihood.penalty import Penalty
 from metamerlab.psychometric import (
     Link,
     LinkFunction,
@@ -67,7 +68,7 @@ class ScalingModel(CurveModel):
         attentive = says_yes(self.detection, np.nan_to_num(d_prime), criterion)
         return np.asarray(attentive + lapse * (0.5 - attentive))
 
-    def solve(self, counts: Counts) -> Solution:
+    def solve(self, counts: Counts, penalties: tuple[Penalty, ...] = ()) -> Solution:
         levels, k, n = counts
         logs = np.log(self.tested(levels))
         # A thousandth of the smallest scaling moves d′ by a millionth, so it stands for zero.
@@ -75,7 +76,7 @@ class ScalingModel(CurveModel):
             np.stack(np.broadcast_arrays(scaling, np.log(GAINS[end]), *self.nuisance[end]), axis=1)
             for end, scaling in enumerate([logs.min(1) - np.log(1000), logs.max(1)])
         )
-        problem = Problem(self.predict, counts, low, high)
+        problem = Problem(self.predict, counts, low, high, penalties)
         ridge, best = _search(problem, self)
         guesses = k.sum(1) / n.sum(1) if self.detection else np.full(len(k), self.floor)
         guessing = deviance(guesses[:, None], k, n)

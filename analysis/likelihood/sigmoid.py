@@ -17,6 +17,7 @@ from metamerlab.analysis.likelihood.model import (
     Parameter,
     Solution,
 )
+from metamerlab.analysis.likelihood.penalty import Penalty
 from metamerlab.errors import InputError
 
 CHOICE_CRITERION = 0.7602
@@ -143,20 +144,22 @@ class Sigmoid(CurveModel):
         found = np.array([list(product([-2, -1, *own, 1, 2], *rest)) for own in within])
         return self.completed(found, counts)
 
-    def solve(self, counts: Counts) -> Solution:
+    def solve(self, counts: Counts, penalties: tuple[Penalty, ...] = ()) -> Solution:
         _, k, n = counts
         low, high = np.column_stack([self.limits, self.nuisance])[:, None].repeat(len(k), axis=1)
-        problem, pool = Problem(self.predict, counts, low, high), self.starts(counts)
+        problem = Problem(self.predict, counts, low, high, penalties)
+        pool = self.starts(counts)
         best = problem.climb(pool).best()
         grid = np.linspace(low[:, LOCATION], high[:, LOCATION], 15, axis=1)
         flat = deviance(k.sum(1, keepdims=True) / n.sum(1, keepdims=True), k, n)
         allowed = best.deviance[:, 0] + CUTOFF
-        ridge, step = problem.profile(LOCATION, grid, pool), self._step_deviance(counts)
+        ridge = problem.profile(LOCATION, grid, pool)
+        step = self._step_deviance(problem)
         return Solution(self, problem, ridge, best, flat > allowed, step < allowed)
 
-    def _step_deviance(self, counts: Counts) -> Array:
+    def _step_deviance(self, problem: Problem) -> Array:
         """A step can rise exactly at one level, and pass through any proportion there."""
-        levels, k, n = (values[:, None] for values in counts)
+        levels, k, n = (values[:, None] for values in problem.counts)
         guess = 0.5 if self.chance is None else self.chance
         side, misfits = self.direction * (levels - levels.swapaxes(1, 2)), []
         if self.detection:  # Trials without a signal lie below every step.
@@ -171,5 +174,6 @@ class Sigmoid(CurveModel):
             ceiling = 1 - lapse * (1 - guess)
             seen = (k / np.maximum(n, 1)).clip(floor, ceiling)
             p = np.where(below, floor, np.where(side > 0, ceiling, seen))
-            misfits.append(deviance(p, k, n).min(1))
+            penalty = problem.penalty(np.arange(len(k)), np.array([[0, 0, lapse]]))
+            misfits.append(deviance(p, k, n).min(1) + penalty)
         return np.asarray(np.min(misfits, axis=0))

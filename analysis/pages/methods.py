@@ -157,6 +157,8 @@ def _fitting(results: Results) -> str:
     if any(fit.labels.get("task") == "rating" for fit in results.fits):
         text += "For this, ratings were divided into no and yes at each observer's median. "
     free = f"estimated between 0 and {MAX_LAPSE}"
+    if any(fit.lapse_shared for fit in results.fits):
+        free += ", with one rate for each observer's conditions"
     rates = (free if model.lapse is None else f"fixed at {model.lapse:g}" for model in models)
     text += (
         f"The lapse rate was {listed(rates, 'or')}. Parameters were fitted by maximum likelihood, "

@@ -176,7 +176,7 @@ def _conditions(results: Results) -> list[Item]:
     if found:
         rows = _changes("", [c.labels for c in found], found)
         items.append(Listing("conditions", rows, summary.frame(found), len(rows) > MAX_UNFOLDED))
-    return [*items, *results.advice]
+    return items
 
 
 def _changes(

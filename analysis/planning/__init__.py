@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from metamerlab.analysis.likelihood import CUTOFF
-from metamerlab.analysis.likelihood.model import LOCATION, STEEPNESS
+from metamerlab.analysis.likelihood.model import LOCATION
 from metamerlab.analysis.planning.expected import Expected, Question, curve_words, questions
 from metamerlab.analysis.planning.kinds import Kind, Metamers, Thresholds
 from metamerlab.analysis.planning.result import CurvePlan, Outlook, Plan
@@ -207,12 +207,4 @@ def _notes(kind: Kind, lab: Simulator, target: _Target, found: CurvePlan) -> lis
     if target and not found.with_these_scalings:
         which = f"these {kind.key}" if found.with_best_scalings else f"any {kind.key} tried"
         notes.append(f"{MAX_TRIALS:,} trials at {which} miss the target.")
-    if lab.contrast and STEEPNESS in lab.contrast.tested and lab.model.lapse is None:
-        # Fewer lapses and a steeper curve look much alike.
-        fixed = replace(lab, model=kind.model(lab.curve.levels, lab.lapse))
-        notes.append(
-            f"with `lapse = {lab.lapse:g}` under [analysis], the power as planned is "
-            f"{fixed.power(found.planned.repeats):.0%}. That holds only if every condition has "
-            "that lapse rate."
-        )
     return [f"{found.heading}: {note}" for note in notes]

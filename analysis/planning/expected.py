@@ -29,6 +29,8 @@ class Contrast(NamedTuple):
     other: Expected
     tested: tuple[int, ...]
     """`LOCATION`, `STEEPNESS` or both."""
+    tied: bool = True
+    """Whether the two are fitted with one lapse rate, as conditions are and models are not."""
 
     def ratio(self, index: int) -> float:
         """Of a parameter, to that of the reference."""
@@ -82,7 +84,8 @@ def questions(
         differing = tuple(i for i in (LOCATION, STEEPNESS) if stated[base][i] != stated[k][i])
         if differing and not contrast:
             words = f"{shown[base].model}: {curve_words(shown[base])}"
-            contrast = Contrast(words, expected[base], expected[k], differing)
+            tied = shown[base].model == curve.model
+            contrast = Contrast(words, expected[base], expected[k], differing, tied)
         found.setdefault(Question(curve.model, expected[k], contrast), []).append(curve)
     return found
 

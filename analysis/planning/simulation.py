@@ -12,6 +12,7 @@ from scipy.stats import binom, qmc
 from metamerlab.analysis.comparison.averages import combined_z, mean_change
 from metamerlab.analysis.comparison.pairs import Changes, changes, solve_pair
 from metamerlab.analysis.likelihood import CUTOFF, Array, Counts
+from metamerlab.analysis.likelihood.lapses import share_lapses
 from metamerlab.analysis.likelihood.model import LAPSE, LOCATION, STEEPNESS, CurveModel
 from metamerlab.analysis.planning.expected import Contrast, Expected
 from metamerlab.analysis.planning.result import Outlook, Power
@@ -84,7 +85,8 @@ class Simulator:
         if repeats not in self._tests:
             found = []
             for reference, other in self._pairs(contrast, repeats):
-                pair = solve_pair(self.model.solve(reference), self.model.solve(other))
+                fits = self.model.solve(reference), self.model.solve(other)
+                pair = solve_pair(*fits, contrast.tied)
                 found.append(np.where(pair.reliable, [pair.z(LOCATION), pair.z(STEEPNESS)], 0))
             self._tests[repeats] = np.hstack(found)
         return self._tests[repeats]
@@ -97,7 +99,11 @@ class Simulator:
         found = []
         for reference, other in self._pairs(contrast, repeats):
             rows = np.arange(len(other.levels))[:, None]
-            found += changes([(reference.take(row), other.take(row)) for row in rows], self.model)
+            pairs = [(reference.take(row), other.take(row)) for row in rows]
+            curves = [curve for pair in pairs for curve in pair]
+            families = [k // 2 if contrast.tied else k for k in range(len(curves))]
+            shares = share_lapses(families, [self.model] * len(curves), curves)
+            found += changes(pairs, self.model, shares, contrast.tied)
         return found
 
     def _power_in_general(self, found: Sequence[Changes], index: int, observers: int) -> float:

@@ -16,7 +16,7 @@ from metamerlab.analysis.exclusions import Criteria
 from metamerlab.analysis.fitting import Fitted
 from metamerlab.analysis.hierarchical import HierarchicalFit, fit_hierarchical
 from metamerlab.analysis.hierarchical.priors import Prior
-from metamerlab.analysis.likelihood.observer import CRITICAL_SCALING, GAIN
+from metamerlab.analysis.likelihood.observer import CRITICAL_SCALING
 from metamerlab.analysis.results import summary
 from metamerlab.analysis.results.answers import Answers, answers
 from metamerlab.analysis.results.headlines import shared_labels
@@ -29,11 +29,6 @@ from metamerlab.psychometric import LinkFunction
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-FREE_LAPSES = (
-    "Each curve's lapse rate was estimated, and a higher gain looks much like fewer lapses. If the "
-    "rate is known, fix it with --lapse: a change of gain is then found in fewer trials."
-)
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,12 +45,6 @@ class Results:
     comparison_summaries: tuple[ComparisonSummary, ...] = ()
     sampled: tuple[HierarchicalFit, ...] = ()
     answers: tuple[Answers, ...] = ()
-
-    @property
-    def advice(self) -> list[str]:
-        """`FREE_LAPSES`, if they may be what hid a change of gain."""
-        unseen = any(GAIN in c.estimates and c.estimates[GAIN].p >= 0.05 for c in self.comparisons)
-        return [FREE_LAPSES] if unseen and any(f.model.lapse is None for f in self.fits) else []
 
     def of_kind(self, fitter: Fitter) -> "Results":
         """The results of one of the `fitters`."""
@@ -122,7 +111,6 @@ class Results:
         shown += [*tables["summaries"], *self.comparison_summaries]
         lines = summary.describe_answers(self.answers)
         lines += [summary.describe(result) + "\n" for result in shown]
-        lines += self.advice
         if self.trials.selected:
             lines.append(self.trials.selection)
         for rule in self.trials.exclusions:
@@ -190,7 +178,7 @@ def analyze(
     curve |= {"shape": shape, "chance": chance, "criterion": criterion}
     if compare:
         compare = comparison.compared_column(trials, compare, by, pool)
-    kinds = tuple(fitters(trials, as_list(by, compare), pool, **curve))
+    kinds = tuple(fitters(trials, by, pool, compare, **curve))
     rng = rng or np.random.default_rng(seed)
     fits: list[Fitted] = []
     summaries: list[Summary] = []

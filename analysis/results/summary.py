@@ -267,6 +267,8 @@ def details(fit: Fitted) -> dict[str, str]:
     elif isinstance(fit, Fit) and fit.lapse_interval:
         low, high = fit.lapse_interval
         lapse += f" ({_rate(low or 0)} to {_rate(MAX_LAPSE if high is None else high)})"
+    if fit.lapse_shared:
+        lapse += ", shared"
     lines = {"lapse": lapse, "deviance": f"{fit.deviance:.2f}, {p_value(fit.goodness_p)}"}
     if decision := fit.decision:
         lines["decision criterion"] = estimate(decision.criterion, decision.criterion_interval)
