@@ -24,7 +24,7 @@ TELLING_PERIOD_PX = 16
 """The octave in which kinds of synthesis differ most."""
 UNMEASURED = (
     "The metamers' likeness to their photographs is not recorded in their set. To measure it, run "
-    "`metamerlab check` on the protocol, on a machine that can build."
+    "`metamerlab check PROTOCOL --rig FILE` on a machine that can build."
 )
 _AGAINST = {"to_photograph": "with the photograph", "between_seeds": "between seeds"}
 

@@ -33,7 +33,7 @@ class Checked:
     warnings: tuple[str, ...]
     """Besides those of the overview."""
     likeness: tuple[LikenessSummary, ...] | None = None
-    """None until the set is built, and for one from 0.2.0 until `check` has run with torch."""
+    """None until the set is built, and for one from 0.2.0 until `check --rig` has measured it."""
 
     def __repr__(self) -> str:
         found = self.overview
@@ -95,7 +95,8 @@ def check(
     """Validate a protocol against a rig, and against its stimulus set if that is built.
 
     Where torch is installed, metamers that are new to the display are measured as it shows them,
-    and if `rig` is named, as gaze strays too. The result is stored in the set.
+    and if `rig` is named, as gaze strays too. The result is stored in the set, with any likeness
+    that it lacks.
     """
     design = read_protocol(protocol)
     profile = read_profile(profile_path(protocol, rig))
@@ -119,9 +120,10 @@ def check(
         if changes := order.changes(stored.header, selection):
             return _outdated(_check_unbuilt(design, file, profile, request), changes)
         shown = summarize(settings, stored, profile)
-        unmeasured = shown is None or summarize_likeness(settings, selection, stored) is None
+        # Likeness alone is no reason to rewrite a set that an earlier release built.
+        imported = settings.ready and summarize_likeness(settings, selection, stored) is None
     has_code = trusted or not any(model.source for model in settings.models)
-    if (unmeasured or (shown and rig)) and has_code and buildable.can_synthesize():
+    if (shown is None or imported or (shown and rig)) and has_code and buildable.can_synthesize():
         from metamerlab.stimuli.build.gauge import measure_as_shown
 
         try:
