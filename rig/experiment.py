@@ -63,7 +63,7 @@ def check_design(protocol: Protocol, layout: Layout, listed: PairList) -> int:
                 "move stimuli.fixation_deg toward the center."
             )
     check_aperture_and_cue(protocol, geometry)
-    _check_masks(protocol, listed)
+    check_masks(protocol, listed)
     asks_image = form.about == "image" or any(q.asks == "image" for q in protocol.task.questions)
     if asks_image and len({series.images for series in outline}) > 1:
         raise InputError(
@@ -73,7 +73,7 @@ def check_design(protocol: Protocol, layout: Layout, listed: PairList) -> int:
     return trial_count(protocol, outline)
 
 
-def _check_masks(protocol: Protocol, listed: PairList) -> None:
+def check_masks(protocol: Protocol, listed: PairList) -> None:
     """A metamer can mask only if the trial itself does not show it."""
     tests = {(pair.series, pair.image, pair.level, pair.test) for pair in listed.pairs}
     fewest = min(Counter(test[:3] for test in tests).values())

@@ -27,7 +27,7 @@ _OWN: dict[str, tuple[type, str]] = {
     "block": (int, "From 1. Practice is block 0."),
     "practice": (bool, "Whether this was practice."),
     "condition": (str, "The condition's name in the protocol."),
-    "stimulus_ms": (float, "The intended duration of each stimulus, in ms."),
+    "stimulus_ms": (float, "The stimuli's intended duration, in ms. Their mean, if they differ."),
     "cue": (str, "The kind of attention cue."),
     "cue_direction_deg": (float, "Where it pointed, in degrees counterclockwise from rightward."),
     "model": (str, "The pooling model's name in the protocol, or the series of other stimuli."),

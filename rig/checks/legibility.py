@@ -9,19 +9,30 @@ from metamerlab.formats.pairs import PairList, outline_of
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import Protocol
 from metamerlab.rig.trial import wording
-from metamerlab.rig.trial.lettering import Lettering
+from metamerlab.rig.trial.lettering import Lettering, check_shaping
 
 
 def check_words(
-    protocol: Protocol, profile: RigProfile, layout: Layout, listed: PairList, folder: Path
+    protocol: Protocol,
+    profile: RigProfile,
+    layout: Layout,
+    listed: PairList,
+    folder: Path,
+    *,
+    shown_here: bool = True,
 ) -> None:
-    """Refuse a text that the font cannot set, or that the screen cannot hold."""
+    """Refuse a text that the font cannot set, or that the screen cannot hold.
+
+    Unless it is `shown_here`, this machine's own libraries do not matter.
+    """
     lettering = Lettering(protocol.words, folder, profile.screen)
     height = profile.screen.height_px
     y = layout.fixation_px[1]
     beside_mark = max(y, height - y) - 2 * lettering.line_px
     for text, alone in _texts(protocol, profile, listed):
         lettering.check(text, height if alone else beside_mark)
+        if shown_here:
+            check_shaping(text)
 
 
 def _texts(protocol: Protocol, profile: RigProfile, listed: PairList) -> Iterator[tuple[str, bool]]:

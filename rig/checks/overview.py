@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from metamerlab.experiment import flaws
-from metamerlab.experiment.description import steps_of
+from metamerlab.experiment.description import pose, steps_of
 from metamerlab.experiment.design import curves
-from metamerlab.experiment.layout import lay_out
+from metamerlab.experiment.layout import Layout, lay_out
 from metamerlab.experiment.places import with_places
 from metamerlab.experiment.selection import select
 from metamerlab.formats.pairs import PairList, color_faults, outline_of
@@ -19,7 +19,8 @@ from metamerlab.rig.checks import preflight
 from metamerlab.rig.checks.legibility import check_words
 from metamerlab.rig.checks.quantization import lost_levels
 from metamerlab.rig.checks.visibility import identical_pairs
-from metamerlab.rig.experiment import Experiment, check_design, free_keys
+from metamerlab.rig.devices.needs import check_scanner_key
+from metamerlab.rig.experiment import Experiment, check_design, check_masks, free_keys
 from metamerlab.rig.trial.phases import TAIL_MS, ShownDuration, durations
 
 RESPONSE_MS, BREAK_S, SETUP_S = 700, 30, 300
@@ -67,6 +68,26 @@ def session_seconds(protocol: Protocol, trials: int) -> float:
     return (trials + extra) * trial_ms / 1000 + pauses_s + setup_s
 
 
+def check_before_building(
+    protocol: Protocol, profile: RigProfile, planned: PairList, folder: Path
+) -> None:
+    """Refuse masks, places, keys and words with which no session could be run."""
+    check_masks(protocol, planned)
+    layout = lay_out(protocol.stimuli, profile.screen)
+    layout, profile, _ = _set_up(protocol, profile, layout, planned)
+    check_words(protocol, profile, layout, planned, folder, shown_here=False)
+
+
+def _set_up(
+    protocol: Protocol, profile: RigProfile, layout: Layout, planned: PairList
+) -> tuple[Layout, RigProfile, list[str]]:
+    """The layout with its places, the profile with its keys, and a notice of any that moved."""
+    outline = outline_of(planned.pairs)
+    profile, notices = free_keys(protocol, profile, outline)
+    check_scanner_key(protocol, profile, pose(protocol, outline[0].images, profile.keys))
+    return with_places(protocol, layout), profile, notices
+
+
 def overview(
     protocol: Protocol,
     profile: RigProfile,
@@ -82,8 +103,7 @@ def overview(
     settings = protocol.stimuli
     layout = lay_out(settings, profile.screen, stored)
     trials = check_design(protocol, layout, planned)
-    layout = with_places(protocol, layout)
-    profile, warnings = free_keys(protocol, profile, outline_of(planned.pairs))
+    layout, profile, warnings = _set_up(protocol, profile, layout, planned)
     check_words(protocol, profile, layout, planned, folder)
     faults = preflight.profile_faults(protocol, profile, layout)
     warnings += preflight.old_calibration(profile, datetime.date.today())

@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from metamerlab.errors import InputError
@@ -12,6 +13,7 @@ from metamerlab.rig.checks import preflight
 from metamerlab.rig.design.schedule import Trial
 from metamerlab.rig.devices import Devices, Interrupted, LogFacts, Scene, TrackerError
 from metamerlab.rig.devices.fixation import FixationWindow
+from metamerlab.rig.devices.pulses import Pulses
 from metamerlab.rig.session.course import Course
 from metamerlab.rig.session.log_writer import LogWriter
 from metamerlab.rig.session.recordings import Recordings
@@ -51,6 +53,10 @@ class SessionLoop:
         strict: bool = True,
         real_time: bool = True,
     ) -> None:
+        self._pulses = None
+        if course.experiment.protocol.triggers.wait_for_scanner:
+            self._pulses = Pulses(devices.responder, course.experiment.profile.triggers.scanner_key)
+            devices = replace(devices, responder=self._pulses)
         self._course, self._devices, self._operator = course, devices, operator
         self._refresh_hz = refresh_hz
         self._voids_late_frames = strict and "refresh" not in course.excused
@@ -95,6 +101,7 @@ class SessionLoop:
             if isinstance(error, TrackerError):
                 raise TrackerError(f"{error} {RESUME}") from None
             raise
+        self._log_pulses()
         self._devices.display.show(self._painter.message("message", self._protocol.words.thanks))
         if problems := self._recordings.fetch():
             raise TrackerError(f"{problems[0]} {RESUME}")
@@ -172,7 +179,7 @@ class SessionLoop:
             self._protocol, self._profile, trial, self._window, self._refresh_hz, voids
         )
         fields = course.describe(trial)
-        display.wait(ready_s - display.show(rest))
+        self._hold(rest, ready_s - display.show(rest))
         if display.closed:
             raise Quit
         tracker.begin_trial(f"{trial.number}.{fields['attempt']}", str(self._status()))
@@ -186,6 +193,7 @@ class SessionLoop:
         observed |= {"cue_direction_deg": direction_deg, "gaze_rows": self._window and rows}
         attempt = new_attempt(**fields, **observed)
         self._save(partial(self._log_triggers, attempt))
+        self._save(self._log_pulses)
         self._save(partial(self._log.write_gaze, samples))
         self._save(partial(self._log.write, attempt))
         course.record(attempt)
@@ -211,6 +219,11 @@ class SessionLoop:
             data["problem"] = str(triggers.fault) if triggers.fault else None
             self._event("triggers", data)
 
+    def _log_pulses(self) -> None:
+        if self._pulses and self._pulses.times_s:
+            self._event("pulses", {"times_s": [*self._pulses.times_s]})
+            self._pulses.times_s.clear()
+
     def _between(self, attempt: Attempt, stop: Interrupted | None) -> None:
         """Tell the observer why an attempt failed, or attend to the operator."""
         self._failures = 0 if attempt.outcome == "completed" else self._failures + 1
@@ -223,8 +236,19 @@ class SessionLoop:
             failures = fill(words.failures, count=self._failures)
             self._prompt(f"{reason or ''}\n\n{failures}".strip())
         elif reason:
-            self._devices.display.show(self._painter.message("message", reason, mark=True))
-            self._devices.display.wait(MESSAGE_S)
+            message = self._painter.message("message", reason, mark=True)
+            self._devices.display.show(message)
+            self._hold(message, MESSAGE_S)
+
+    def _hold(self, shown: Scene, seconds: float) -> None:
+        """Let time pass. A key is timed at the next flip, so with a scanner the flips go on."""
+        display = self._devices.display
+        if self._pulses is None:
+            display.wait(seconds)
+            return
+        until_s = display.now_s() + seconds
+        while display.now_s() < until_s:
+            display.show(shown)
 
     def _prompt(self, text: str) -> None:
         self._failures = 0
@@ -235,12 +259,15 @@ class SessionLoop:
         return self._painter.message("prompt", f"{text}\n\n\n{go_on}".strip())
 
     def _pause_text(self, reason: str) -> str:
-        """A tracker's fault is on the screen too, since the window may cover the terminal."""
-        if reason:
-            self._operator.warn(reason)
+        fault = self._fault_text(reason) if reason else ""
         choices = wording.choices(self._profile.keys, self._window is not None)
         self._operator.tell(f"Paused at {self._status()}.\n{choices}")
-        return f"{self._protocol.words.paused}\n\n{reason}".strip()
+        return f"{self._protocol.words.paused}\n\n{fault}".strip()
+
+    def _fault_text(self, problem: str) -> str:
+        """Tell the operator. By default the screen has it too, as it may cover the terminal."""
+        self._operator.warn(problem)
+        return fill(self._protocol.words.fault, problem=problem)
 
     def _event(self, kind: str, data: LogFacts) -> None:
         time_s = round(self._devices.display.now_s(), 6)
@@ -255,8 +282,8 @@ class SessionLoop:
                 problem = f"{self._log.path}: the last trial cannot be saved: {error.strerror}."
             with suppress(Quit):
                 if tries_left:
-                    self._operator.warn(problem)
-                    self._prompt(f"{problem} Free some space, and go on to save it.")
+                    cure = "Free some space, and go on to save it."
+                    self._prompt(self._fault_text(f"{problem} {cure}"))
                     continue
             break
         raise InputError(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from metamerlab.errors import InputError
+from metamerlab.experiment.description import stimulus_ms
 from metamerlab.experiment.synthesis import synthesis_kinds
 from metamerlab.formats.schema import software_versions
 from metamerlab.formats.session import Attempt, Header, Session, is_finished
@@ -104,20 +105,20 @@ class Course:
         protocol, selection = self.experiment.protocol, self.experiment.selection
         pair = trial.pair(selection)
         order = protocol.task.form.order(trial.answer)
-        paired = protocol.stimuli.paired
         return {
             "trial": trial.number,
             "attempt": self.schedule.attempts[trial.number] + 1,
             "block": trial.block,
             "practice": trial.block == 0,
             "condition": trial.condition.name,
-            "stimulus_ms": trial.condition.stimulus_ms,
+            "stimulus_ms": stimulus_ms(protocol, trial.condition),
             "cue": trial.condition.cue,
             "model": trial.model,
             "comparison": trial.comparison,
             "image": trial.image,
-            "scaling": None if paired else trial.level,
-            "level": trial.level if paired else None,
+            "scaling": None,
+            "level": None,
+            protocol.stimuli.level_column: trial.level,
             "stimuli": tuple(pair[k].id for k in order),
             "answer": trial.answer,
             "catch": trial.catch,

@@ -22,6 +22,16 @@ WRAP_SHARE = 0.7
 SMALLEST_PX = 6
 
 
+def check_shaping(text: str) -> None:
+    """Refuse a script that this machine cannot set, whatever the font."""
+    shaped = [letter for letter in text if unicodedata.bidirectional(letter) in ("R", "AL", "NSM")]
+    if shaped and not features.check("raqm"):
+        raise InputError(
+            f"words: {shaped[0]!r} is of a script whose letters join or run right to left. "
+            "Install the FriBiDi library, with which Pillow can set it."
+        )
+
+
 class Lettering:
     """A protocol's font, at its size on one screen. `folder` is the protocol's."""
 
@@ -48,12 +58,6 @@ class Lettering:
                 raise InputError(
                     f"words.font: {self._path.name} has no {letter!r}. Put a font that has it "
                     "beside the protocol, and name the file here."
-                )
-            shaped = unicodedata.bidirectional(letter) in ("R", "AL", "NSM")
-            if shaped and not features.check("raqm"):
-                raise InputError(
-                    f"words: {letter!r} is of a script whose letters join or run right to left. "
-                    "Install the FriBiDi library, with which Pillow can set it."
                 )
         if len(self._lines(text)) * self.line_px > room_px:
             raise InputError(

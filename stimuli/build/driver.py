@@ -2,7 +2,7 @@
 
 import errno
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -15,8 +15,9 @@ from metamerlab.experiment.cue import check_aperture_and_cue
 from metamerlab.experiment.found_logs import begun_unmeasured
 from metamerlab.experiment.layout import lay_out
 from metamerlab.experiment.selection import Selection, select
-from metamerlab.formats.profile import read_profile
-from metamerlab.formats.protocol import profile_path, read_protocol, set_path
+from metamerlab.formats.pairs import PairList
+from metamerlab.formats.profile import RigProfile, read_profile
+from metamerlab.formats.protocol import Protocol, profile_path, read_protocol, set_path
 from metamerlab.formats.schema import software_versions
 from metamerlab.formats.stimulus_set import SetHeader, Stimulus, StimulusSet
 from metamerlab.formats.stimulus_set.store import (
@@ -64,6 +65,7 @@ def build(
     checkpoint_s: float = 120,
     allow_code: bool = False,
     progress: Progress | None = None,
+    vet: Callable[[Protocol, RigProfile, PairList, Path], None] | None = None,
 ) -> Built:
     """Make the stimuli of a protocol that its set lacks, or that are damaged in it.
 
@@ -89,6 +91,8 @@ def build(
         Import the user's own models that the protocol names. Without it they are refused.
     progress
         Called with the images made so far and the number to make.
+    vet
+        Called before any image is made, with the pairs and the protocol's folder. It may refuse.
     """
     design = read_protocol(protocol)
     profile = read_profile(profile_path(protocol, rig))
@@ -113,6 +117,8 @@ def build(
             order.mends = not under_way
             check_aperture_and_cue(design, header.geometry, protocol)
             order.check(Path(protocol), store)
+            if vet and not store.stimuli.keys() >= set(order.listed.ids):
+                vet(design, profile, order.listed, folder)
             header = order.begin(store, header)
             largest = max(memory_bytes for memory_bytes, _ in order.costs().values())
             workers = workers or order.default_workers

@@ -1,6 +1,7 @@
 """A trial's steps and questions in full: the task's preset, with what the protocol changes."""
 
 import string
+from statistics import mean
 from typing import NamedTuple
 
 from metamerlab.errors import InputError
@@ -48,6 +49,12 @@ def steps_of(protocol: Protocol, condition: Condition) -> tuple[TimedStep, ...]:
         least_ms, most_ms = step.duration_ms or (own_ms, own_ms)
         steps.append(TimedStep(step.phase, step.show, least_ms, most_ms, step.contrast))
     return tuple(steps)
+
+
+def stimulus_ms(protocol: Protocol, condition: Condition) -> float:
+    """How long a condition's stimuli are meant to last. If they differ, it is their mean."""
+    shown = [step for step in steps_of(protocol, condition) if step.show == "stimulus"]
+    return mean(limit for step in shown for limit in (step.least_ms, step.most_ms))
 
 
 def phase_names(protocol: Protocol, condition: Condition) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from metamerlab.errors import InputError
 from metamerlab.progress import Progress
+from metamerlab.rig.checks.overview import check_before_building
 from metamerlab.stimuli import build as stage
 from metamerlab.workflows.keywords import Words, check_choice, check_least, several
 
@@ -48,4 +49,5 @@ def build(
         checkpoint_s=checkpoint_s,
         allow_code=allow_code,
         progress=progress,
+        vet=check_before_building,
     )

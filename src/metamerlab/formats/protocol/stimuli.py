@@ -103,6 +103,11 @@ class StimulusSettings(Record):
         return not self.models
 
     @property
+    def level_column(self) -> str:
+        """The column that has a trial's level, in logs and tables."""
+        return "level" if self.paired else "scaling"
+
+    @property
     def ready(self) -> bool:
         """Whether the set is shown as it is, with nothing to build."""
         return not self.maker and all(model.imported for model in self.models)

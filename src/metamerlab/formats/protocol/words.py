@@ -17,6 +17,7 @@ _BLANKS = {
     "score": ("percent", "right", "trials"),
     "go_on": ("key",),
     "failures": ("count",),
+    "fault": ("problem",),
 }
 
 
@@ -68,6 +69,8 @@ class Words(Record):
     """Shown during a pause."""
     failures: Text = "The last {count} attempts failed."
     """Shown when several attempts in a row have failed."""
+    fault: Text = "{problem}"
+    """When the tracker breaks off, or the disk is full. The terminal always has the problem."""
     thanks: Text = "Thank you. Saving…"
     """Shown at the end."""
 

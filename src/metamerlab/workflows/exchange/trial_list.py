@@ -89,7 +89,7 @@ class TrialList:
             "model": trial.model,
             "comparison": trial.comparison,
             "image_name": trial.image,
-            "level" if protocol.stimuli.paired else "scaling": trial.level,
+            protocol.stimuli.level_column: trial.level,
         }
         if protocol.blocks.catch_trials:
             row["is_catch"] = int(trial.catch)
