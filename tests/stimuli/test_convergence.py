@@ -22,7 +22,7 @@ from metamerlab.geometry import Geometry
 from metamerlab.stimuli.build import build
 from metamerlab.stimuli.models import EnergyModel, LuminanceModel
 from metamerlab.stimuli.pooling import Pooling
-from metamerlab.stimuli.pooling.pyramid import Grid, finest_band
+from metamerlab.stimuli.pooling.pyramid import Grid, from_scale
 from metamerlab.stimuli.synthesis import Tolerance, synthesize
 from metamerlab.stimuli.windows import FoveatedWindows
 from metamerlab.workflows.check import check
@@ -71,7 +71,8 @@ def test_the_start_takes_nothing_of_the_photograph_where_windows_are_large():
     # A window holds 12 samples of the coarsest scale at 41 pixels, and of the finest at 5.
     radius_px = torch.from_numpy(layout.eccentricity_deg * 8)
     assert torch.equal(start[..., radius_px > 42], noise[..., radius_px > 42])
-    fine = [finest_band(x)[0, 0, (radius_px > 14) & (radius_px < 42)] for x in (start, target)]
+    ring = (radius_px > 14) & (radius_px < 42)
+    fine = [(from_scale(x, 0) - from_scale(x, 1))[0, 0, ring] for x in (start, target)]
     assert abs(torch.corrcoef(torch.stack(fine))[0, 1]) < 0.1
 
 
@@ -156,12 +157,13 @@ def test_build_mends_for_the_display_and_again_after_a_recalibration(cli, tmp_pa
 @pytest.mark.parametrize("exposure", [1e-3, 1e-7])
 def test_a_photograph_too_dark_for_the_display_is_named_and_the_cure_works(tmp_path, exposure):
     built = build(write(tmp_path, exposure * picture(), gamma=1.5))
-    (warning,) = built.warnings
+    # So small an image is also named as a near-copy.
+    (warning,) = (text for text in built.warnings if "near-cop" not in text)
     assert "photo.npy is too dark" in warning and "Brighten" in warning
     assert any("as this display" in x for x in check(tmp_path / "protocol.toml").overview.faults)
     assert build(tmp_path / "protocol.toml").spoiled and not earlier_sets(built.path)
     cured = build(write(tmp_path, picture(), gamma=1.5))
-    (notice,) = cured.warnings
+    (notice,) = (text for text in cured.warnings if "near-cop" not in text)
     assert "the set as it was is kept" in notice
     assert not cured.spoiled and shown_error(cured, 1.5) <= 0.01
 
