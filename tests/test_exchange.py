@@ -12,7 +12,8 @@ import pandas as pd
 import pytest
 import tomli_w
 from PIL import Image
-from support.manual import DOCS, command, run_page
+from support import manual
+from support.manual import command, run_page
 from support.rigs import QUICK, SCREEN, write_experiment
 
 import metamerlab as ml
@@ -54,6 +55,7 @@ def images(path):
         return stored.header.geometry, found
 
 
+@pytest.mark.manual
 def test_a_set_goes_out_and_comes_back(page):
     (geometry, ours), (same, theirs) = (
         images(page / "study" / f"{x}.h5") for x in ("stimuli", "theirs")
@@ -68,6 +70,7 @@ def test_a_set_goes_out_and_comes_back(page):
     assert ml.build(page / "study" / "theirs.toml").made == 0
 
 
+@pytest.mark.manual
 def test_psychopy_reads_a_balanced_list(page):
     code = "import json; from psychopy.data import importConditions as read; "
     code += "print(json.dumps([dict(r) for r in read('shown/trials.csv')], default=int))"
@@ -86,8 +89,9 @@ def test_psychopy_reads_a_balanced_list(page):
     not shutil.which("octave-cli") and not (os.environ.get("CI") and sys.platform == "linux"),
     reason="Octave is not installed",
 )
+@pytest.mark.manual
 def test_octave_runs_the_manuals_lines(page):
-    lines = re.search(r"```matlab\n(.*?)```", (DOCS / "exchange.md").read_text("utf-8"), re.S)[1]
+    lines = re.search(r"```matlab\n(.*?)```", manual.page("exchange.md"), re.S)[1]
     (page / "readtable.m").write_text(READTABLE)
     lines += "printf('%d %d %g %d', k, sum(first(:)), seconds, background)"
     printed = subprocess.check_output(

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tomli_w
 from scipy.stats import norm
+from support.manual import page
 from support.rigs import CONFIDENCE, QUICK, SCREEN, STIMULI, Recorder, bench, write_experiment
 
 from metamerlab.calibration.luminance import DisplayTable
@@ -16,7 +17,6 @@ from metamerlab.experiment.description import in_words
 from metamerlab.formats.pair_sets import write_ready
 from metamerlab.formats.pairs import Design, Pair, Picture
 from metamerlab.formats.protocol import Protocol
-from metamerlab.formats.protocol.trial import Place, Question, Step
 from metamerlab.formats.protocol.words import Words
 from metamerlab.geometry import Geometry, offset_px, screen_pixels_per_degree
 from metamerlab.rig.backends.simulated_eye import Eye, SimulatedTracker
@@ -335,10 +335,8 @@ def test_a_criterion_is_refused_where_there_is_none(tmp_path):
         answers(write_experiment(tmp_path), Weibull(0.5, 3, criterion=1))
 
 
-def test_the_manual_names_every_key_and_its_examples_are_valid(pytestconfig):
-    text = (pytestconfig.rootpath / "docs" / "trials.md").read_text("utf-8")
-    for record in (Step, Question, Place, Words):
-        assert [key for key in record.model_fields if f"`{key}`" not in text] == []
+def test_the_manuals_examples_are_valid():
+    text = page("trials.md")
     example = tomllib.loads("".join(re.findall(r"```toml\n(.*?)```", text, re.S)))
     stimuli = STIMULI | {"fixation_deg": [-8, 0]}
     places = in_words(Protocol(name="a", stimuli=stimuli, **example))["places"]

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from support.hardware import READY, fake_hardware
+from support.manual import page
 from support.rigs import QUICK, Recorder, bench, write_experiment
 
 from metamerlab.errors import InputError
@@ -34,9 +35,9 @@ def hardware(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def manual(pytestconfig):
+def manual():
     """The examples in the manual."""
-    text = (pytestconfig.rootpath / "docs/devices.md").read_text("utf-8")
+    text = page("devices.md")
     codes, _, tracker = map(tomllib.loads, re.findall(r"```toml\n(.*?)```", text, re.S))
     hook, adapter = re.findall(r"```python\n(.*?)```", text, re.S)
     return SimpleNamespace(codes=codes, tracker=tracker, hook=hook, adapter=adapter)

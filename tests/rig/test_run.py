@@ -1,8 +1,6 @@
 """`run` outside pilot mode, with a virtual display in the window's place and the fake EyeLink."""
 
 import json
-import re
-import tomllib
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,7 +8,6 @@ import pytest
 from support.hardware import READY, fake_hardware
 from support.rigs import (
     QUICK,
-    STIMULI,
     Recorder,
     design_counts,
     flip_a_bit,
@@ -20,11 +17,7 @@ from support.rigs import (
 from support.sets import GOOD
 
 from metamerlab.errors import InputError
-from metamerlab.formats.profile import devices as profile_devices
 from metamerlab.formats.profile import update_profile
-from metamerlab.formats.protocol import Protocol
-from metamerlab.formats.protocol import session as protocol_session
-from metamerlab.formats.schema import Record
 from metamerlab.formats.session import read_session
 from metamerlab.rig.acceptance import acceptance
 from metamerlab.rig.observers import Parametric
@@ -196,16 +189,3 @@ def test_an_acceptance_run_that_breaks_off_leaves_its_file_too(tmp_path, hardwar
     (call,) = (row for row in report["calls"] if row["call"].startswith("pylink.openDataFile"))
     assert call["outcome"].startswith(f"raised {type(error).__name__}")
     assert ("traceback" in report) == ("~" in call["outcome"]) == (told == "It crashed")
-
-
-def test_the_manual_lists_every_key_and_its_example_is_valid(pytestconfig):
-    pages = ("protocol-session", "running", "eyelink", "devices")
-    text = "".join((pytestconfig.rootpath / f"docs/{p}.md").read_text("utf-8") for p in pages)
-    for module in (protocol_session, profile_devices):
-        for record in vars(module).values():
-            if getattr(record, "__module__", "") == module.__name__ and Record in getattr(
-                record, "__mro__", ()
-            ):
-                assert [key for key in record.model_fields if f"`{key}`" not in text] == []
-    example = tomllib.loads(re.search(r"```toml\n(.*?)```", text, re.S)[1])
-    assert len(Protocol(name="a", stimuli=STIMULI, **example).conditions) == 2

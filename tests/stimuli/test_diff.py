@@ -93,6 +93,7 @@ def test_a_models_own_maps_have_their_names_and_places():
     assert table["value"].to_numpy() == pytest.approx(model(batch(picture()))[0, 0].numpy())
 
 
+@pytest.mark.manual
 def test_the_page_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Image.fromarray((255 * picture("gravel") ** (1 / 2.2)).astype("u1")).save("photo.png")

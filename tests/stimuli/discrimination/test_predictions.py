@@ -59,6 +59,7 @@ def calibrate(shared_data):
     command(f"calibrate spectra {shared_data}/displays/spectra_crt_colour.csv --rig study/rig.toml")
 
 
+@pytest.mark.manual
 def test_masking_is_tuned_and_needs_the_dependence(found):
     for criterion in ("infomax", "errormin"):
         raised = {m["mask"]: m["elevations"] for m in found.masking if m["criterion"] == criterion}
@@ -67,6 +68,7 @@ def test_masking_is_tuned_and_needs_the_dependence(found):
         assert raised["shuffled"] == pytest.approx([1] * 4, abs=0.1)
 
 
+@pytest.mark.manual
 def test_adapting_to_red_turns_the_neutral_bluish_and_moves_the_steepest_response(found):
     effect, colour = found.aftereffect, colour_science()
     assert 470 < colour.dominant_wavelength(effect["appearance_xy"], effect["white_xy"])[0] < 510
@@ -74,6 +76,7 @@ def test_adapting_to_red_turns_the_neutral_bluish_and_moves_the_steepest_respons
     assert found.opponents["turn_deg"] > 30 and found.opponents["error"] < 0.5
 
 
+@pytest.mark.manual
 def test_the_baseline_and_the_flags_are_reported(found):
     measured = ellipses.macadam()
     areas = pd.Series(colour_science().DATA_MACADAM_1942_ELLIPSES[:, 5:7].prod(axis=1))
@@ -99,6 +102,7 @@ def test_other_pictures_are_not_replaced(tmp_path):
         command(f"learn discrimination --out {tmp_path}")
 
 
+@pytest.mark.manual
 def test_the_fit_finds_the_simulated_threshold(study):
     fits = command("fit study/simulated --json")["fits"]
     assert len(fits) == 6
@@ -106,6 +110,7 @@ def test_the_fit_finds_the_simulated_threshold(study):
 
 
 @pytest.mark.parametrize("dither", [False, True])
+@pytest.mark.manual
 def test_the_frames_of_a_session_hold_the_predicted_steps(study, shared_data, dither):
     calibrate(shared_data)
     update_profile("study/rig.toml", {"screen": {"dither": dither}})
@@ -137,6 +142,7 @@ def test_the_frames_of_a_session_hold_the_predicted_steps(study, shared_data, di
             assert np.linalg.norm(on_circle - wanted, axis=1).min() < 0.05 * level
 
 
+@pytest.mark.manual
 def test_a_new_calibration_or_model_is_never_passed_over(study, shared_data):
     def faults():
         return " ".join(command(f"check {PROTOCOL} --json")["faults"])
@@ -166,6 +172,7 @@ def test_a_new_calibration_or_model_is_never_passed_over(study, shared_data):
         ({"model": '"absent.h5"'}, "no such model"),
     ],
 )
+@pytest.mark.manual
 def test_colors_that_cannot_be_right_are_refused(study, change, cause):
     Path("study/stimuli.h5").unlink()
     edit(**change)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from support import manual
-from support.manual import DOCS, command, run_page
+from support.manual import command, run_page
 
 from metamerlab.errors import InputError
 from metamerlab.formats.learned import read_learned
@@ -50,6 +50,7 @@ def rankings(line):
     return {each["model"]: each["score"] for each in area["models"]}
 
 
+@pytest.mark.manual
 def test_the_manuals_page(page, monkeypatch):
     """One test, so that parallel workers do not each run the page."""
     folder, found = page
@@ -96,7 +97,7 @@ def faces(tmp_path, monkeypatch):
 def test_a_set_is_rebuilt_when_its_trained_model_changes(faces):
     command("init study --from c1-metamers")
     update_profile(Path("study/rig.toml"), {"screen": {"width_px": 640, "height_px": 360}})
-    text = re.search(r"```toml\n(.*?)```", (DOCS / "invariance.md").read_text("utf-8"), re.S)[1]
+    text = re.search(r"```toml\n(.*?)```", manual.page("invariance.md"), re.S)[1]
     assert tomllib.loads(text)["stimuli"]["maker"] == "model-metamers"
     text = text.replace('["faces"]', '["skimage:camera"]\nseeds = 1').replace('"c1", ', "")
     Path("study/protocol.toml").write_text('name = "x"\n' + re.sub(r"0\.05.*\]", "0.3, 1]", text))

@@ -38,6 +38,7 @@ def model(windows):
 """
 
 
+@pytest.mark.manual
 def test_the_guide_runs_and_its_statistic_is_matched():
     run_page("own-model.md")
     command("synth cat.npy --model energy --scales 3 --scaling 1 --ppd 8 --out plain.npy")

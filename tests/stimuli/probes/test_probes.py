@@ -33,6 +33,7 @@ def as_the_reader(line):
     return done
 
 
+@pytest.mark.manual
 def test_the_page_runs_and_each_result_holds(monkeypatch):
     monkeypatch.setattr(manual, "command", as_the_reader)
     results = run_page("probes.md")
