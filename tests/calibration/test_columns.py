@@ -13,7 +13,7 @@ GRAY, *COLORS = (0.3 + white * (LEVELS / 255) ** 2.2 for white in WHITES)
 
 def fitted(folder, header, columns, *options, separator=","):
     rows = pd.DataFrame(np.column_stack(columns)).to_csv(sep=separator, header=False, index=False)
-    (folder / "t.txt").write_text(header + rows)
+    (folder / "t.txt").write_text(header + rows, encoding="utf-8", newline="")
     fit = fit_display(read_readings(folder / "t.txt", *options))
     assert fit.gray.luminance_cd_m2[[0, -1]] == pytest.approx([0.3, 100.3], abs=0.01)
     assert fit.gray.gamma == pytest.approx(2.2, abs=0.01)

@@ -39,7 +39,8 @@ def limit_file_size():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on a file's size")
 @pytest.mark.parametrize("arguments", ["export a.asc --out out", "gaze a.asc --plot out.pdf"])
-def test_a_write_that_really_fails_names_the_output(tmp_path, cli, arguments):
+def test_a_write_that_really_fails_names_the_output(tmp_path, cli, monkeypatch, arguments):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # It would be cut short, and kept.
     (tmp_path / "a.asc").write_text(asc_block(0, {"LEFT": np.ones((500, 3))}))
     done = cli(*arguments.split(), status=2, cwd=tmp_path, preexec_fn=limit_file_size)
     assert f"Error: {arguments.split()[-1]}: the disk is full" in done.stderr

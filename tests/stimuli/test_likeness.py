@@ -119,9 +119,11 @@ def as_of_an_earlier_release(path):
 def test_an_earlier_kind_is_measured_and_kept_but_never_added_to(built, tmp_path, monkeypatch):
     # It stands in for the texture model, whose metamers take ten times as long.
     monkeypatch.setitem(POOLED, "energy", replace(POOLED["energy"], has_earlier_kind=True))
-    path = shutil.copy(built / "stimuli.h5", tmp_path)
+    path = shutil.copy(built / "stimuli.h5", tmp_path / "stimuli.h5")
     as_of_an_earlier_release(path)
-    (row,) = ml.check(write(tmp_path, ENERGY)).likeness
+    old = path.read_bytes()
+    assert ml.check(write(tmp_path, ENERGY)).likeness is None and path.read_bytes() == old
+    (row,) = ml.check(write(tmp_path, ENERGY), rig=tmp_path / "rig.toml").likeness
     assert row.synthesis == "earlier" and row.between_seeds
     assert ml.build(write(tmp_path, ENERGY)).made == 0
     before = (tmp_path / "stimuli.h5").read_bytes()

@@ -85,7 +85,7 @@ def test_a_ratio_is_that_of_the_fits_beside_it_whatever_their_lapses():
         counts_table(rng, gain=3, lapse=lapse, trials=2000, condition=name)
         for name, lapse in (("a", 0), ("b", 0.09))
     )
-    found = ml.fit(table, compare="condition")
+    found = ml.fit(table, by="condition", compare="condition")
     first, second = found.fits
     assert found.comparisons[0].gain.ratio == pytest.approx(second.gain / first.gain, rel=1e-3)
     assert found.comparisons[0].gain.p > 0.05
