@@ -1,8 +1,11 @@
+import contextlib
+import io
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from filelock import FileLock
@@ -43,7 +46,7 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def cli():
-    """Run the real command, and check its exit status."""
+    """Run the real command in a process of its own, and check its exit status."""
 
     def run(*arguments, status=0, **options):
         command = [sys.executable, "-m", "metamerlab", *map(str, arguments)]
@@ -51,6 +54,26 @@ def cli():
         assert done.returncode == status, done.stdout + done.stderr
         assert "Traceback" not in done.stderr, done.stderr
         return done
+
+    return run
+
+
+@pytest.fixture
+def verb(monkeypatch):
+    """As `cli`, but in this process, which saves the seconds that a new one spends on imports."""
+    from metamerlab.cli.app import main
+
+    def run(*arguments, status=0, cwd="."):
+        monkeypatch.setattr(sys, "argv", ["metamerlab", *map(str, arguments)])
+        with (
+            contextlib.chdir(cwd),
+            contextlib.redirect_stdout(io.StringIO()) as stdout,
+            contextlib.redirect_stderr(io.StringIO()) as stderr,
+            pytest.raises(SystemExit) as end,
+        ):
+            main()
+        assert end.value.code == status, stdout.getvalue() + stderr.getvalue()
+        return SimpleNamespace(stdout=stdout.getvalue(), stderr=stderr.getvalue())
 
     return run
 

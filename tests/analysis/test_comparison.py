@@ -45,12 +45,12 @@ def test_with_a_fixed_lapse_the_joint_fit_is_the_separate_fits():
     assert ends == pytest.approx(both.critical_scaling.interval, rel=2e-3)
 
 
-def test_the_command_answers_the_2011_question(cli, tmp_path):
+def test_the_command_answers_the_2011_question(verb, tmp_path):
     rng = np.random.default_rng(0)
     truths = {"base": (0.35, 2.5), "cued": (0.35, 4), "moved": (0.455, 2.5), "none": (0.35, 0)}
     parts = [counts_table(rng, *truth, trials=1000, condition=c) for c, truth in truths.items()]
     pd.concat(parts).to_csv(tmp_path / "data.csv", index=False)
-    done = cli("fit", tmp_path / "data.csv", "--compare", "condition", "--json")
+    done = verb("fit", tmp_path / "data.csv", "--compare", "condition", "--json")
     cued, moved, guessing = json.loads(done.stdout)["comparisons"]
     assert cued["conclusion"] == "No shift in critical scaling was found; the gain is higher."
     assert cued["aic"]["shared critical scaling"] < 2 < cued["aic"]["shared gain"]

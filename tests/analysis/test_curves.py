@@ -17,10 +17,10 @@ def table(p, trials=100_000):
     return pd.DataFrame({"contrast": LEVELS, "n_correct": drawn, "n_trials": trials})
 
 
-def test_singhs_published_thresholds(cli, shared_data):
+def test_singhs_published_thresholds(verb, shared_data):
     data = shared_data / "behaviour" / "singh2022_lightness.csv"
     by = [f"--by={name}" for name in ("observer", "covariance", "run", "published_threshold")]
-    fits = json.loads(cli("fit", data, "--level", "level", *by, "--json").stdout)["fits"]
+    fits = json.loads(verb("fit", data, "--level", "level", *by, "--json").stdout)["fits"]
     assert len(fits) == 72
     assert sum(abs(f["threshold"] - f["published_threshold"]) < 1e-4 for f in fits) >= 71
 

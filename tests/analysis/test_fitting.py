@@ -106,14 +106,14 @@ def test_goodness_of_fit_is_calibrated(rng):
     assert np.sum(p < 0.05) <= 5
 
 
-def test_the_command_prints_and_writes_a_table(cli, tmp_path, rng):
+def test_the_command_prints_and_writes_a_table(verb, tmp_path, rng):
     parts = [counts_table(rng, 0.2, 3, trials=2000, who="=a"), counts_table(rng, gain=0, who="b")]
     pd.concat(parts).to_csv(data := tmp_path / "counts.csv", index=False)
-    printed = cli("fit", data, "--by", "who", "--csv", tmp_path / "fits.csv").stdout
+    printed = verb("fit", data, "--by", "who", "--csv", tmp_path / "fits.csv").stdout
     assert "consistent with V1" in printed
     assert "not located" in printed
     assert "ABX was assumed" in printed
     written = pd.read_csv(tmp_path / "fits.csv")
     assert written["who"].tolist() == ["'=a", "b"]
     assert written["critical_scaling"].isna().tolist() == [False, True]
-    assert "holds the data" in cli("fit", data, "--csv", data, status=2).stderr
+    assert "holds the data" in verb("fit", data, "--csv", data, status=2).stderr

@@ -31,14 +31,14 @@ def test_recovers_brodericks_parameters(shared_data):
     assert min(found.images, key=lambda level: level.gain.value).name == "llama"
 
 
-def test_condition_effects_and_a_short_run_through_the_report(cli, tmp_path):
+def test_condition_effects_and_a_short_run_through_the_report(verb, tmp_path):
     rng, parts = np.random.default_rng(0), []
     for person, critical in enumerate(np.geomspace(0.27, 0.42, 6)):
         for condition, shift, gain in (("a", 1, 3), ("b", 1, 4.5), ("c", 1.3, 3)):
             labels = {"observer": f"o{person}", "condition": condition}
             parts.append(counts_table(rng, critical * shift, gain, trials=300, **labels))
     pd.concat(parts).to_csv(tmp_path / "data.csv", index=False)
-    cli("report", tmp_path / "data.csv", "--hierarchical", "--draws", 60, "--export", tmp_path)
+    verb("report", tmp_path / "data.csv", "--hierarchical", "--draws", 60, "--export", tmp_path)
     gain_only, shifted = pd.read_csv(tmp_path / "contrasts.csv").itertuples()
     assert gain_only.critical_scaling_low < 1 < gain_only.critical_scaling_high
     assert 1 < gain_only.gain_low < 1.5 < gain_only.gain_high

@@ -124,9 +124,9 @@ def test_durations_are_compared_across_the_conditions_that_hold_them(protocol, r
     assert (found.reference, found.condition) == (200, 400)
 
 
-def test_metamer_and_threshold_logs_in_one_folder_are_fitted_apart(cli, tmp_path):
+def test_metamer_and_threshold_logs_in_one_folder_are_fitted_apart(verb, tmp_path):
     folder = RELEASED / "sessions"
-    fits = json.loads(cli("fit", folder, "--json").stdout)["fits"]
+    fits = json.loads(verb("fit", folder, "--json").stdout)["fits"]
     assert ["threshold" in found for found in fits] == [False, True, True]
     metamers, pairs = (analyze(log) for log in sorted(folder.glob("*.jsonl")))
     for data in (folder, export_csv([folder], tmp_path / "tables")[-1]):

@@ -8,10 +8,10 @@ from metamerlab.analysis.physiology import consistent_areas, fit_receptive_field
 from metamerlab.errors import InputError
 
 
-def test_daceys_cells(cli, shared_data):
+def test_daceys_cells(verb, shared_data):
     data = shared_data / "physiology" / "Dacey1992_RGC.csv"
     options = "--field-size", "dendritic_field_diameter_min", "--by", "cell_type", "--json"
-    fits = json.loads(cli("fit", data, *options).stdout)["fits"]
+    fits = json.loads(verb("fit", data, *options).stdout)["fits"]
     slopes = {found["cell_type"]: found["scaling"] for found in fits}
     assert slopes == pytest.approx({"midget": 0.0099, "parasol": 0.0263}, abs=1e-4)
 

@@ -30,9 +30,9 @@ def study(rng, shift=1.0):
     )
 
 
-def test_each_condition_is_summarized_over_its_observers_own_fits(cli, tmp_path, rng):
+def test_each_condition_is_summarized_over_its_observers_own_fits(verb, tmp_path, rng):
     study(rng).to_csv(tmp_path / "data.csv", index=False)
-    found = json.loads(cli("fit", tmp_path / "data.csv", "--json").stdout)
+    found = json.loads(verb("fit", tmp_path / "data.csv", "--json").stdout)
     fits = pd.DataFrame(found["fits"])
     assert fits["critical_scaling"].tolist() == pytest.approx([*TRUTHS.values()] * 2, rel=0.06)
     assert [mean["condition"] for mean in found["summaries"]] == ["cued", "uncued"]

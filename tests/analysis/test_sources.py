@@ -53,11 +53,11 @@ def test_a_clause_is_never_guessed_at(where, message):
         read_trials(SESSIONS, where=where)
 
 
-def test_the_command_renames_selects_and_says_so(cli, tmp_path):
+def test_the_command_renames_selects_and_says_so(verb, tmp_path):
     SESSIONS.rename(columns={"correct": "key_resp.corr"}).to_csv(data := tmp_path / "a.csv")
     options = "--column", "correct=key_resp.corr", "--where", "observer!=S2"
-    assert "Selected 6 attempts where observer != S2." in cli("fit", data, *options).stdout
-    found = json.loads(cli("report", data, *options, "--json").stdout)
+    assert "Selected 6 attempts where observer != S2." in verb("fit", data, *options).stdout
+    found = json.loads(verb("report", data, *options, "--json").stdout)
     assert [one["observer"] for one in found["fits"]] == ["S1", "S3"]
     assert found["selection"] == ["observer != S2"]
     with pytest.raises(InputError, match="--column correct=NAME"):

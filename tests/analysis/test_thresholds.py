@@ -63,9 +63,11 @@ def rng():
     return np.random.default_rng(0)
 
 
-def test_the_command_finds_the_ratio_of_thresholds(cli, tmp_path, rng):
+def test_the_command_finds_the_ratio_of_thresholds(verb, tmp_path, rng):
     study(rng, 1000).to_csv(tmp_path / "data.csv", index=False)
-    found = json.loads(cli("fit", tmp_path / "data.csv", "--compare", "condition", "--json").stdout)
+    found = json.loads(
+        verb("fit", tmp_path / "data.csv", "--compare", "condition", "--json").stdout
+    )
     ratios = [own["threshold"]["ratio"] for own in found["comparisons"]]
     assert ratios == pytest.approx([1.4] * 6, rel=0.07)
     (mean,) = found["comparison_summaries"]
@@ -125,9 +127,9 @@ def test_on_a_linear_axis_a_shift_is_a_difference(tmp_path, rng):
     assert sampled.contrasts[0].threshold.value == pytest.approx(1.5, rel=0.1)
 
 
-def test_the_hierarchical_model_finds_the_population(cli, tmp_path):
+def test_the_hierarchical_model_finds_the_population(verb, tmp_path):
     study(None, 200).to_csv(tmp_path / "data.csv", index=False)
-    (found,) = json.loads(cli("fit", tmp_path / "data.csv", "--hierarchical", "--json").stdout)[
+    (found,) = json.loads(verb("fit", tmp_path / "data.csv", "--hierarchical", "--json").stdout)[
         "fits"
     ]
     assert found["converged"]
@@ -149,9 +151,9 @@ def unbuilt(tmp_path):
     return tmp_path / "protocol.toml"
 
 
-def test_the_planned_precision_is_that_of_new_experiments(cli, unbuilt, rng):
+def test_the_planned_precision_is_that_of_new_experiments(verb, unbuilt, rng):
     options = "--threshold", 0.35, "--slope", 2.5, "--precision", 0.08, "--simulations", 60
-    (curve,) = json.loads(cli("plan", unbuilt, *options, "--json").stdout)["plans"]
+    (curve,) = json.loads(verb("plan", unbuilt, *options, "--json").stdout)["plans"]
     assert curve["planned"]["n_trials"] == 360 < curve["with_best_scalings"]["n_trials"]
     for design in (curve["planned"], curve["with_best_scalings"]):
         runs = [

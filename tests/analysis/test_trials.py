@@ -25,11 +25,11 @@ def protocol(tmp_path):
     return experiment(tmp_path)
 
 
-def test_a_folder_of_logs_is_pooled_only_when_asked_and_says_so(cli, protocol, rng):
+def test_a_folder_of_logs_is_pooled_only_when_asked_and_says_so(verb, protocol, rng):
     for name in ("007", "NA"):
         log = write_log(protocol, name, rng)
     pool = "--pool", "observer", "--pool", "condition"
-    (found,) = json.loads(cli("fit", log.parent, log, *pool, "--json").stdout)["fits"]
+    (found,) = json.loads(verb("fit", log.parent, log, *pool, "--json").stdout)["fits"]
     assert (found["n_trials"], found["simulated"]) == (2160, True)
     assert found["critical_scaling"] == pytest.approx(0.35, rel=0.1)
     assert "2 observers and 2 conditions" in found["notes"][0]
@@ -117,7 +117,7 @@ def test_rows_are_selected_by_value(rng):
         read_trials(table, where={"ms": 300})
 
 
-def test_each_rule_accounts_for_what_it_removed(cli, protocol, rng):
+def test_each_rule_accounts_for_what_it_removed(verb, protocol, rng):
     def spoil(attempt):
         if attempt["trial"] <= 10:
             attempt.update(practice=True)
@@ -135,7 +135,7 @@ def test_each_rule_accounts_for_what_it_removed(cli, protocol, rng):
         Exclusion("gaze beyond 1.05°", 210, 840, 210),
         Exclusion("duration off by over 5 ms", 40, 800, 50),
     )
-    done = cli("fit", log, "--max-deviation-deg", 1.05, "--max-timing-error-ms", 5, "--json")
+    done = verb("fit", log, "--max-deviation-deg", 1.05, "--max-timing-error-ms", 5, "--json")
     assert sum(found["n_trials"] for found in json.loads(done.stdout)["fits"]) == 800
     with pytest.raises(InputError, match="no trial has a max_deviation_deg"):
         read_trials(counts_table(rng), criteria=criteria)

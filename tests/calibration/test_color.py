@@ -83,15 +83,15 @@ def test_dithering_makes_the_isolation_purer(crt):
     assert leak(dithered) < 1e-4 < leak(crt)
 
 
-def test_the_commands_report_what_is_out_of_gamut_and_leave_it_out(cli, rig, shared_data):
+def test_the_commands_report_what_is_out_of_gamut_and_leave_it_out(verb, rig, shared_data):
     here = {"cwd": rig.parent}
-    assert "calibrate spectra" in cli("stim", "color-match", status=2, **here).stderr
-    cli("calibrate", "spectra", shared_data / "displays/spectra_crt_colour.csv", **here)
+    assert "calibrate spectra" in verb("stim", "color-match", status=2, **here).stderr
+    verb("calibrate", "spectra", shared_data / "displays/spectra_crt_colour.csv", **here)
     nm = np.arange(780, 379, -5)
     pd.DataFrame({"Wavelength (nm)": nm, "flat": 1, "laser": 9 * (nm == 500)}).to_csv(
         rig.with_name("l.csv"), index=False
     )
-    found = json.loads(cli("stim", "color-match", "--lights", "l.csv", "--json", **here).stdout)
+    found = json.loads(verb("stim", "color-match", "--lights", "l.csv", "--json", **here).stdout)
     assert [(m["name"], m["in_gamut"]) for m in found["matches"]] == [
         ("flat", True),
         ("laser", False),
@@ -100,7 +100,7 @@ def test_the_commands_report_what_is_out_of_gamut_and_leave_it_out(cli, rig, sha
         assert stored.header.color
         assert [s.source for s in stored.stimuli.values() if s.model == "matches"] == ["flat"]
     before = rig.with_name("color-match.h5").read_bytes()
-    assert "--replace" in cli("stim", "color-match", status=2, **here).stderr
+    assert "--replace" in verb("stim", "color-match", status=2, **here).stderr
     assert rig.with_name("color-match.h5").read_bytes() == before
 
 

@@ -139,17 +139,17 @@ def test_a_column_that_numbers_the_readings_is_not_one_of_them(tmp_path):
     assert set(read_readings(path).table["column"]) == {"luminance"}
 
 
-def test_the_command_writes_a_dated_profile_and_a_refusal_leaves_it_intact(cli, tmp_path):
+def test_the_command_writes_a_dated_profile_and_a_refusal_leaves_it_intact(verb, tmp_path):
     rig = tmp_path / "new" / "rig.toml"
     path = table(tmp_path, level=LEVELS, luminance=bent(LEVELS / 255))
-    said = cli("calibrate", "fit", path, "--rig", rig, "--date", "2026-03-04").stdout
+    said = verb("calibrate", "fit", path, "--rig", rig, "--date", "2026-03-04").stdout
     assert "Equivalent gamma" in said
     assert "Edit [screen]" in said
     assert read_profile(rig).luminance.date == datetime.date(2026, 3, 4)
     assert rig.with_name("rig-luminance.png").read_bytes().startswith(b"\x89PNG")
     before = rig.read_bytes()
     table(tmp_path, level=LEVELS, luminance=bent(LEVELS / 255)[::-1])
-    assert "falling" in cli("calibrate", "fit", path, "--rig", rig, status=2).stderr
+    assert "falling" in verb("calibrate", "fit", path, "--rig", rig, status=2).stderr
     assert rig.read_bytes() == before
 
 
@@ -199,8 +199,8 @@ def monitors(tmp_path_factory):
     return folder
 
 
-def test_a_monitor_center_calibration_is_imported(monitors, cli, tmp_path):
-    cli("calibrate", "fit", monitors / "measured.json", "--rig", tmp_path / "rig.toml")
+def test_a_monitor_center_calibration_is_imported(monitors, verb, tmp_path):
+    verb("calibrate", "fit", monitors / "measured.json", "--rig", tmp_path / "rig.toml")
     profile = read_profile(tmp_path / "rig.toml")
     assert profile.luminance.luminance_cd_m2 == pytest.approx(0.5 + 90 * DRIVE**2.3, abs=0.02)
     assert profile.channels.green_cd_m2[-1] == pytest.approx(60.5)

@@ -28,14 +28,15 @@ from metamerlab.workflows.calibrate import calibrate
 SHOW_TRIAL = """
 import sys
 import numpy as np
-from types import SimpleNamespace
 from metamerlab.rig.backends.window import WindowDisplay
+from metamerlab.rig.design.schedule import session_trials
 from metamerlab.rig.devices import Scene
 from metamerlab.rig.experiment import open_experiment
 from metamerlab.rig.trial.painter import Painter
 with open_experiment("protocol.toml") as experiment:
-    display, pair = WindowDisplay(experiment.profile.screen), experiment.selection.stimuli[:2]
-    trial = SimpleNamespace(pair=lambda _: pair, condition=experiment.protocol.conditions[0])
+    display = WindowDisplay(experiment.profile.screen)
+    trial = session_trials(experiment.protocol, experiment.selection.outline, 0, 1)[0]
+    pair = trial.pair(experiment.selection)
     Painter(experiment, display).load(trial)
     drawn = display.capture(Scene("stimulus", ("image0",)), experiment.layout.box)
     np.savez("shown", drawn=drawn, intended=experiment.stored.image(pair[0].id))
@@ -55,14 +56,14 @@ def calibrated(rig, name="simulated"):
 
 
 def test_measure_fit_verify_then_the_real_window_shows_the_intended_luminances(
-    cli, x_screen, tmp_path
+    cli, verb, x_screen, tmp_path
 ):
     write_experiment(tmp_path, task={"aperture": "none"})
     here = {"cwd": tmp_path, "env": x_screen}
     simulated = ("--photometer", "simulated", "--window", "--seed", 1, "--json")
     assert json.loads(cli("calibrate", "measure", *simulated, **here).stdout)["readings"] == 99
     fit = json.loads(
-        cli("calibrate", "fit", "readings.csv", "--rig", "rig.toml", "--json", **here).stdout
+        verb("calibrate", "fit", "readings.csv", "--rig", "rig.toml", "--json", cwd=tmp_path).stdout
     )
     assert fit["power_law_error"] > 0.04
     assert json.loads(cli("calibrate", "verify", *simulated, **here).stdout)["passed"]
@@ -98,24 +99,24 @@ def test_verify_fails_a_display_that_has_changed(rig, fault):
     assert not verify(bench(rig, luminance), profile, np.random.default_rng(0)).passed
 
 
-def test_a_failed_verification_exits_1_and_an_uncalibrated_profile_exits_2(rig, cli):
+def test_a_failed_verification_exits_1_and_an_uncalibrated_profile_exits_2(rig, verb):
     command = ("calibrate", "verify", "--rig", rig, "--photometer", "simulated")
-    assert "not calibrated" in cli(*command, status=2).stderr
+    assert "not calibrated" in verb(*command, status=2).stderr
     readings = rig.with_name("t.csv")
     readings.write_text("level,luminance\n" + "".join(f"{k / 8},{k**2 * 2.3}\n" for k in range(9)))
     before = save_fit(fit_display(read_readings(readings)), rig)
-    assert "FAILED (simulated)" in cli(*command, status=1).stdout
+    assert "FAILED (simulated)" in verb(*command, status=1).stdout
     assert read_profile(rig) == before
 
 
-def test_a_display_that_failed_is_refused_until_it_passes(rig, cli):
+def test_a_display_that_failed_is_refused_until_it_passes(rig, verb):
     protocol, name = (
         read_protocol(write_experiment(rig.parent / "study")),
         note_name(calibrated(rig)),
     )
     command = "calibrate", "verify", "--rig", rig, "--photometer", "simulated", "--seed", 0
     for tolerance, failed in ((0, True), (0.02, False)):
-        cli(*command, "--tolerance", tolerance, status=failed)
+        verb(*command, "--tolerance", tolerance, status=failed)
         profile = read_profile(rig)
         faults = profile_faults(protocol, profile, lay_out(protocol.stimuli, profile.screen))
         assert ("failed its verification" in str(faults)) == failed

@@ -150,9 +150,9 @@ def test_a_silent_instrument_is_named_and_nothing_is_written(connect, rig, name)
     assert rig.read_bytes() == before
 
 
-def test_the_command_names_a_port_that_is_not_there(cli, rig, any_screen):
+def test_the_command_names_a_port_that_is_not_there(cli, verb, rig, any_screen):
     command = ("calibrate", "measure", "--rig", rig, "--photometer", "ls100", "--json")
-    assert "--port" in cli(*command, status=2).stderr
+    assert "--port" in verb(*command, status=2).stderr
     done = cli(*command, "--port", rig.with_name("absent"), status=2, env=any_screen)
     assert "No ls100 answers" in done.stderr
     assert not done.stdout

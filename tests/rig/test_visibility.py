@@ -118,13 +118,13 @@ def test_each_image_is_read_once(tmp_path, monkeypatch):
     assert faults(file) == [] and len(read) == len(set(read)) == 20
 
 
-def test_simulate_and_check_find_both_faults_before_any_trial(tmp_path, cli):
+def test_simulate_and_check_find_both_faults_before_any_trial(tmp_path, verb):
     file = differing_in(tmp_path, CORNER, task=CIRCLE, timing=QUICK)
-    assert "identical as shown" in cli("check", file).stdout
+    assert "identical as shown" in verb("check", file).stdout
     with pytest.raises(InputError, match="identical as shown"):
         simulate(file, Parametric(0.4, 4), tmp_path / "out")
     damaged = flip_a_bit(tmp_path / "stimuli.h5", -1)
-    assert damaged in cli("check", file, status=2).stderr
+    assert damaged in verb("check", file, status=2).stderr
     with pytest.raises(InputError, match="damaged"):
         simulate(file, Parametric(0.4, 4), tmp_path / "out")
     assert not (tmp_path / "out").exists()

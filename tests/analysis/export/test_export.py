@@ -40,8 +40,8 @@ def first_log(sessions):
     return read_session(min(sessions.glob("*007*.jsonl")))
 
 
-def test_the_tables_hold_every_attempt_and_sample_and_give_the_same_fit(sessions, cli, tmp_path):
-    cli("export", sessions, "--gaze", "--out", tmp_path)
+def test_the_tables_hold_every_attempt_and_sample_and_give_the_same_fit(sessions, verb, tmp_path):
+    verb("export", sessions, "--gaze", "--out", tmp_path)
     logs = [read_session(path) for path in sessions.glob("*.jsonl")]
     attempts = read_table(tmp_path / "attempts.csv", ["observer"])
     assert len(attempts) == sum(len(log.attempts) for log in logs)
@@ -189,9 +189,9 @@ def test_a_second_export_leaves_a_running_one_alone(cut_recording, tmp_path):
     assert (tmp_path / "out/one.csv").exists()
 
 
-def test_where_chooses_whole_sessions(sessions, cli, tmp_path):
+def test_where_chooses_whole_sessions(sessions, verb, tmp_path):
     where = ("--where", "observer != Zoe", "--where", "session>=2")
-    assert "observer != Zoe and" in cli("export", sessions, *where, "--out", tmp_path / "a").stdout
+    assert "observer != Zoe and" in verb("export", sessions, *where, "--out", tmp_path / "a").stdout
     rows = pd.read_csv(tmp_path / "a/sessions.csv", dtype=str)
     assert rows[["observer", "session"]].to_numpy().tolist() == [["007", "2"], ["Zoë", "2"]]
     bids.export_bids([sessions], tmp_path / "b", where="observer=007")

@@ -56,12 +56,12 @@ def test_every_sample_of_a_real_file_is_read(shared_data, name, monkeypatch):
     assert losses == sum(line[:1] == [b"SBLINK"] for line in lines)
 
 
-def test_an_edf_keeps_every_sample_and_the_gap_between_its_blocks(shared_data, cli, tmp_path):
+def test_an_edf_keeps_every_sample_and_the_gap_between_its_blocks(shared_data, verb, tmp_path):
     import eyelinkio
 
     path = tmp_path / "Zoë 1.EDF"
     path.write_bytes((shared_data / "gaze/test_raw.edf").read_bytes())
-    found = json.loads(cli("gaze", path, "--json", "--plot", tmp_path / "gaze.png").stdout)
+    found = json.loads(verb("gaze", path, "--json", "--plot", tmp_path / "gaze.png").stdout)
     assert (found["samples"], found["rate_hz"], found["blocks"]) == (66_827, 1000, 2)
     assert found["eyes"]["left"]["blinks"] == 7
     assert (tmp_path / "gaze.png").stat().st_size > 20_000

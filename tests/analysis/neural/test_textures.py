@@ -14,6 +14,7 @@ def rows():
     return neurons(np.random.default_rng(0))
 
 
+@pytest.mark.manual
 def test_the_page_runs_and_model_units_behave_as_it_says(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert all("Simulated data." in done.stdout for done in run_page("neural.md")[2:])
@@ -45,13 +46,13 @@ def test_the_index_by_hand():
     assert sum(bar.get_height() for bar in found.plot(Figure().subplots()).patches) == 2
 
 
-def test_the_known_indices_from_a_spreadsheets_file(rows, tmp_path, cli):
+def test_the_known_indices_from_a_spreadsheets_file(rows, tmp_path, verb):
     text = rows.assign(response=rows.response / 4).to_csv(sep=";", decimal=",", index=False)
     (tmp_path / "r.csv").write_text(f"Rates\n\n{text}", encoding="utf-8-sig")
     v1, v2 = modulation(tmp_path / "r.csv")
     assert v1.index_interval[0] < 0 < v1.index_interval[1]
     assert v2.index_interval[0] < 1 / 3 < v2.index_interval[1]
-    assert f"{v2.index:.3f}" in cli("analyze", "modulation", tmp_path / "r.csv").stdout
+    assert f"{v2.index:.3f}" in verb("analyze", "modulation", tmp_path / "r.csv").stdout
 
 
 def test_decoding_finds_what_was_put_in_and_shuffled_labels_give_chance(rows):

@@ -34,7 +34,7 @@ def srgb(linear):
     return 255 * np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
 
 
-def test_the_page_from_logs(cli, tmp_path, visit):
+def test_the_page_from_logs(cli, verb, tmp_path, visit):
     rng, protocol = np.random.default_rng(0), experiment(tmp_path)
     write_log(protocol, "a", rng)
     write_log(protocol, "b", rng, observer=MARKUP)
@@ -42,7 +42,7 @@ def test_the_page_from_logs(cli, tmp_path, visit):
     noise_set(protocol, GOOD.model_copy(update={"converged": False, "near_copy": True}))
     options = "--export", tmp_path / "out", "--max-deviation-deg", 1.15, "--json"
     printed = json.loads(cli("report", tmp_path / "sessions", *options).stdout)
-    fitted = json.loads(cli("fit", tmp_path / "sessions", *options[2:]).stdout)
+    fitted = json.loads(verb("fit", tmp_path / "sessions", *options[2:]).stdout)
     assert (printed["fits"], printed["summaries"]) == (fitted["fits"], fitted["summaries"])
 
     # Alone in a folder, it must lack nothing.
