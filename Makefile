@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # The tests start many processes, which would each compile all that they import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest test-windows lint cuda
+.PHONY: demo test test-manual test-lowest test-windows lint docs dist cuda
 
 demo: .venv/.demo
 	@sh .ci/system-packages demo
@@ -12,7 +12,12 @@ demo: .venv/.demo
 
 test: .venv/.dev
 	@sh .ci/system-packages test
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m "not manual"
+
+# The commands of the manual's pages, and its notebook.
+test-manual: .venv/.dev .venv/.docs
+	@sh .ci/system-packages test
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m manual
 
 # The base and the rig extra, with each ">=" of setup.cfg read as "==".
 test-lowest: .venv/.uv
@@ -28,7 +33,8 @@ test-lowest: .venv/.uv
 # similarity analyses, which are slow and use nothing of the system.
 test-windows: .venv/.uv
 	@sh .ci/system-packages windows
-	.ci/wine/test --numprocesses 2 --dist worksteal --timeout 900 -k "not passes_the_validator" \
+	.ci/wine/test --numprocesses 2 --dist worksteal --timeout 900 -m "not manual" \
+		-k "not passes_the_validator" \
 		tests/windows tests/smoke.py tests/rig tests/calibration tests/formats tests/analysis \
 		--ignore tests/analysis/pages --ignore tests/analysis/neural --ignore tests/analysis/similarity
 
@@ -37,6 +43,16 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.docs
+	$(BIN)/python docs/tools/reference.py
+	rm -rf site
+	$(BIN)/sphinx-build --quiet --fail-on-warning --doctree-dir site/.cache/doctrees docs site
+
+dist: .venv/.docs
+	rm -rf dist
+	$(BIN)/python -m build
+	$(BIN)/twine check --strict dist/*
 
 # For a GPU machine that has only torch, numpy and scipy. It installs nothing.
 cuda:
@@ -57,6 +73,10 @@ cuda:
 
 .venv/.demo: .venv/.torch setup.cfg
 	$(PIP) --editable ".[synthesis,rig,analysis]"
+	touch $@
+
+.venv/.docs: .venv/.torch setup.cfg
+	$(PIP) --editable ".[docs]"
 	touch $@
 
 .venv/.dev: .venv/.torch setup.cfg

@@ -53,11 +53,11 @@ def test_editors_and_the_page_see_the_names_that_there_are():
         for alias in n.names
     }
     assert set(dir(ml)) == set(ml.__all__) >= set(ml._HOMES)
-    page = (DOCS / "python.md").read_text(encoding="utf-8")
+    page = (DOCS / "generated" / "python.md").read_text(encoding="utf-8")
     for name in set(ml.__all__) - {"__version__"}:
         found = getattr(ml, name)
         assert getattr(found, "__wrapped__", found) is seen[name]
-        assert f"{name}`" in page
+        assert f"`ml.{name}`" in page
     assert pickle.loads(pickle.dumps(ml.fit)) is ml.fit
     assert not hasattr(ml, "metamers")
 
@@ -101,6 +101,7 @@ def test_a_missing_extra_has_the_same_cure(tmp_path, hidden, line, call):
     assert ends[0] == ends[1] and ends[0].endswith('pip install "metamerlab[synthesis]"')
 
 
+@pytest.mark.manual
 def test_the_page_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Image.fromarray(data.gravel()[:64, :64]).save("street.jpg")

@@ -42,11 +42,9 @@ def test_each_verb_shows_an_example_that_parses(verb):
     parse(line)
 
 
-@pytest.mark.parametrize(
-    "page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name
-)
-def test_the_commands_in_the_manual_parse(page):
-    text = page.read_text(encoding="utf-8").replace("\\\n", " ")
+def test_the_commands_in_the_manual_parse():
+    pages = [DOCS.parent / "README.md", *DOCS.rglob("*.md")]
+    text = "".join(page.read_text(encoding="utf-8") for page in pages).replace("\\\n", " ")
     for line in re.findall(r"^(?:\$ | {4})?metamerlab ([a-z].*)", text, re.MULTILINE):
         if line.split()[0] in ROOT.commands:
             parse(line)
@@ -62,7 +60,7 @@ def test_help_loads_nothing_heavy():
 
 def test_output_can_be_piped_under_a_windows_code_page(cli):
     windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
-    assert "d′" in cli("simulate", "--help", env=windows, encoding="utf-8").stdout
+    assert "d′" in cli("simulate", "--help", env=windows).stdout
 
 
 def test_version():

@@ -21,22 +21,23 @@ def command(line):
 
 def page(name):
     """The text of the pages with this name: a how-to, and then what reproduced."""
-    return "".join(path.read_text(encoding="utf-8") for path in sorted(DOCS.glob(f"*/{name}")))
+    paths = [path for path in sorted(DOCS.glob(f"*/{name}")) if path.parent.name != "generated"]
+    return "".join(path.read_text(encoding="utf-8") for path in paths)
 
 
 def run_page(name):
     """Run a page's python and console blocks in the current folder, and give each command's result.
 
-    A python block whose first line is ``# NAME.py`` is saved under that name.
+    A block whose first line is ``# NAME.py`` or ``# NAME.toml`` is saved under that name.
     """
     text, variables, results = page(name), {}, []
     assert text, f"there is no page {name}"
-    for kind, block in re.findall(r"^```(python|console)\n(.*?)^```", text, re.M | re.S):
+    for kind, block in re.findall(r"^```(python|console|toml)\n(.*?)^```", text, re.M | re.S):
         if kind == "console":
             results += map(command, re.findall(r"^\$ metamerlab (.*)", block, re.M))
-        elif file := re.match(r"# (\w+\.py)\n", block):
+        elif file := re.match(r"# ([\w/]+\.(py|toml))\n", block):
             Path(file[1]).write_text(block, encoding="utf-8")
-        else:
+        elif kind == "python":
             exec(block, variables)
     for picture in re.findall(r"\]\(\.\./images/(.*?)\)", text):
         assert Path(picture).is_file(), f"no example makes {picture}"

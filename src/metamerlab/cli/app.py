@@ -2,6 +2,7 @@
 
 import errno
 import importlib
+import inspect
 import io
 import sys
 from typing import Annotated
@@ -31,8 +32,13 @@ for verb in VERBS:
         app.command(verb)(command)
 for group in (app, *(added.typer_instance for added in app.registered_groups)):
     for listed in group.registered_commands if group else ():
+        text = inspect.cleandoc(listed.help or listed.callback.__doc__ or "")
         # Left to itself, a list of verbs cuts each summary short.
-        listed.short_help = (listed.help or listed.callback.__doc__ or "").partition("\n")[0]
+        listed.short_help = text.partition("\n")[0]
+        # The details that follow a verb's example are shown below its options.
+        purpose, marker, rest = text.partition("Example: ")
+        example, _, listed.epilog = rest.partition("\n\n")
+        listed.help = purpose + marker + example
 
 
 def _show_version(asked: bool) -> None:

@@ -64,6 +64,12 @@ def measure(
     """Show patches in shuffled order and record their luminance. An unfinished run resumes.
 
     Example: metamerlab calibrate measure --rig rig.toml --photometer simulated
+
+    Patches lie on a gray surround, in the window that shows stimuli. It is refused if its
+    resolution is wrong, or the graphics card's gamma ramp is not the identity. Each reading is
+    saved at once, and the same command resumes within 12 hours. Finished or older readings are
+    never overwritten: give another --out. An instrument's error or silence is tried three times,
+    and then stops the run. A patch that it calls too dim is left empty.
     """
     out = out or rig.with_name("readings.csv")
     with progress_bar("Measuring") as progress:
@@ -93,6 +99,29 @@ def fit(
     """Fit a rising curve to readings, and name those that do not lie on it.
 
     Example: metamerlab calibrate fit readings.csv --rig rig.toml
+
+    The level's column may be `level`, `drive`, `gray`, `intensity`, `IntensityOut`, `dac` and the
+    like, with full drive at 1, 255, 1023, 4095 or 65535. The luminance may be `luminance`,
+    `luminance_cd_m2`, `lum`, `reading`, or `gray` or `white` beside a `level`. Repeats are more
+    rows, or `luminance1`, `luminance2` and so on. Color is a `channel` column, or a column for
+    each, such as `red`, `R` or `lum_red`. Columns R, G and B that only repeat the level are not
+    readings.
+
+    From a PsychoPy monitor, the calibration that PsychoPy would use is imported with its date, guns
+    and spectra. If it has only a gamma grid, that formula is used, with a warning. Its size and
+    distance go into a new profile, and an existing one keeps its own.
+
+    No power law is imposed. A rising trend is fitted by least absolute deviations, with a penalty
+    on changes of slope, so it follows a bend that several levels agree on, but not a spike. A
+    reading is rejected if it is negative, far from the trend compared with both the noise and the
+    step to the next level, or at odds with its own repeats. With over 24 levels, the others are
+    smoothed as far as cross-validation supports. They are then joined by a monotone cubic.
+
+    A change of brightness partway through is reported, as are channels that do not add up to white
+    within 5%. These are refused, and leave the profile as it was: fewer than 8 levels, a gap of
+    over 30% of the scale, no reading near black or white, a flat or falling curve, a scatter of
+    over 4% of the range, or over a third of the readings rejected. --json adds `lookup`, the 256
+    drives in 0..1 that give evenly spaced luminance.
     """
     done = ml.calibrate(**keywords(context, date=date.date() if date else None))
     lines = [repr(done)]
@@ -123,6 +152,9 @@ def verify(
     """Measure again through the profile's table. The status is 1 if the display fails.
 
     Example: metamerlab calibrate verify --rig rig.toml --photometer ls100 --port COM3
+
+    It shows 16 evenly spaced luminances. The display passes if they lie within the tolerance of a
+    straight line, and white is within 5% of the profile's.
     """
     from metamerlab.calibration.measure import MAX_WHITE_CHANGE
 

@@ -27,6 +27,19 @@ def command(
     With --rig and a built set, also measure how the metamers fare as gaze strays.
 
     Example: metamerlab check study/protocol.toml --rig study/rig.toml
+
+    With --acceptance, it needs no stimulus set, and exits with 1 if a check fails. The profile and
+    display must be ones that `run` would accept, with the refresh timed over 600 flips. Each answer
+    key must arrive, and the scanner's if the protocol waits for one. Trigger codes 1, 2, 4 to 128
+    must each go out within 2 ms of a flip: see for yourself that they arrive.
+
+    The tracker must refuse no setting, keep the profile's rate, and never give a stale sample. At
+    the center and four corners, the median error of gaze must be within two thirds of the fixation
+    window, with at most 20% of samples lost. A glance and a blink must each abort a trial and be
+    named rightly. The EDF must arrive and be verified, and is then deleted here.
+
+    The file that it leaves has the findings, the versions of the system and libraries, the graphics
+    driver, the profile's devices, frame timing, and how each call to the tracker came out.
     """
     if acceptance:
         _acceptance(protocol, rig, allow_code, json)

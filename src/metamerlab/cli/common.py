@@ -24,7 +24,10 @@ DeviceOption = Annotated[
     str | None, typer.Option(help="cpu, cuda or cuda:N. Default: cuda if there is one.")
 ]
 CodeOption = Annotated[
-    bool, typer.Option("--allow-code", help="Run the Python code that the protocol's models name.")
+    bool,
+    typer.Option(
+        "--allow-code", help="Run the Python code that the protocol or rig profile names."
+    ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 SeedOption = Annotated[int, typer.Option(min=0, help="Fixes all that is left to chance.")]

@@ -19,7 +19,7 @@ def command(
         "export"
     ),
     format: Annotated[
-        Literal["csv", "bids", "archive"], typer.Option(case_sensitive=False)
+        Literal["csv", "bids", "archive"], typer.Option(case_sensitive=False, help="For sessions.")
     ] = "csv",
     gaze: Annotated[
         bool, typer.Option("--gaze", help="Add every gaze sample to the CSV. BIDS always has them.")
@@ -48,6 +48,10 @@ def command(
     `report` read it.
 
     Example: metamerlab export sessions --format bids --out bids
+
+    The files appear only when all are whole. --where chooses whole sessions, by `observer`,
+    `session`, `session_id`, `protocol`, `task`, `procedure`, `simulated` or `pilot`. Repeated lines
+    and two runs of one session are refused, and gaps and unfinished sessions are named.
     """
     from metamerlab.analysis.trials.where import clauses
 

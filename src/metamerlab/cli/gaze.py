@@ -32,6 +32,22 @@ def command(
     """Report a gaze recording's data loss, precision, blinks and drift.
 
     Example: metamerlab gaze s01.asc --plot s01-gaze.png
+
+    An ASC file must have samples and events in screen coordinates, as `edf2asc` writes by default,
+    with or without `-miss`. It may have one eye or both, head-fixed or remote, at one rate from 250
+    to 2000 Hz. A damaged sample is named by its line. A recording without its END is read as far as
+    it goes, with a warning. An EDF needs the analysis extra, and a log needs its .gaze file.
+
+    Signal is lost where a sample has no position, or a pupil of size 0. Skipped samples are missing
+    from the time stamps inside a block. Blinks are losses of 10 to 500 ms, without the lid's
+    movement around them. Precision is the RMS distance of samples from their mean, or from the next
+    sample, in 200 ms windows. It is the median over windows with no loss, in which gaze spans under
+    1°.
+
+    For a session, the offset is the median over trials of the distance of median gaze from the
+    fixation point, and drift is its slope over time. A log has the EyeLink's validation errors once
+    its EDF is fetched, but not their times, so to plot them give the EDF. With --json, the figures
+    are under `eyes`, beside `rate_hz` and `samples`, in which a binocular row counts once.
     """
     from metamerlab.analysis.gaze.quality import gaze_quality
     from metamerlab.analysis.gaze.read import read_recording

@@ -52,6 +52,21 @@ def command(
     """Simulate a protocol's precision and power, and find the design that reaches a target.
 
     Example: metamerlab plan protocol.toml --critical-scaling 0.26 --precision 0.1
+
+    Precision is that of one curve of one observer by itself, so with several conditions it errs a
+    little on the safe side. The `repeats` for a target are right to within about 10%. Other
+    scalings are chosen to serve even if the critical scaling is off by a factor of 1.4. For other
+    stimuli, the JSON's `scalings` are levels, and none above the protocol's highest is recommended.
+
+    Each condition that differs from the protocol's first is tested against it, at p < 0.05. Within
+    the first condition, models with different values are tested against the first model. The power
+    "in general" needs --observers, and takes about five times as long. If both parameters change,
+    both must reach --power.
+
+    Studies of every size are drawn from the same simulated observers, so a power can be off by
+    several points. More --simulations lessen that. Where a gain ratio is open on one side for some
+    observers, the mean ratio has no interval, and more observers can lower the power in general.
+    Add trials or scalings instead.
     """
     given = common.keywords(context)
     for key in ("critical_scaling", "gain", "threshold", "slope"):

@@ -87,6 +87,21 @@ def eigen(
     """The distortions that a model predicts to be most and least visible.
 
     Example: metamerlab probe eigen skimage:camera --model on-off --size 128 --out eigen.h5
+
+    With J the model's Jacobian at the image, these are the extreme eigenvectors of F = JᵀJ. For a
+    model without a second derivative, such as texture, J is applied by finite differences, which is
+    slower. Amplitudes are RMS, as a share of the display's range, and a pooling model's fovea is
+    never distorted.
+
+    `eigenvalue` is ‖Jv‖² for the unit vector v that was found. `residual` is ‖Fv − λv‖ over the
+    largest eigenvalue: converged is 10⁻³ for the most visible, and 10⁻⁵ for the least. `gain` is
+    the model's distance for each unit of amplitude, and `threshold_ratio` the predicted threshold
+    of the least visible over that of the most.
+
+    The levels are half an octave apart, and span what the display shows within 25%. Each has the
+    model's real `distance` as displayed, the share `clipped`, and its `fidelity`: the cosine
+    between the pattern and what 256 levels make of it. Over 10% clipped is refused, as is a
+    fidelity under 0.5 without dither.
     """
     from metamerlab.stimuli.probes.files import probe_eigen
 
@@ -131,6 +146,12 @@ def mad(
     """Images that one metric finds equally distorted, and another as unequal as can be.
 
     Example: metamerlab probe mad skimage:camera --model mse --against ssim --size 128 --out mad.h5
+
+    A metric is mse, one minus ssim or ms-ssim, nlpd, or the distance between a model's responses.
+    All see linear luminance, and SSIM mirrors the edges. Each is held in turn, at each --noise, and
+    measured after rounding to the display's levels. `residual` is how far the held metric has
+    moved, and over 1% is refused. `ratio` is the other's worst over its best, and under 2 gives a
+    warning. The extremes are local ones, and more --evaluations push them further.
     """
     from metamerlab.stimuli.probes.files import NOISE_LEVELS, probe_mad
     from metamerlab.stimuli.single import choose_model
@@ -167,6 +188,11 @@ def geodesic(
     """The shortest path between two images, in a model's responses.
 
     Example: metamerlab probe geodesic a.png b.png --model energy --scaling 0.5 --out path.h5
+
+    The path has the least sum of squared steps in the model's responses and, among such paths, in
+    pixels. `energy` is that sum over a straight line's, so it is at least 1: compare it with
+    `cross_fade_energy`. `residual` is how far the pulls of each frame's two neighbors are from
+    canceling, from 0 to 1. The set pairs the first image with each frame of both paths.
     """
     from metamerlab.stimuli.probes.files import probe_geodesic
 
@@ -193,6 +219,12 @@ def metamers(
     """Metamers of any model, or of each of a network's layers, to show against the original.
 
     Example: metamerlab probe metamers cat.png --model resnet --layer layer2 --out layers.h5
+
+    A module's error is the L2 distance from the target's responses, over how much those vary across
+    space. Synthesis stops at 1%, or at 10% for a network with ReLUs. For scale, rounding a
+    photograph to 8 bits moves ResNet-18's stages by 3–5%, and another photograph lies at about
+    150%. A network is solved first with softened ReLUs and then as it is, because synthesis from
+    noise stalls otherwise.
     """
     from metamerlab.stimuli.probes.files import probe_metamers
 

@@ -28,6 +28,19 @@ def command(
     """Write the results as one self-contained web page.
 
     Example: metamerlab report sessions --out report.html --export figures
+
+    A section appears only if the data bear on it. Stimuli shows up to four photographs beside their
+    metamers, and marks those that are unconverged, near-copies or never shown. Their errors as
+    shown and their likeness follow. Estimates are drawn over the receptive-field ranges. Conditions
+    has the ratios between conditions, between models and along any --compare. Then come further
+    questions, each observer and image, gaze and timing, exclusions and checks, experimenters and
+    amendments, and Methods.
+
+    The set is found through the logs, and the page says so if it is missing or no longer holds the
+    pixels that were shown. The page replaces an earlier report, and no other page. --export first
+    removes the files of the last report exported there, which it lists in
+    `.metamerlab-report.sha256`. It stops if one of those has been edited, or if any other file is
+    in the way.
     """
     with progress_bar("Sampling") as progress:
         report = ml.report(

@@ -56,6 +56,26 @@ def command(
     By default P pauses, C recalibrates and Escape quits. Ctrl+C quits from any screen.
 
     Example: metamerlab run protocol.toml --observer AB
+
+    An observer's id is up to 40 letters, digits, `.`, `-` and `_`. The terminal and the EyeLink's
+    host show trials done, time left and aborts by cause. Each attempt runs at raised priority,
+    where the system allows that.
+
+    An answer counts from the flip that removes the last stimulus. Earlier presses are logged and
+    ignored, and a key that is held from then does not answer. Response times are good to one frame.
+
+    Before the first trial, every pair that a trial may draw is compared as it would be shown: after
+    the aperture and the display's rounding, and without what the mark or the photodiode's patch
+    covers or the window crops. A pair must differ in at least one pixel, and on a split screen in
+    each half. This takes about as long as reading the set.
+
+    A pilot's logs are new for each version of the protocol. If the display fails its checks, a
+    pilot counts late frames and does not void them.
+
+    --excuse holds for one run, and logs the fault as a warning. It takes `calibration` (none, or a
+    failed verification), `as-shown` (metamers not measured on this calibration), `photodiode` (a
+    patch over the image), `durations` (too far from whole frames), `refresh` (another rate, or
+    dropped frames) and `gamma` (a ramp that cannot be read, or is not the identity).
     """
     # PsychoPy and pylink print as they load.
     with redirect_stdout(sys.stderr), terminal_operator() as operator:

@@ -61,6 +61,28 @@ def command(
     Repeat an option to give a condition, model or place its own value: --gain 4 --gain cued=6.
 
     Example: metamerlab simulate protocol.toml --critical-scaling 0.5 --gain 4 --seed 1 --out sim
+
+    It uses the same loop as `run` and writes the same files, marked simulated. Its eye drifts,
+    blinks and glances away, which aborts about 7% of default ABX trials. It needs no screen,
+    calibration or PsychoPy, and only warns of unconverged metamers. It refuses damaged and
+    identical images, and follows moved logs, as `run` does. Another --out starts a simulation of
+    its own.
+
+    A value's name may be that of a condition, model, series, comparison or place. Names are joined
+    by `/`, as in `--gain texture/cued=7`. The most specific counts, and a bare number is for all
+    the others.
+
+    Let v be how far the observer's curve has risen at a trial's level, from 0 at chance to 1. A
+    choice among m is right with probability v + (1 − v)/m. Yes-no and same-different answers follow
+    the formulas that `fit` uses, with 20% false alarms unless --criterion is given. At levels, hits
+    come at F + (1 − F)v, where F is that rate. A rating is binomial over its points, with a mean of
+    0.2 + 0.6v of the scale, where v is 0 after a wrong answer or with no difference to see. An
+    opinion is any, equally often.
+
+    A model observer needs the synthesis extra. It looks exactly at the fixation point, ignores
+    duration, cue and masks, and guesses at further questions. It picks the interval that is nearer
+    (ABX), the one left out of the nearest pair (oddity), or the half that changed more. Its --noise
+    is a band error: by default 8 times the model's tolerance, 0.1 for c1, and 0.4 for a signature.
     """
     from metamerlab.formats.session import open_log
 

@@ -22,6 +22,9 @@ def command(
     """Show who has done how much of a protocol.
 
     Example: metamerlab status protocol.toml
+
+    Practice, catch trials and pilots are not counted, and simulated observers are marked. With
+    --json, each of the `observers` has `observer`, `trials_done`, `trials_left` and more.
     """
     found = ml.status(**common.keywords(context))
     common.show(json, asdict(found), repr(found))

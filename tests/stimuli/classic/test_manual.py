@@ -1,4 +1,4 @@
-"""The examples of docs/stimuli.md and docs/levels.md, through the real command line."""
+"""The examples of the pages on classic stimuli and thresholds, through the real command line."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support.manual import DOCS, command
+from support.manual import DOCS, command, page
 
 from metamerlab.errors import InputError
 from metamerlab.formats.profile import read_profile, update_profile
@@ -18,11 +18,12 @@ def in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def examples(page):
-    text = (DOCS / page).read_text(encoding="utf-8")
+def examples(name):
+    text = page(name)
     return re.findall(r"^\$ metamerlab (.*)", text, re.MULTILINE), text
 
 
+@pytest.mark.manual
 @pytest.mark.parametrize("line", examples("stimuli.md")[0], ids=lambda line: line.split()[-1])
 def test_each_example_draws_the_picture_beside_it(line):
     command(line)
@@ -35,6 +36,7 @@ def test_each_example_draws_the_picture_beside_it(line):
         assert abs(drawn - shown).mean() < 1
 
 
+@pytest.mark.manual
 def test_texture_against_noise_goes_from_the_shipped_protocol_to_a_fit():
     (start, *lines), text = examples("levels.md")
     command(start)
@@ -47,8 +49,8 @@ def test_texture_against_noise_goes_from_the_shipped_protocol_to_a_fit():
     assert [fit["threshold"] for fit in fits] == pytest.approx([0.45] * 3, rel=0.25)
     report = Path("study/report.html").read_text("utf-8")
     assert "3-down, 1-up staircase" in report and "critical scaling" not in report.lower()
-    page = Path("study/stimuli-browse/index.html").read_text("utf-8")
-    listed = json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])["stimuli"]
+    html = Path("study/stimuli-browse/index.html").read_text("utf-8")
+    listed = json.loads(re.search(r'type="application/json">(.*?)</script>', html)[1])["stimuli"]
     references = [listed[s["target"]] for s in listed if s["level"]]
     assert [s["settings"]["kind"] for s in references] == ["noise"] * 18
 

@@ -35,6 +35,7 @@ def shrink():
     edit(levels=[0.12, 0.25, 0.5], eccentricity_deg=0.4, stimulus_ms=50, repeats=50)
 
 
+@pytest.mark.manual
 def test_the_page(tmp_path, monkeypatch):
     results = {}
 

@@ -32,6 +32,11 @@ def units(
     """Simulate the spike counts of model V1 and V2 units.
 
     Example: metamerlab analyze units textures.h5 --out responses.csv
+
+    A model V1 unit pools the energy of one band, at one of the two finest scales, over a quarter of
+    the image's width. A model V2 unit pools, over half of it, the correlation between the
+    magnitudes of each band and of the next coarser one, in a mixture of orientations. Counts are
+    Poisson, with a mean of 10.
     """
     # The name could be that of a table of recordings.
     if out.exists() or out.suffix.lower() not in (".csv", ".tsv"):
@@ -64,6 +69,10 @@ def modulation(
     Columns: unit, family, kind (texture or noise), response, and perhaps area.
 
     Example: metamerlab analyze modulation responses.csv --figure modulation.png
+
+    The index is averaged over families and then over units, and its interval is a bootstrap over
+    units. A column `subject`, `animal` or `monkey` keeps apart units that share an id. Each area is
+    analyzed by itself.
     """
     import numpy as np
 
@@ -96,6 +105,12 @@ def decoding(
     Columns: unit, family, sample, response, and perhaps area and kind. A row is a trial.
 
     Example: metamerlab analyze decoding responses.csv --figure decoding.png
+
+    A diagonal linear discriminant decodes single trials. For families it is trained on half of the
+    samples, and for exemplars on half of the trials, so every unit needs two or more trials of
+    every image. Every area gets the same number of units (up to 512) and of trials, drawn at
+    random. The figure's bands are the standard deviation over draws, and its crosses the accuracy
+    with shuffled labels. Trials are shuffled within each unit, so noise correlations are ignored.
     """
     import numpy as np
 
@@ -134,6 +149,10 @@ def crowding(
     Columns: eccentricity_deg, spacing_deg, and correct or else n_correct and n_trials.
 
     Example: metamerlab analyze crowding letters.csv --chance 0.1 --figure crowding.png
+
+    A Weibull curve gives the critical spacing at each eccentricity, and a line is fitted through
+    those, weighted by their intervals. An eccentricity whose threshold is not bracketed is named
+    and left out. Each observer and condition gets a line, unless it is pooled.
     """
     from metamerlab.analysis.neural.crowding import BOUMA, critical_spacing
     from metamerlab.analysis.trials import title
@@ -190,6 +209,25 @@ def frequency(
     and precision.
 
     Example: metamerlab analyze frequency voxels.csv --figure frequency.png
+
+    For a voxel at eccentricity r and polar angle φ, and a local frequency ω at angle θ, the
+    response is A · exp(−(log₂ω + log₂p)² / 2σ²). The preferred period is p = (a·r + b)(1 + p₁cos 2θ
+    + p₂cos 4θ + p₃cos 2(θ − φ) + p₄cos 4(θ − φ)), and A = 1 + A₁cos 2θ + A₂cos 4θ. θ is the
+    direction in which luminance changes, so 0 means vertical stripes. A grating is cos(radial · ln
+    r + angular · φ).
+
+    Repeated rows are averaged, and empty cells skipped. `precision` is one over the variance, and a
+    voxel's weight is one over its mean variance. Voxels whose mean response is not positive are
+    counted and left out. The loss is the weighted squared error between each voxel's responses and
+    predictions, both scaled to unit length. Each subject is fitted separately, and parameters are
+    unweighted means. Their intervals are a bootstrap over three or more subjects, widened for small
+    samples.
+
+    The sub-models constant, proportional and affine free b, a, or both, besides σ. After affine,
+    +absolute adds p₁ and p₂, +relative p₃ and p₄, and +gain A₁ and A₂. Cross-validation holds out
+    gratings. It prefers the fewest parameters among the sub-models that are not reliably worse than
+    the best, by a paired 95% interval. That is over subjects if there are four or more. Otherwise
+    it is over voxels, and too narrow where their noise is shared.
     """
     import numpy as np
 

@@ -123,6 +123,30 @@ def rsa(
     image and the response that named an image; or a square matrix. Perhaps subject and area.
 
     Example: metamerlab analyze rsa confusions.csv --images faces --model c1 --model pca
+
+    In a long table of responses, `unit` may be `voxel`, `channel`, or several together. Further
+    rows of a cell are repeats, even from another `session`, so give each neuron its own name. A
+    wide table has `image` and a column for each unit. There, text is skipped, as are `index`,
+    `trial`, `repeat`, `run`, `block`, `session`, `identity`, `view`, `angle`, `category` and
+    `condition`, also with an ending such as `_id`. Ratings may also be `same` or `different`, and
+    confusions may have a `count`. Two columns that could hold the values are refused. Each `area`
+    is ranked by itself.
+
+    An image's label is its file's name, with or without its ending and folders, or an id in a
+    stimulus set. A folder's name stands for the mean response to its images. An image that a
+    subject never saw, or never gave as an answer, is left out for that subject.
+
+    A symmetric matrix with a diagonal of zeros is read as dissimilarities, and with a constant,
+    highest diagonal as similarities. An asymmetric one with a high diagonal is read as confusions.
+    For any other, give --values. Confusions n become −ln √(nᵢⱼnⱼᵢ / nᵢᵢnⱼⱼ), which cancels biases
+    toward some answers. Each count first gains 0.5, and each proportion half of the least above
+    zero.
+
+    The score is the mean over subjects of the correlation between their dissimilarities and the
+    model's. The noise ceiling is each subject against the mean of the others, and of all. For one
+    subject with repeats of 90% of its responses, it is the Spearman-Brown reliability of odd
+    against even ones, and its root. Intervals resample images and subjects. `behind_best` is the
+    interval of a model's distance from the best, with no correction for the number of models.
     """
     with given.contest() as contest:
         found = contest.by_similarity(
@@ -143,6 +167,13 @@ def predict(
     Columns: image, unit and response, or image and one for each unit. Perhaps subject and area.
 
     Example: metamerlab analyze predict responses.csv --images faces --model c1 --model pca
+
+    Tables are read as for `analyze rsa`. The score is the median over units of R² on held-out
+    images, by ridge regression, with each unit's penalty chosen within the training images. A
+    held-out image may be another view of an identity in the training folds. The noise ceiling is
+    the median share of variance that repeats show to be reliable, and intervals resample units.
+    Units that miss up to a fifth of their subject's images share most of the work. Any other
+    pattern of gaps costs a fit of its own.
     """
     with given.contest() as contest:
         found = contest.by_prediction(*tables, folds=folds, seed=given.seed)

@@ -65,6 +65,22 @@ def density(
     """Learn the density of samples or of images' colors, and with it a discrimination metric.
 
     Example: metamerlab learn density train.npy --method rbig --test test.npy --out model.h5
+
+    A table or array is taken as plain numbers, and never decoded. With --color, a table's columns
+    have those letters for names. RGB in whole numbers up to 255 is refused as gamma-encoded, unless
+    you give `--encoding linear`. The columns of --test are matched by name, or by position if
+    either file has no names. Tied values are spread over the step between them. A column that is
+    constant, numbers the rows, or is a linear function of others is refused.
+
+    Photographs are decoded to linear sRGB, which loses colors outside its gamut. Calibrated images
+    are .npy floats of shape (height, width, 3): linear sRGB, or XYZ with `--color xyz`, in any unit
+    and gamut. Pixels with a channel at exactly 0 or 1 are left out as clipped, as are those under
+    2% of an image's highlights. So scale a calibrated RGB image to make its sensor's ceiling 1.
+    Colors are modeled in CIE 1976 u′v′, without luminance.
+
+    `nll_nats` is the mean negative log-likelihood of a row of --test, and `gaussian_nll_nats` what
+    one Gaussian gives. The model's file holds up to 2,000 training rows, by which it knows where
+    its data lie.
     """
     from metamerlab.stimuli.discrimination.models import learn_density
 
@@ -94,7 +110,9 @@ def thresholds(
     model: Annotated[
         Path | None, typer.Argument(help="From `learn density`. Default: the embedded colors.")
     ] = None,
-    criterion: Literal["infomax", "errormin"] = "errormin",
+    criterion: Annotated[
+        Literal["infomax", "errormin"], typer.Option(help="How resolution follows the density.")
+    ] = "errormin",
     json: JsonOption = False,
 ) -> None:
     """Print the axes of the discrimination ellipse that a model predicts at each point.
@@ -137,6 +155,14 @@ def discrimination(
     """Draw the predicted color ellipses, masking, opponent sensors and aftereffect.
 
     Example: metamerlab learn discrimination --out figures
+
+    It takes the same colors as `learn density`, at least 1,000 of them, and masking needs images.
+    The numbers go to `discrimination.json`.
+
+    In masking, the test is a vertical cosine with 2 cycles in a patch of 16 pixels. The similar
+    mask has 3, and the distant one is horizontal with 6. Masks are matched by their percentile
+    among natural contrasts of their own pattern. The threshold is the contrast that gives the
+    response of the median test contrast without a mask. If none does, its elevation is null.
     """
     import numpy as np
 

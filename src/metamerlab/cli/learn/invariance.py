@@ -35,6 +35,18 @@ def invariance(
     """Learn signatures that are invariant to the view, and test them on unseen identities.
 
     Example: metamerlab learn invariance --seed 1 --figures figures
+
+    Training needs four identities with two views each, and no angles. The tests by angle need
+    degrees from the front. File names give those if each is a number, perhaps after one word and
+    `_`, and at least one has a sign, since numbers without signs may count frames. Transparent
+    parts become a gray of 0.2.
+
+    The stored model has every identity. Its arrays `views`, `pca` and `oja` hold rows of C1, and
+    `views_counts` and so on say how many belong to each identity. The test makes 8 splits, each of
+    which leaves out a third of the identities, 12 at most. It draws 3,000 same and 3,000 different
+    pairs of those, at the same angles where it can, and gives the area under the ROC curve of their
+    signatures' cosine. `auc` is the mean at ±95°, or as far as your views go, and `auc_by_range`
+    has the curves.
     """
     if figures and figures.is_file():
         raise InputError(f"{figures}: this is a file. Give --figures a folder.")

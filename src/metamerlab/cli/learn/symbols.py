@@ -43,6 +43,19 @@ def command(
     """Learn Gabor symbols and their links, for filling-in by confabulation.
 
     Example: metamerlab learn symbols photographs --out symbols.h5 --figures figures
+
+    Photographs are read one at a time, in gray, at their own size. All are opened before the long
+    count begins, so a bad file stops it early. More symbols need more photographs and memory, and a
+    count that might not fit is refused. The turns run from 0° to 45°. With 1, training is faster
+    and keeps the excess of horizontals and verticals. The seven figures replace earlier plots, and
+    no other image.
+
+    Symbols are learned on luminance to the power 1/2.2, at five scales of 4 to 64 pixels a cycle,
+    with two sites to a cycle. They come in families of 16, under quarter turns, mirroring and
+    reversal of contrast, which share their counts. One seen under 200 times is dropped. Pairs are
+    counted out to 7 sites, within a scale and between neighboring scales, and stored if 3 standard
+    deviations above chance. Level 2 clusters the 3 × 3 blocks of symbols into 256 for each scale.
+    It is stored, and filling does not use it.
     """
     from metamerlab.stimuli.symbols.study import learn_symbols
 

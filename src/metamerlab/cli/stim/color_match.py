@@ -32,6 +32,18 @@ def command(
     """Make trichromatic metamers and cone-isolating pairs for this display.
 
     Example: metamerlab stim color-match --rig rig.toml --out colors.h5
+
+    It uses the Stockman and Sharpe cone fundamentals, and counts the display's black, which it
+    takes to have the spectrum of white. For each light it finds the RGB with the same L, M and S
+    excitations. For each class of cones it finds two colors about mid-gray that differ for it
+    alone. The set has each as a disc. `NAME-spectra.csv` has each light, the display's match, and a
+    third spectrum that differs only where the cones are blind.
+
+    What is out of gamut is reported and left out. For the rest it gives the cone error after
+    rounding to the display's levels, and the error for the other standard observer. Real observers
+    differ from both. The protocol beside the set measures a threshold for each class of cones by
+    ABX, at five contrasts. To show each match against mid-gray, put "matches" in its
+    `stimuli.series`. `run` needs a profile with the same spectra.
     """
     from metamerlab.calibration.color_match import make_color_set, summary
 

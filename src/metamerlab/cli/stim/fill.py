@@ -32,7 +32,8 @@ def command(
     ],
     out: synth.OutOption,
     method: Annotated[
-        Literal["confabulation", "texture", "smooth"], Option(case_sensitive=False)
+        Literal["confabulation", "texture", "smooth"],
+        Option(case_sensitive=False, help="What to continue."),
     ] = "confabulation",
     rig: Annotated[Path | None, Option(help="A rig profile, to give holes in degrees.")] = None,
     ppd: common.PpdOption = None,
@@ -47,6 +48,12 @@ def command(
     """Fill in a blind spot or scotoma from what lies around it.
 
     Example: metamerlab stim fill skimage:camera --hole 290,400,20 --out filled.png
+
+    Holes may overlap, or cross the image's edge. With a rig profile, X and Y are each the angle
+    along one axis of the screen. The hole is then round to the eye, so it lengthens on the screen
+    with eccentricity. Pixels in a hole are never read, and in a .npy they may be NaN. Only 128
+    pixels around it are used, those outside it are not changed, and color is kept. A .png is
+    written as 8-bit sRGB, with a warning if that rounds the rest of the image.
     """
     from metamerlab.stimuli.symbols.holes import Hole, fill_file
 

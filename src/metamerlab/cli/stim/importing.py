@@ -31,6 +31,12 @@ def command(
     """Make a set of images that another program made.
 
     Example: metamerlab stim import theirs/stimuli.csv --ppd 19.7 --out study/theirs.h5
+
+    All files have one size, and each image needs its original, which has no scaling. With a `level`
+    column in place of `scaling`, the files become pairs at levels. Pixels per degree come from
+    --ppd or --rig, else the table, else `rig.toml` beside the set. The fixation point comes from
+    --fixation, else the table, else the center. An `encoding` column overrules --encoding. The
+    protocol lists the scalings, and the number of seeds, that every image has.
     """
     from metamerlab.workflows.exchange.importing import import_stimuli
 

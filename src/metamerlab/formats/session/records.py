@@ -180,7 +180,9 @@ class Attempt(_Line, tag="attempt", frozen=True, kw_only=True):
     condition: str
     """Its name in the protocol."""
     stimulus_ms: float
-    """The duration that was asked for."""
+    """The intended duration of the condition's stimuli, or their mean if they differ or are
+    jittered.
+    """
     cue: CueKind
     """``"uncued"``, "cued" or "invalid"."""
     cue_direction_deg: float | None = None
@@ -284,10 +286,11 @@ class Event(_Line, tag="event", frozen=True, kw_only=True):
 
     The kinds are `block`, `calibration`, `drift_check`, `pause`, `abandoned`, `recording` and
     `transfer` (of an EDF), `resume` (with the profile as it was then), `tracker` (the `host` and
-    what it `refused`), `tracker_fault` (its `reason`), `scanner` (`block` and `key_s`), `triggers`
-    (`trial`, `attempt`, any `problem`, and `sent`, with each `phase`, `code`, `flip_s` and
-    `sent_s`), `amendment` (`reason`, `changes`, `excused`, `experimenter` and the amended
-    `protocol`) and `end`. A session is finished when an `end` has ``"complete": true``.
+    what it `refused`), `tracker_fault` (its `reason`), `scanner` (`block` and `key_s`), `pulses`
+    (the `times_s` of the scanner's key), `triggers` (`trial`, `attempt`, any `problem`, and `sent`,
+    with each `phase`, `code`, `flip_s` and `sent_s`), `amendment` (`reason`, `changes`, `excused`,
+    `experimenter` and the amended `protocol`) and `end`. A session is finished when an `end` has
+    ``"complete": true``.
     """
 
     kind: str
