@@ -20,8 +20,10 @@ from metamerlab.experiment.parameters import ByName, numbers
 from metamerlab.formats.pairs import Outline
 from metamerlab.formats.protocol import read_protocol
 from metamerlab.progress import Progress
+from metamerlab.tasks.detection import USUAL_FALSE_ALARMS
 
 __all__ = ["CurvePlan", "Outlook", "Plan", "plan"]
+
 MAX_OBSERVERS = 200
 
 
@@ -67,10 +69,8 @@ def plan(
         Gives the series of a maker's protocol that is not built. `metamerlab.plan` supplies it.
     """
     design = read_protocol(protocol)
-    if design.task.form.kind != "choice" or design.task.form.about == "image":
-        raise InputError(
-            f"{protocol}: `plan` knows only choices between two images. Try `simulate`."
-        )
+    if design.task.form.kind == "rating":
+        raise InputError(f"{protocol}: `plan` needs a task with right answers. Try `simulate`.")
     kind: Kind
     if design.stimuli.paired:
         kind = Thresholds(design, Path(protocol), ask_maker)
@@ -115,7 +115,7 @@ def plan(
         if progress:
             progress(len(plans), len(asked))
         lab = Simulator(
-            model=kind.model(question.curve.levels, design.analysis.lapse),
+            model=kind.model(question.curve.levels, question.curve.images, design.analysis.lapse),
             curve=question.curve,
             contrast=question.contrast,
             lapse=lapse,
@@ -203,6 +203,8 @@ def _at_best_levels(kind: Kind, lab: Simulator) -> Simulator:
 def _notes(kind: Kind, lab: Simulator, target: _Target, found: CurvePlan) -> list[str]:
     pairs = zip(lab.model.parameters, lab.curve.parameters, strict=True)
     assumed = ", ".join(f"{parameter.words} {value:.3g}" for parameter, value in pairs)
+    if lab.model.detection:
+        assumed += f", false alarms {USUAL_FALSE_ALARMS:.0%}"
     notes = [f"assumes {assumed}, lapse {lab.lapse:g}."]
     if target and not found.with_these_scalings:
         which = f"these {kind.key}" if found.with_best_scalings else f"any {kind.key} tried"

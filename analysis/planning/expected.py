@@ -104,7 +104,7 @@ def _reference(kind: Kind, shown: Sequence[Curve], curve: Curve) -> int:
     alike = [other for other in shown if other.comparison == curve.comparison]
     first = next(other for other in alike if other.model == curve.model)
     if first is curve:
-        model = kind.model(curve.levels, None)
+        model = kind.model(curve.levels, len(curve.images), None)
         alike = [other for other in alike if other.condition == curve.condition]
-        first = next(other for other in alike if kind.model(other.levels, None) == model)
+        first = next(x for x in alike if kind.model(x.levels, len(x.images), None) == model)
     return shown.index(first)

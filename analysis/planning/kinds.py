@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from metamerlab.analysis.likelihood import Array
 from metamerlab.analysis.likelihood.observer import GAINS, ScalingModel
 from metamerlab.analysis.likelihood.sigmoid import Sigmoid
+from metamerlab.analysis.trials.grouping import DETECTION
 from metamerlab.errors import InputError
 from metamerlab.experiment.selection import metamer_outline, select
 from metamerlab.formats.pairs import Outline
@@ -54,9 +55,10 @@ class Metamers:
         except InputError as error:
             raise InputError(f"{error} To plan without them, give --photographs N.") from None
 
-    def model(self, levels: Sequence[float], lapse: float | None) -> ScalingModel:
+    def model(self, levels: Sequence[float], images: int, lapse: float | None) -> ScalingModel:
         """The curve that `fit` will use."""
-        return ScalingModel(self.design.analysis.link or self.design.task.form.link, lapse)
+        link = self.design.analysis.link or self.design.task.form.link
+        return ScalingModel(link, lapse, link if link in DETECTION else None)
 
     def typical_location(self, levels: Sequence[float]) -> float:
         """A third of the way up, on a logarithmic axis."""
@@ -95,9 +97,11 @@ class Thresholds:
                 raise
         return self.ask_maker(self.path)
 
-    def model(self, levels: Sequence[float], lapse: float | None) -> Sigmoid:
-        chance = 1 / len(self.design.task.form.alternatives)
-        return Sigmoid.over(np.array(levels), "weibull", chance, lapse)
+    def model(self, levels: Sequence[float], images: int, lapse: float | None) -> Sigmoid:
+        form = self.design.task.form
+        chance = 1 / (images if form.about == "image" else len(form.alternatives))
+        curve = Sigmoid.over(np.array(levels), "weibull", chance, lapse)
+        return replace(curve, detection=form.kind) if form.has_criterion else curve
 
     def typical_location(self, levels: Sequence[float]) -> float:
         return math.sqrt(levels[0] * levels[-1])

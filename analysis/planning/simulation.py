@@ -13,10 +13,17 @@ from metamerlab.analysis.comparison.averages import combined_z, mean_change
 from metamerlab.analysis.comparison.pairs import Changes, changes, solve_pair
 from metamerlab.analysis.likelihood import CUTOFF, Array, Counts
 from metamerlab.analysis.likelihood.lapses import share_lapses
-from metamerlab.analysis.likelihood.model import LAPSE, LOCATION, STEEPNESS, CurveModel
+from metamerlab.analysis.likelihood.model import (
+    FALSE_ALARMS,
+    LAPSE,
+    LOCATION,
+    STEEPNESS,
+    CurveModel,
+)
 from metamerlab.analysis.planning.expected import Contrast, Expected
 from metamerlab.analysis.planning.result import Outlook, Power
 from metamerlab.experiment.design import MAX_TRIALS
+from metamerlab.tasks.detection import USUAL_FALSE_ALARMS
 
 DOUBT = 1.4
 """Recommended levels still serve if the critical scaling or threshold is off by this factor."""
@@ -46,10 +53,13 @@ class Simulator:
     """What `_z` found, by the repeats."""
 
     def _coordinates(self, parameters: Sequence[float] | Array) -> Array:
-        """The model's own, with the lapse rate after the two parameters."""
+        """The model's own, with the lapse rate and any false alarms after the two parameters."""
         offsets, scales = self.model.units.T
         scaled = (np.log(parameters) - offsets) / scales
-        return np.asarray(np.insert(scaled, LAPSE, self.lapse, axis=-1))
+        found = np.insert(scaled, LAPSE, self.lapse, axis=-1)
+        if self.model.detection:
+            found = np.insert(found, FALSE_ALARMS, ndtri(USUAL_FALSE_ALARMS), axis=-1)
+        return np.asarray(found)
 
     def _even(self, columns: int, rng: np.random.Generator) -> Array:
         """Uniform numbers for each simulation. A Latin hypercube's averages err far less."""
@@ -61,8 +71,12 @@ class Simulator:
         """In batches, of observers whose parameters are the curve's times their own `factors`."""
         levels = np.tile(curve.levels, (self.simulations, 1))
         trials = np.full(levels.shape, float(repeats * curve.images))
+        if self.model.detection:  # Half of each level's trials have no signal, and are pooled.
+            signals = np.ceil(trials / 2)
+            levels = np.insert(levels, 0, np.nan, axis=1)
+            trials = np.column_stack([(trials - signals).sum(1), signals])
         p = self.model.predict(self._coordinates(np.multiply(curve.parameters, factors)), levels)
-        right = binom.ppf(self._even(len(curve.levels), rng), repeats * curve.images, p)
+        right = binom.ppf(self._even(levels.shape[1], rng), trials, p)
         counts = Counts(levels, np.asarray(right), trials)
         batches = np.array_split(np.arange(self.simulations), math.ceil(self.simulations / _BATCH))
         return [counts.take(rows) for rows in batches]
@@ -169,7 +183,8 @@ class Simulator:
         location, steepness = self.curve.parameters
         doubted = [(location * DOUBT**power, steepness) for power in np.linspace(-1, 1, 9)]
         # Each coordinate is nudged in turn, and in the fourth row none is.
-        nudged = self._coordinates(np.array(doubted))[:, None] + _NUDGE * np.eye(4, 3)
+        nudged = self._coordinates(np.array(doubted))[:, None].repeat(4, axis=1)
+        nudged[..., :3] += _NUDGE * np.eye(4, 3)
         p = self.model.predict(nudged, candidates)
         slopes = (p[:, :3] - p[:, 3:]) / _NUDGE / np.sqrt(p[:, 3:] * (1 - p[:, 3:]) + _NUDGE)
         information = np.einsum("tik,tjk->ktij", slopes, slopes)

@@ -15,14 +15,12 @@ from metamerlab.psychometric import proportion_correct, sensitivity
 from metamerlab.rig.design.schedule import Trial
 from metamerlab.rig.devices import Display, LogFacts, Scene
 from metamerlab.rig.experiment import Experiment
-from metamerlab.tasks.detection import criterion_for, says_yes
+from metamerlab.tasks.detection import USUAL_FALSE_ALARMS, criterion_for, says_yes
 
 Answer = Callable[[Trial, Sequence[Scene]], list[int]]
 """From a trial and the scenes of its stimuli to an answer for each question."""
 OfTrial = Callable[[Trial], float]
 
-FALSE_ALARMS = 0.2
-"""Of an observer who is given no criterion."""
 RATING_FLOOR, RATING_RANGE = 0.2, 0.6
 """The mean rating, as a share of the scale: of nothing seen, and what seeing surely adds."""
 
@@ -142,7 +140,7 @@ def _of_trial(option: str, given: ByName, experiment: Experiment) -> OfTrial:
 
 def usual_criterion(kind: str) -> float:
     """That of an observer who is given none."""
-    return round(float(criterion_for(kind, FALSE_ALARMS)), 4)
+    return round(float(criterion_for(kind, USUAL_FALSE_ALARMS)), 4)
 
 
 def _criterion(given: ByName | None, experiment: Experiment) -> OfTrial:

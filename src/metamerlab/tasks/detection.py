@@ -3,6 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+USUAL_FALSE_ALARMS = 0.2
+"""Of a simulated or planned observer who is given no criterion."""
+
 
 def says_yes(kind: str, d_prime: ArrayLike, criterion: ArrayLike) -> NDArray[np.float64]:
     """How often the answer is "yes" or "different". At d′ = 0 that is the false-alarm rate.
