@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc, ndtr
+from scipy.special import ndtr
 
 from metamerlab.analysis.likelihood import (
     Array,
@@ -32,7 +32,8 @@ from metamerlab.analysis.likelihood.model import (
 from metamerlab.analysis.likelihood.observer import CRITICAL_SCALING, GAIN, GAINS, ScalingModel
 from metamerlab.analysis.physiology import consistent_areas
 from metamerlab.analysis.trials import NEVER_POOLED, Data, Labels, Trials, read_trials
-from metamerlab.analysis.trials.grouping import Columns, Group, as_list, groups, ranks
+from metamerlab.analysis.trials.dispersion import POOLED, dispersion
+from metamerlab.analysis.trials.grouping import Columns, Group, as_list, groups
 from metamerlab.errors import InputError
 from metamerlab.progress import Progress
 from metamerlab.psychometric import LinkFunction
@@ -45,7 +46,6 @@ UNEQUAL_LAPSES = (
 )
 NOTE_P = 0.01
 """A test of misfit or of dispersion earns a note below this p-value."""
-POOLED = ("observer", "condition", "image")
 
 
 @dataclass(frozen=True)
@@ -306,27 +306,3 @@ def _notes(result: Fit, group: Group) -> Iterator[str]:
         )
     if result.lapse_interval and result.lapse_interval[0] and result.lapse >= MAX_LAPSE:
         yield f"The lapse rate is at its limit of {MAX_LAPSE}. Try a higher --lapse."
-
-
-def dispersion(group: Group) -> tuple[float | None, float | None]:
-    """Pearson's χ² between cells at equal scaling over its degrees of freedom, and its p-value.
-
-    A cell is one observer, condition and image. No curve enters, so misfit is not counted twice.
-    """
-    rows = group.rows
-    scaling = ranks(rows, ["scaling"])
-    cell = ranks(rows, ["scaling", *(c for c in POOLED if c in rows)])
-    counts = [rows[name].to_numpy() for name in ("n_correct", "n_trials")]
-    k, n = (np.bincount(cell, values) for values in counts)
-    of_cell = np.empty(len(n), np.intp)
-    of_cell[cell] = scaling
-    correct, total = (np.bincount(scaling, values)[of_cell] for values in counts)
-    mixed = (correct > 0) & (correct < total) & (total > n)
-    p, total = (correct / total)[mixed], total[mixed]
-    # Given its total, a cell's count is hypergeometric, which matters when cells are small.
-    variance = n[mixed] * p * (1 - p) * total / (total - 1)
-    statistic = float(((k[mixed] - n[mixed] * p) ** 2 / variance).sum())
-    freedom = int(mixed.sum()) - len(np.unique(of_cell[mixed]))
-    if freedom < 1 or n.max() < 2:
-        return None, None
-    return statistic / freedom, float(chdtrc(freedom, statistic))

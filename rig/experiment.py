@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from metamerlab.errors import InputError
 from metamerlab.experiment.cue import check_aperture_and_cue
 from metamerlab.experiment.description import Posed, pose, steps_of
@@ -37,6 +39,13 @@ class Experiment:
     """What the operator should know about the choice of the set."""
     folder: Path = Path()
     """The protocol's."""
+
+    @cached_property
+    def background(self) -> float:
+        """The linear luminance around the images: the set's own, or else their mean."""
+        if (own := self.selection.listed.background) is not None:
+            return own
+        return float(np.mean([stimulus.mean_luminance for stimulus in self.selection.stimuli]))
 
     @cached_property
     def questions(self) -> tuple[Posed, ...]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from metamerlab.analysis.comparison import JointFit
 from metamerlab.analysis.comparison.averages import ComparisonSummary, Summary
-from metamerlab.analysis.fitting import Fitted
+from metamerlab.analysis.fitting import UNEQUAL_LAPSES, Fitted
 from metamerlab.analysis.hierarchical import Contrast, Member
 from metamerlab.analysis.pages.items import Item, Listing, Plot, Section
 from metamerlab.analysis.results import Results, figures, summarize, summary
@@ -185,7 +185,7 @@ def _changes(
     cells = []
     for change in found:
         # The others are about the trials, and stand beside their own fits.
-        own = ("Pools", "The mean", "These are", "For ", "It is")
+        own = ("Pools", "The mean", "These are", "For ", "It is", UNEQUAL_LAPSES)
         notes = [note for note in getattr(change, "notes", ()) if note.startswith(own)]
         conclusion = " ".join([change.conclusion, *notes])
         cells.append(summary.named(change.estimates, change=True) | {"conclusion": conclusion})

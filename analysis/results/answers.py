@@ -1,7 +1,7 @@
 """Ratings and the answers to further questions, at each level."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,8 @@ from scipy.special import stdtrit
 
 from metamerlab.analysis.curves import Fitter
 from metamerlab.analysis.likelihood import Interval
-from metamerlab.analysis.trials import Labels
+from metamerlab.analysis.trials import Labels, Trials
+from metamerlab.analysis.trials.columns import free_name
 from metamerlab.analysis.trials.questions import SIGNAL, further_questions
 
 
@@ -31,6 +32,8 @@ class Answers:
     proportion_correct: float | None = None
     share: dict[str, float] | None = None
     """Of each alternative, from 0, if none is right."""
+    alternatives: tuple[str, ...] | None = field(default=None, metadata={"optional": True})
+    """The names that go with `share`, if all the logs agree on them."""
 
 
 def answers(fitter: Fitter) -> Iterator[Answers]:
@@ -39,7 +42,10 @@ def answers(fitter: Fitter) -> Iterator[Answers]:
     prefixes = {name: f"{name}_" for name in further_questions(columns)}
     if "rating" in columns and (fitter.trials.rows["task"] == "rating").any():
         prefixes["rating"] = ""
-    for group in fitter.groups() if prefixes else ():
+    if not prefixes:
+        return
+    wording = _alternatives(fitter.trials)
+    for group in fitter.groups():
         rows = group.rows
         levels = rows[group.level].astype(float)
         if SIGNAL in rows:
@@ -48,7 +54,17 @@ def answers(fitter: Fitter) -> Iterator[Answers]:
             answered = rows[rows[f"{prefix}response"].notna()]
             for level, own in answered.groupby(levels, dropna=False):
                 where = None if pd.isna(level) else float(str(level))
-                yield _at_level(Answers(group.labels, name, where, len(own)), own, prefix)
+                found = _at_level(Answers(group.labels, name, where, len(own)), own, prefix)
+                yield replace(found, alternatives=wording.get(name)) if found.share else found
+
+
+def _alternatives(trials: Trials) -> dict[str, tuple[str, ...]]:
+    """By the column's name, for each question that every log words alike."""
+    seen: dict[str, set[tuple[str, ...]]] = {}
+    for log in trials.logs if trials.from_logs else ():
+        for question in log.header.asked:
+            seen.setdefault(free_name(question.name), set()).add(question.alternatives)
+    return {name: wordings.pop() for name, wordings in seen.items() if len(wordings) == 1}
 
 
 def _at_level(blank: Answers, rows: pd.DataFrame, prefix: str) -> Answers:

@@ -227,7 +227,8 @@ def answered(found: Answers) -> str:
     if found.mean_rating is not None and found.mean_rating_interval:
         return f"mean rating {estimate(found.mean_rating, found.mean_rating_interval)}"
     if found.share:
-        return ", ".join(f"{share:.0%} chose {choice}" for choice, share in found.share.items())
+        names = {str(number): name for number, name in enumerate(found.alternatives or ())}
+        return ", ".join(f"{x:.0%} chose {names.get(key, key)}" for key, x in found.share.items())
     return f"{found.proportion_correct:.0%} right"
 
 

@@ -45,7 +45,7 @@ def procedure(header: Header) -> dict[str, str]:
         found["aperture edge"] = f"{task.aperture_edge_deg:g}°"
     if task.form.split:
         found["divider"] = f"{task.divider_deg:g}°"
-    if any(condition.cue != "uncued" for condition in protocol.conditions):
+    if protocol.cued:
         found["cue timing"] = f"{cue.duration_ms:g} + {cue.gap_ms:g} ms"
         found["cue length"] = f"{cue.length_deg:g}°"
         found["cue sectors"] = str(cue.sectors)

@@ -33,11 +33,8 @@ class Painter:
         self._table = DisplayTable.from_profile(experiment.profile)
         self._aperture = cache(self._make_aperture)
         protocol, layout = experiment.protocol, experiment.layout
-        mean = experiment.selection.listed.background
-        if mean is None:
-            mean = float(np.mean([s.mean_luminance for s in experiment.selection.stimuli]))
         # One pixel, of the same kind as the set's images.
-        pixel = np.full((1, 1, 3) if protocol.stimuli.color else (), mean)
+        pixel = np.full((1, 1, 3) if protocol.stimuli.color else (), experiment.background)
         self._background = self._table.encode(pixel)
         self._luminance = self._table.decode(self._background)
         display.set_background(np.resize(self._background, 3))

@@ -28,11 +28,8 @@ class Scenery:
         """The background is on a level of `table`, so that no dither outlines the image."""
         self._experiment = experiment
         self._aperture = aperture
-        selection = experiment.selection
-        mean = selection.listed.background
-        if mean is None:
-            mean = float(np.mean([stimulus.mean_luminance for stimulus in selection.stimuli]))
-        self.background = np.full((1, 1, 3) if experiment.protocol.stimuli.color else (1, 1), mean)
+        shape = (1, 1, 3) if experiment.protocol.stimuli.color else (1, 1)
+        self.background = np.full(shape, experiment.background)
         if table:
             self.background = table.shown(self.background)
         self._weight = cache(self._make_weight)
