@@ -10,7 +10,7 @@ import pytest
 import typer
 from support.manual import DOCS, command
 
-from metamerlab import __version__
+from metamerlab import InputError, __version__
 from metamerlab.cli.app import app
 
 ROOT = typer.main.get_command(app)
@@ -61,6 +61,12 @@ def test_help_loads_nothing_heavy():
 def test_output_can_be_piped_under_a_windows_code_page(cli):
     windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
     assert "d′" in cli("simulate", "--help", env=windows).stdout
+
+
+def test_init_alone_lists_the_protocols():
+    assert "wallis-2019" in command("init").stdout.splitlines()
+    with pytest.raises(InputError, match="Name a folder"):
+        command("init --from demo")
 
 
 def test_version():

@@ -37,7 +37,7 @@ seeds = 2
 [[stimuli.models]]
 model = "energy"
 window = "cosine"
-scalings = [0.2, 0.28, 0.38, 0.55, 0.85, 1.4]
+scalings = [0.25, 0.35, 0.5, 0.8, 1.3]
 
 [blocks]
 repeats = 100

@@ -10,7 +10,9 @@ from metamerlab.cli.common import JsonOption, show
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The experiment's new folder.")],
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="DIR", help="The experiment's new folder.")
+    ] = None,
     name: Annotated[
         str | None, typer.Option("--from", help="A shipped protocol. Leave it out for the list.")
     ] = None,
@@ -28,5 +30,11 @@ def command(
     Each begins with a comment that says what it does. Those of published metamer studies take a
     folder `photographs` of your own, and "ours" marks each value that does not come from the study.
     """
+    if folder is None and name is None:
+        from metamerlab.workflows.init import shipped_protocols
+
+        names = shipped_protocols()
+        show(json, {"protocols": names}, *names, "Copy one with: metamerlab init DIR --from NAME")
+        return
     started = ml.init(folder, name)
     show(json, vars(started), repr(started), f"Then run: metamerlab check {started.protocol}")

@@ -55,8 +55,9 @@ def command(
 
     Precision is that of one curve of one observer by itself, so with several conditions it errs a
     little on the safe side. The `repeats` for a target are right to within about 10%. Other
-    scalings are chosen to serve even if the critical scaling is off by a factor of 1.4. For other
-    stimuli, the JSON's `scalings` are levels, and none above the protocol's highest is recommended.
+    scalings are chosen to serve even if the critical scaling is off by a factor of 1.4. In a yes-no
+    or same-different task it assumes 20% false alarms. For other stimuli, the JSON's `scalings` are
+    levels, and none above the protocol's highest is recommended.
 
     Each condition that differs from the protocol's first is tested against it, at p < 0.05. Within
     the first condition, models with different values are tested against the first model. The power

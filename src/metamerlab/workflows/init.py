@@ -52,8 +52,10 @@ def copy_shipped(name: str, destination: Path) -> None:
         temporary.write_bytes((SHIPPED / name).read_bytes())
 
 
-def init(folder: Path | str, name: str | None = None) -> Started:
+def init(folder: Path | str | None = None, name: str | None = None) -> Started:
     """Copy a shipped protocol into `folder`, and an example rig profile unless one is there."""
+    if folder is None:
+        raise InputError("Name a folder for the study, as in: metamerlab init study --from demo")
     protocol, rig = Path(folder) / "protocol.toml", Path(folder) / "rig.toml"
     if name is None:
         raise InputError(f"Name a protocol with --from: {', '.join(shipped_protocols())}.")
