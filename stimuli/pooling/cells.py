@@ -108,6 +108,10 @@ class Cells:
             self._matrices["spread", device] = SparseMatrix(self.by_sample()).to(device)
         return self._matrices["spread", device]
 
+    def forget(self) -> None:
+        """Free the matrices. They are made again if they are asked for."""
+        self._matrices.clear()
+
     @cached_property
     def unfold(self) -> SparseMatrix:
         """From the kept cells to the `padded` lattice."""

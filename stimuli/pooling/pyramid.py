@@ -19,7 +19,7 @@ from metamerlab.stimuli.pooling.linear import apply_linear
 MapKind = Literal["highpass", "bands", "lowpass", "reconstruction", "parents"]
 ORIENTATIONS = 4
 ORIENTED = ("bands", "parents")
-LARGE_SAMPLES = 2**18
+LARGE_SAMPLES = 2**20
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,11 @@ def _filtered(image: Tensor, gain: Callable[[Tensor], Tensor]) -> Tensor:
 def from_scale(image: Tensor, scale: int) -> Tensor:
     """Images (..., height, width) with nothing left but this oriented scale and all coarser."""
     return _filtered(image, lambda radius: _below(radius, scale) ** 2)
+
+
+def _filter_of(kind: MapKind, level: int) -> tuple[MapKind, int]:
+    """Parents are the next level's bands, with their spectra padded."""
+    return ("bands", level + 1) if kind == "parents" else (kind, level)
 
 
 class SteerablePyramid(nn.Module):
@@ -131,7 +136,7 @@ class SteerablePyramid(nn.Module):
             "parents": range(scales - 1),
         }
         self.outputs = [(k, n) for n in range(scales + 1) for k in kinds if n in levels[k]]
-        for kind, level in self.outputs:
+        for kind, level in dict.fromkeys(_filter_of(*output) for output in self.outputs):
             # Stored as real pairs, since Module.to(float64) would cast a complex buffer to real.
             # Oriented filters are imaginary, so that real parts are odd, as third derivatives are.
             gain = self._filters(kind, level)
@@ -168,10 +173,9 @@ class SteerablePyramid(nn.Module):
             return _above(radius, 0)[None]
         if kind in ("lowpass", "reconstruction"):
             return _below(radius, level)[None] ** (1 if kind == "lowpass" else 2)
-        scale = level + (kind == "parents")
         # 0.8 makes the squares of the four cos³ lobes sum to one.
         radial = (
-            _below(radius, scale) * _above(radius, scale + 1) * (2 * math.sqrt(0.8)) / radius**3
+            _below(radius, level) * _above(radius, level + 1) * (2 * math.sqrt(0.8)) / radius**3
         )
         angles = torch.arange(ORIENTATIONS)[:, None, None] * (math.pi / ORIENTATIONS)
         along: Tensor = x * angles.cos() + y * angles.sin()
@@ -187,18 +191,35 @@ class SteerablePyramid(nn.Module):
         )
         return ((..., row, column) for row in rows for column in columns)
 
+    def _resized(self, spectrum: Tensor, level: int, smaller: int) -> Tensor:
+        """A spectrum at a level's size, with the frequencies that the level `smaller` holds."""
+        shape = self.grids[level].shape
+        if spectrum.shape[-2:] == shape:
+            return spectrum
+        resized = spectrum.new_zeros(*spectrum.shape[:-2], *shape)
+        for corner in self._corners(smaller):
+            resized[corner] = spectrum[corner]
+        return resized
+
+    def response(self, kind: MapKind, level: int) -> Tensor:
+        """The complex gains behind an output, of shape (filters, rows, columns)."""
+        own_kind, own_level = _filter_of(kind, level)
+        gain = torch.view_as_complex(self.get_buffer(f"{own_kind}{own_level}"))
+        return self._resized(gain, level, own_level)
+
     def _analyze(self, image: Tensor) -> tuple[Tensor, ...]:
-        spectra = [torch.fft.fft2(image[..., None, :, :], norm="forward")]
-        for level, grid in enumerate(self.grids[1 : self.outputs[-1][1] + 1], 1):
-            spectra.append(spectra[0].new_empty(*image.shape[:-2], 1, *grid.shape))
-            for corner in self._corners(level):
-                spectra[level][corner] = spectra[0][corner]
+        spectra = {0: torch.fft.fft2(image[..., None, :, :], norm="forward")}
         outputs = []
         for kind, level in self.outputs:
-            spectrum, shape = spectra[level], self.grids[level].shape
-            gain = self._gain(kind, level, spectrum)
+            own_kind, own_level = _filter_of(kind, level)
+            if own_level not in spectra:
+                spectra[own_level] = self._resized(spectra[0], own_level, own_level)
+            spectrum, shape = spectra[own_level], self.grids[level].shape
+            gain = self._gain(own_kind, own_level, spectrum)
             if kind in ORIENTED:
-                outputs.append(torch.fft.ifft2(spectrum * gain, norm="forward"))
+                filtered = self._resized(spectrum * gain, level, own_level)
+                outputs.append(torch.fft.ifft2(filtered, norm="forward"))
+                del filtered  # Its memory serves the next.
             else:
                 half = (..., slice(shape[1] // 2 + 1))
                 outputs.append(torch.fft.irfft2(spectrum[half] * gain[half], shape, norm="forward"))
@@ -206,10 +227,11 @@ class SteerablePyramid(nn.Module):
 
     def _adjoint(self, *outputs: Tensor) -> tuple[Tensor]:
         spectra: dict[int, Tensor] = {}
-        for (kind, level), output in zip(self.outputs, outputs, strict=True):
+        for name, output in zip(self.outputs, outputs, strict=True):
+            kind, level = _filter_of(*name)
             if level not in spectra:
-                like = output[..., 0, :, :]
-                spectra[level] = torch.zeros_like(like, dtype=output.dtype.to_complex())
+                shape = *output.shape[:-3], *self.grids[level].shape
+                spectra[level] = output.new_zeros(shape, dtype=output.dtype.to_complex())
             gain = self._gain(kind, level, spectra[level])
             if kind not in ORIENTED:
                 # Only the real part is taken at the end, so half a spectrum can stand for both.
@@ -219,12 +241,12 @@ class SteerablePyramid(nn.Module):
                 spectra[level][columns].addcmul_(half, gain[0][columns])
                 continue
             # A band for each thread saves memory, and all at once saves calls.
-            is_large = output.device.type == "cpu" and spectra[level].numel() >= LARGE_SAMPLES
+            is_large = output.device.type == "cpu" and output.numel() >= LARGE_SAMPLES
             together = torch.get_num_threads() if is_large else ORIENTATIONS
             for first in range(0, ORIENTATIONS, together):
                 some = slice(first, first + together)
-                parts = torch.fft.fft2(output[..., some, :, :]).unbind(-3)
-                for part, own in zip(parts, gain[some], strict=True):
+                parts = self._resized(torch.fft.fft2(output[..., some, :, :]), level, level)
+                for part, own in zip(parts.unbind(-3), gain[some], strict=True):
                     spectra[level].addcmul_(part, own, value=-1)  # An imaginary gain's conjugate.
         total = spectra.pop(0)
         for level, spectrum in spectra.items():

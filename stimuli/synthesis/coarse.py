@@ -21,9 +21,11 @@ from metamerlab.stimuli.synthesis.resampling import halved, resample
 from metamerlab.stimuli.synthesis.solver import SolverProgress, Tolerance, solve
 from metamerlab.stimuli.synthesis.tilt import Tilt
 
-FULL_SIZE = Rounds(first=60, feedback=150, descent=40, least=40)
+FULL_SIZE = Rounds(first=90, feedback=100, descent=40, least=40, patience=3)
 """The coarse scales alone can meet the tolerance while the newest octave is still a ripple."""
 REDUCED = Rounds(first=40, feedback=100, descent=30, least=30, patience=3)
+FINER = replace(REDUCED, first=100, least=70)
+"""With three scales or more. Plain descent adds little likeness, and costs less here than later."""
 REDUCED_EVALUATIONS = 430
 SMALLEST_EVALUATIONS = 170
 """At most. The smallest size takes one round, since the next goes on with its work."""
@@ -119,7 +121,7 @@ def from_coarse(
         stage, scales = stages[depth], sizes - depth
         slack = (sizes / scales) ** (SLACK / care)
         most = SMALLEST_EVALUATIONS if scales == 1 else REDUCED_EVALUATIONS
-        image = solved(stage, image, slack, most, REDUCED)
+        image = solved(stage, image, slack, most, FINER if scales > 2 else REDUCED)
         # Likeness arises with two scales. With more, a tilt is used only while it is cheap.
         if scales == 2 or (scales > 2 and depth > 1):
             image = solved(stage, image, slack, most, REDUCED, Tilt(*stage, TILT, apart))

@@ -158,12 +158,12 @@ def test_build_mends_for_the_display_and_again_after_a_recalibration(cli, tmp_pa
 def test_a_photograph_too_dark_for_the_display_is_named_and_the_cure_works(tmp_path, exposure):
     built = build(write(tmp_path, exposure * picture(), gamma=1.5))
     # So small an image is also named as a near-copy.
-    (warning,) = (text for text in built.warnings if "near-cop" not in text)
+    (warning,) = (text for text in built.warnings if "near-cop" not in text.lower())
     assert "photo.npy is too dark" in warning and "Brighten" in warning
     assert any("as this display" in x for x in check(tmp_path / "protocol.toml").overview.faults)
     assert build(tmp_path / "protocol.toml").spoiled and not earlier_sets(built.path)
     cured = build(write(tmp_path, picture(), gamma=1.5))
-    (notice,) = (text for text in cured.warnings if "near-cop" not in text)
+    (notice,) = (text for text in cured.warnings if "near-cop" not in text.lower())
     assert "the set as it was is kept" in notice
     assert not cured.spoiled and shown_error(cured, 1.5) <= 0.01
 

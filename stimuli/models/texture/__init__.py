@@ -122,7 +122,7 @@ class TextureModel(PoolingModel):
             maps.setdefault(f"level{number}", {}).update(derive(kind, output))
         blocks = {}
         for name, level in self.levels.items():
-            blocks[name], blocks[f"{name}_power"] = level(maps[name])
+            blocks[name], blocks[f"{name}_power"] = level(maps.pop(name))
         return blocks
 
     def criterion(self, want: Statistics) -> Criterion:

@@ -47,7 +47,7 @@ def _sources(model: TextureModel, sample: Tensor) -> dict[str, dict[Map, _Source
     for kind, level, output in model.outputs(sample):
         adjoints: Sequence[float] | Tensor = [1.0]
         if kind != "pixels":
-            adjoints = torch.view_as_complex(model.pyramid.get_buffer(f"{kind}{level}")).conj()
+            adjoints = model.pyramid.response(kind, level).conj()
         with torch.enable_grad():
             leaf = output[0].detach().requires_grad_()
             for name, maps in derive(kind, leaf).items():

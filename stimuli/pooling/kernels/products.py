@@ -154,6 +154,7 @@ class CompiledProducts:
         self.padding = Padding(pooling.grid.shape, terms, LANES)
         width, stride = pooling.grid.shape[1], self.padding.stride
         self.segments = _segments(pooling.gather.arrays(), width, stride)
+        pooling.cells.forget()
         slots = _slots(np.array(terms))
         self.slots = torch.from_numpy(slots)
         # A place that no term takes reads the left factor, and its sums are ignored.
