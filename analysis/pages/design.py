@@ -122,6 +122,8 @@ def _model(model: ModelSettings, kind: str) -> str:
     if model.groups_off:
         details.append(f"without {listed(model.groups_off)}".replace("_", " "))
     details.append(f"started from {model.start}")
+    if model.name != model.model:
+        details.append(f"here called “{model.name}”")
     return f"Metamers of the {model.source or model.model} model ({', '.join(details)}) {scalings}"
 
 
