@@ -170,6 +170,12 @@ def test_gaze_samples(path):
     assert len(stored) == read_session(path.with_suffix(".jsonl")).attempts[-1].gaze_rows[1]
 
 
+@each("[0-9]*/study.zip")
+def test_archives(path):
+    archived, loose = (read_trials(data).rows for data in (path, path.with_name("sessions")))
+    assert sorted(archived["n_correct"]) == sorted(loose["n_correct"]) != []
+
+
 @each("[0-9]*/readings.csv")
 def test_readings(path):
     readings = read_readings(path)

@@ -49,6 +49,15 @@ scales = 2
 scalings = [0.7, 1.4]
 max_band_error = 0.03
 
+[task]
+instructions = "Which was last?"
+
+[[task.questions]]
+name = "confidence"
+asks = "rating"
+text = "How sure are you?"
+alternatives = ["guessing", "certain"]
+
 [timing]
 gaps_ms = [50, 50]
 
@@ -60,6 +69,7 @@ gap_ms = 50
 name = "cued"
 stimulus_ms = 50
 cue = "cued"
+factors = { speed = "brief" }
 
 [blocks]
 repeats = 2
@@ -94,6 +104,7 @@ check protocol.toml --rig rig.toml
 simulate protocol.toml --critical-scaling 0.5 --gain 4 --name sim --out sessions
 build pairs.toml
 simulate pairs.toml --threshold 0.5 --slope 3 --name sim --out sessions
+export sessions --format archive --out study.zip
 """
 
 
