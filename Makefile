@@ -46,8 +46,9 @@ lint: .venv/.dev
 
 docs: .venv/.docs
 	$(BIN)/python docs/tools/reference.py
-	rm -rf site
-	$(BIN)/sphinx-build --quiet --fail-on-warning --doctree-dir site/.cache/doctrees docs site
+	rm -rf site build/docs
+	$(BIN)/sphinx-build -M html docs build/docs --quiet --fail-on-warning
+	mv build/docs/html site
 
 dist: .venv/.docs
 	rm -rf dist

@@ -124,7 +124,7 @@ def test_building_here_and_on_a_cluster(monkeypatch):
     monkeypatch.setattr(submitit, "AutoExecutor", lambda folder, cluster: local(folder))
     monkeypatch.setattr(shutil, "which", lambda name: name)
     monkeypatch.setattr(manual, "command", as_the_reader)
-    assert "3 new" in run_page("building.md")[-1].stdout
+    assert "3 images, 2 new" in run_page("building.md")[-1].stdout
     run_page("browsing.md")
     assert Path("study/stimuli-browse/index.html").is_file()
 
@@ -212,7 +212,8 @@ def test_fitting_reporting_and_exporting(tmp_path, monkeypatch):
     for name in ("analysis.md", "reports.md", "gaze.md"):
         run_page(name)
     fits = pd.read_csv("fits.csv")
-    assert fits["critical_scaling"].tolist() == pytest.approx([0.3, 0.3], rel=0.4)
+    assert fits["condition"].tolist() == ["200 ms", "400 ms"]
+    assert all(fits["critical_scaling_low"] < 0.3) and all(fits["critical_scaling_high"] > 0.3)
     assert command("fit study.zip --json")["fits"] == command("fit study/simulated --json")["fits"]
     for name in ("report.html", "s01-gaze.png", "tables/trials.csv", "bids/participants.tsv"):
         assert Path(name).stat().st_size > 0

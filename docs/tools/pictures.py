@@ -144,7 +144,7 @@ def draw_report():
     ml.report(simulated_sessions(), out=file)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1000, "height": 900})
+        page = browser.new_page(viewport={"width": 1000, "height": 815})
         page.goto(file.as_uri())
         page.screenshot(path=OUT / "report.jpg", quality=75)
 
