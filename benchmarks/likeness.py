@@ -4,7 +4,7 @@
 
 The measure is the correlation in the octave about 16 pixels, 128 to 256 pixels from fixation, at
 512² and 19.7 pixels per degree. The MATLAB metamers were made on pixel values, so those are taken
-as linear. The solver was tuned on `crowd`, `trafalgar` and two photographs that are not used here.
+as linear. These are not held out: the coarse stages were tuned on all four photographs.
 """
 
 import argparse

@@ -29,7 +29,7 @@ FINER = replace(REDUCED, first=100, least=70)
 REDUCED_EVALUATIONS = 430
 SMALLEST_EVALUATIONS = 170
 """At most. The smallest size takes one round, since the next goes on with its work."""
-SLACK = 0.75
+SLACK = 0.9
 """With a share f of the scales, a smaller image may have f to the minus this times the error."""
 TILT = 0.35
 GENTLE_TILT = 0.1

@@ -98,8 +98,8 @@ def solve(
     evaluations that it took. An image that stalls is given up early.
     """
     schedule = schedule or (SOON if model.converges_soon else Rounds())
-    if tilt:  # It needs time to act, and feedback would fight it.
-        least_steps = max(schedule.least, STEPS // 2)
+    if tilt:  # Feedback would fight it.
+        least_steps = max(schedule.least, tilt.least_steps)
         schedule = replace(schedule, first=max(schedule.first, STEPS), least=least_steps)
     solver = BoundedLbfgs(start.flatten(1), bounds, memory or model.memory)
     feedback = Feedback(schedule)

@@ -56,6 +56,8 @@ class Tilt:
         self._border = model.border
         self._strength = strength
         self._apart = apart
+        self.least_steps = STEPS // 2 if apart else 0
+        """A push overshoots at first, and needs time to settle."""
         self.direction = torch.zeros_like(targets)
         self._octaves: list[_Octave] = []
         windows = model.windows
