@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import EllipsisType
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import scipy.fft
@@ -50,6 +50,13 @@ def check_scales(shape: tuple[int, int], scales: int) -> None:
         )
 
 
+def by_image(transform: Callable[..., Tensor], images: Tensor, *more: Any, **named: Any) -> Tensor:
+    """A real FFT of a batch. On a CPU its last bits would otherwise depend on the batch's size."""
+    if images.device.type != "cpu" or images.ndim < 3 or len(images) == 1:
+        return transform(images, *more, **named)
+    return torch.cat([transform(image[None], *more, **named) for image in images])
+
+
 def _above(radius: Tensor, octave: int) -> Tensor:
     """A gain that rises over the octave ending 2⁻ᵒᶜᵗᵃᵛᵉ of the way to the Nyquist frequency."""
     return radius.log2().add_(octave + 1).clamp_(0, 1).mul_(math.pi / 2).sin_()
@@ -65,8 +72,8 @@ def _filtered(image: Tensor, gain: Callable[[Tensor], Tensor]) -> Tensor:
     height, width = image.shape[-2:]
     y = torch.fft.fftfreq(height, 0.5, device=image.device)[:, None]
     radius = torch.hypot(y, torch.fft.rfftfreq(width, 0.5, device=image.device))
-    filtered: Tensor = torch.fft.irfft2(torch.fft.rfft2(image) * gain(radius), (height, width))
-    return filtered
+    spectrum = by_image(torch.fft.rfft2, image) * gain(radius)
+    return by_image(torch.fft.irfft2, spectrum, (height, width))
 
 
 def from_scale(image: Tensor, scale: int) -> Tensor:
@@ -222,7 +229,8 @@ class SteerablePyramid(nn.Module):
                 del filtered  # Its memory serves the next.
             else:
                 half = (..., slice(shape[1] // 2 + 1))
-                outputs.append(torch.fft.irfft2(spectrum[half] * gain[half], shape, norm="forward"))
+                filtered = spectrum[half] * gain[half]
+                outputs.append(by_image(torch.fft.irfft2, filtered, shape, norm="forward"))
         return tuple(outputs)
 
     def _adjoint(self, *outputs: Tensor) -> tuple[Tensor]:
@@ -235,7 +243,7 @@ class SteerablePyramid(nn.Module):
             gain = self._gain(kind, level, spectra[level])
             if kind not in ORIENTED:
                 # Only the real part is taken at the end, so half a spectrum can stand for both.
-                half = torch.fft.rfft2(output[..., 0, :, :])
+                half = by_image(torch.fft.rfft2, output[..., 0, :, :])
                 half[..., 1 : (output.shape[-1] + 1) // 2] *= 2
                 columns = (..., slice(half.shape[-1]))
                 spectra[level][columns].addcmul_(half, gain[0][columns])

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from metamerlab.registry import Border
+from metamerlab.stimuli.pooling.pyramid import by_image
 
 
 def resample(images: Tensor, shape: Sequence[int], border: Border) -> Tensor:
@@ -15,14 +16,13 @@ def resample(images: Tensor, shape: Sequence[int], border: Border) -> Tensor:
             images = torch.cat([images, images.flip(axis)], axis)
         doubled = resample(images, [2 * size for size in shape], "wrap")
         return doubled[..., : shape[0], : shape[1]].contiguous()
-    spectrum = torch.fft.rfft2(images, norm="forward")
+    spectrum = by_image(torch.fft.rfft2, images, norm="forward")
     rows = (min(images.shape[-2], shape[0]) + 1) // 2
     columns = (min(images.shape[-1], shape[1]) + 1) // 2
     resized = spectrum.new_zeros(*images.shape[:-2], shape[0], shape[1] // 2 + 1)
     for kept in (slice(rows), slice(1 - rows, None)):
         resized[..., kept, :columns] = spectrum[..., kept, :columns]
-    result: Tensor = torch.fft.irfft2(resized, tuple(shape), norm="forward")
-    return result
+    return by_image(torch.fft.irfft2, resized, tuple(shape), norm="forward")
 
 
 def halved(images: Tensor, border: Border) -> Tensor:
