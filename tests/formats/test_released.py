@@ -130,7 +130,8 @@ def test_a_study_under_way_keeps_them_when_its_analysis_is_edited(path, tmp_path
     file.write_text(file.read_text().partition("[analysis]")[0])
     assert_goes_on_as_its_release_would(folder)
     (log, _) = simulate(file, Parametric(0.5, 4), folder / "sessions", name="newcomer")
-    assert read_session(log).header.schedule_link == "oddity"
+    # Only up to 0.2.0 did the schedule follow the link in [analysis].
+    assert read_session(log).header.schedule_link == ("oddity" if path.name == "0.2.0" else "abx")
 
 
 @each("under-way/*/")

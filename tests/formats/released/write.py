@@ -53,6 +53,9 @@ max_band_error = 0.03
 instructions = "Which was last?"
 
 [[task.questions]]
+asks = "task"
+
+[[task.questions]]
 name = "confidence"
 asks = "rating"
 text = "How sure are you?"
