@@ -8,14 +8,18 @@ import numpy as np
 import pytest
 import tomli_w
 import torch
-from support.images import picture
+from support.images import batch, picture
 from support.manual import command
 from support.rigs import SCREEN
 
+from metamerlab.calibration.luminance import DisplayTable
 from metamerlab.errors import InputError
+from metamerlab.formats.profile import read_profile
 from metamerlab.formats.stimulus_set import StimulusSet
 from metamerlab.stimuli.build import Cluster, build, local, metamers
 from metamerlab.stimuli.build.checkpoint import FileCheckpoint
+from metamerlab.stimuli.models import EnergyModel
+from metamerlab.stimuli.windows import FoveatedWindows
 from metamerlab.workflows.check import check
 
 # These tests are of the bookkeeping, which a rough match exercises as well and much sooner.
@@ -192,15 +196,20 @@ def test_check_measures_the_set_as_shown_and_keeps_the_result(tmp_path):
     built = build(protocol)
     assert check(protocol).as_shown[0].mean_band_error_off_fixation == {}
     (row,) = check(protocol, rig=tmp_path / "rig.toml").as_shown
-    # The errors of a mended metamer are already those as shown.
-    qualities = [s.quality for s in built.selection.stimuli if s.quality]
-    stored = max(quality.band_error for quality in qualities if not quality.mended)
-    assert stored <= 0.0085
-    assert row.worst_band_error != stored
-    assert row.worst_band_error == pytest.approx(stored, rel=0.6)
+    table = DisplayTable.from_profile(read_profile(tmp_path / "rig.toml"))
+    with StimulusSet(built.path) as stored:
+        energy = EnergyModel(FoveatedWindows(stored.header.geometry, 0.8), scales=2)
+        images = [table.shown(stored.image(s.id)) for s in built.selection.stimuli]
+    want, *others = (energy.statistics(batch(image)) for image in images)
+    errors = []
+    for got in others:
+        bands = torch.cat([(got[k] - want[k]).norm(dim=-1) / want[k].norm(dim=-1) for k in got], 1)
+        errors.append(bands.square().mean().sqrt().item())
+    assert row.worst_band_error == pytest.approx(max(errors), rel=1e-3)
+    assert max(errors) <= 0.01
     decay = list(row.mean_band_error_off_fixation.values())
     assert decay == sorted(decay)
-    assert decay[-1] > 3 * stored
+    assert decay[-1] > 3 * max(errors)
 
     # A rig PC reads it without torch.
     code = "import sys; sys.modules['torch'] = None; from metamerlab.cli.app import main; main()"
