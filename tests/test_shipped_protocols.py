@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tomli_w
 from PIL import Image
+from scipy.stats import binom, chi2, foldnorm
 from support import screens
 from support.images import picture
 from support.manual import command
@@ -77,6 +78,18 @@ def described(tmp_path_factory):
     return studies
 
 
+def d_prime(scalings, critical, gain):
+    """0 on the trials without a signal, which have NaN for a scaling."""
+    return gain * np.nan_to_num(1 - (critical / scalings) ** 2).clip(0)
+
+
+TRUE_CURVES = {
+    "letter-crowding": lambda x, threshold, beta: 1 - 25 / 26 * 0.5 ** ((x / threshold) ** beta),
+    "masked-rating": lambda *curve: foldnorm.sf(1.6, d_prime(*curve) / 2**0.5, scale=2**0.5),
+    "peripheral-patch": lambda *curve: 1 - 2 / 3 * np.exp(-((d_prime(*curve) / 2.8427) ** 1.8657)),
+}
+
+
 @pytest.mark.parametrize(
     ("name", "observer", "truth"),
     [
@@ -102,12 +115,18 @@ def test_a_described_protocol_gives_back_its_observer(
     if "--criterion" in observer:
         assert [fit["decision"]["criterion"] for fit in fits] == pytest.approx([1.6] * 2, abs=0.3)
     for key, values in truth.items():
-        for fit, value in zip(fits, values, strict=True):
-            # Ten estimates are checked, so each 95% interval is widened to about 99.5%.
-            low, high = fit[f"{key}_interval"]
-            ends = np.log([low or 1e-9, high or np.inf]) - np.log(fit[key])
-            assert 1.43 * ends[0] < np.log(value / fit[key]) < 1.43 * ends[1]
-            assert fit[key] == pytest.approx(value, rel=0.35 if key == "gain" else 0.2)
+        tolerance = 0.35 if key == "gain" else 0.2
+        assert [fit[key] for fit in fits] == pytest.approx(values, rel=tolerance)
+    # The whole observer lies in the joint 95% confidence region. All curves have one lapse rate.
+    found = sorted(ml.fit("simulated").fits, key=lambda fit: fit.labels["condition"])
+    excess = 0
+    for fit, *parameters in zip(found, *truth.values(), strict=True):
+        levels, right, trials = (values[0] for values in fit.counts)
+        true = TRUE_CURVES[name](levels, *parameters).clip(max=1 - 1e-12)
+        ratio = binom.logpmf(right, trials, fit.curve(levels)) - binom.logpmf(right, trials, true)
+        excess += 2 * ratio.sum()
+    free = 1 + sum(3 if fit.decision else 2 for fit in found)
+    assert 0 <= excess < chi2.ppf(0.95, free)
 
 
 def test_the_real_window_shows_each_described_protocol_as_it_was_logged(
