@@ -15,6 +15,10 @@ html_theme = "furo"
 html_title = f"metamerlab {__version__}"
 html_show_copyright = False
 html_copy_source = False
+html_show_search_summary = False  # A page that is opened from disk cannot fetch the others.
+html_static_path = ["tools/site.css"]
+html_css_files = ["site.css"]
+smartquotes = False  # It would turn the two hyphens of an option into a dash.
 
 
 def add_what_only_the_site_needs(app, name, source):
