@@ -20,8 +20,15 @@ RELEASED = CHECKOUT / "tests" / "formats" / "released" / __version__
 STAGES = ("analysis", "calibration", "protocols", "rig", "stimuli")
 HIDING = """
 import sys
+from importlib.machinery import PathFinder
+
+class Hiding(PathFinder):
+    @classmethod
+    def find_spec(cls, name, path=None, target=None):
+        return None if name in {hidden!r} else super().find_spec(name, path, target)
+
 sys.meta_path[:] = [f for f in sys.meta_path if "__editable__" not in repr(f)]
-sys.modules.update(dict.fromkeys({hidden!r}))
+sys.meta_path[sys.meta_path.index(PathFinder)] = Hiding
 """
 COMMANDS = """
 import sys, metamerlab
