@@ -33,7 +33,7 @@ SLACK = 0.9
 """With a share f of the scales, a smaller image may have f to the minus this times the error."""
 TILT = 0.35
 GENTLE_TILT = 0.1
-"""At full size, where a strong tilt would undo the work of the coarser stages."""
+"""For larger sizes, where a strong tilt would undo the work of the coarser stages."""
 SEEDING_EVALUATIONS = 30
 """For the start of the smallest size."""
 SOFTER_EVALUATIONS = 240
@@ -121,7 +121,8 @@ def from_coarse(
         stage, scales = stages[depth], sizes - depth
         slack = (sizes / scales) ** (SLACK / care)
         most = SMALLEST_EVALUATIONS if scales == 1 else REDUCED_EVALUATIONS
-        image = solved(stage, image, slack, most, FINER if scales > 2 else REDUCED)
+        push = pushing(*stage) if apart and scales > 2 else None
+        image = solved(stage, image, slack, most, FINER if scales > 2 else REDUCED, push)
         # Likeness arises with two scales. With more, a tilt is used only while it is cheap.
         if scales == 2 or (scales > 2 and depth > 1):
             image = solved(stage, image, slack, most, REDUCED, Tilt(*stage, TILT, apart))
@@ -131,5 +132,5 @@ def from_coarse(
 
 
 def pushing(model: PoolingModel, targets: Tensor, noise: Tensor) -> Tilt:
-    """The tilt that sets metamers apart at full size."""
+    """The tilt that keeps metamers apart at the larger sizes."""
     return Tilt(model, targets, noise, GENTLE_TILT if model.coarser else TILT, apart=True)
