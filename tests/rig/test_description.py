@@ -4,6 +4,7 @@ import re
 import tomllib
 
 import numpy as np
+import PIL.features
 import pytest
 import tomli_w
 from scipy.stats import norm
@@ -248,7 +249,8 @@ def test_noise_has_its_contrast_and_a_spectrum_that_falls_as_one_over_frequency(
 def test_no_english_is_left_once_every_text_is_replaced_and_a_break_has_the_score(tmp_path):
     words = dict.fromkeys([*Words().texts, "cue"], "Смотрите")
     words |= {"score": "{right}/{trials} {percent}%", "key": "{key} {alternative}"}
-    words |= {"keys": "שלום {keys}"}
+    # Pillow for Windows comes without the library that sets right-to-left scripts.
+    words |= {"keys": "שלום {keys}" if PIL.features.check("raqm") else "Ответ {keys}"}
     file = write_experiment(
         tmp_path,
         task={"instructions": "Ποια;", "questions": [{"alternatives": ["один", "два"]}]},

@@ -421,7 +421,8 @@ def test_the_fake_and_the_adapter_agree_with_the_real_module(file, tmp_path, pyt
             command, cwd=tests, env=os.environ | more, capture_output=True, text=True, timeout=30
         )
         assert done.returncode == 0, done.stderr
-        return done.stdout.splitlines()[-1]
+        # On Windows the vendor's library prints its own lines last, as the process ends.
+        return [x for x in done.stdout.splitlines() if x.startswith(("accepted", "[", "{"))][-1]
 
     assert real("-c", DUMMY, str(file)) == "accepted"
 

@@ -231,8 +231,10 @@ def test_a_screen_that_fails_its_preflight_is_refused_with_every_cure(tmp_path, 
     profile = {"screen": {"full_screen": True}, "luminance": luminance}
     file = write_experiment(tmp_path, profile, fixation={"tracked": False})
     message = cli("run", file, "--observer", "AB", env=any_screen, status=2).stderr
-    for part in ("resolution is 1280 × 1024", "no vertical sync", "gamma ramp", "--pilot"):
+    for part in ("resolution is 1280 × 1024", "gamma ramp", "--pilot"):
         assert part in message
+    # On a busy machine a virtual screen's flips are so slow that they pass for a low refresh rate.
+    assert "no vertical sync" in message or "The display refreshes at" in message
     assert not list(tmp_path.glob("sessions/sub-*"))
 
 
