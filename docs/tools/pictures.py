@@ -1,4 +1,4 @@
-"""Draw the pictures of the concept pages and of the README's report, in about five minutes.
+"""Draw the pictures of the concept pages and of the README, in about six minutes.
 
 Usage: python docs/tools/pictures.py [NAME]...
 """
@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 from PIL import Image
 
 import metamerlab as ml
@@ -75,6 +76,14 @@ def draw_metamer():
     show(axes[1], metamer("texture", 1.0, 1), "A metamer")
     show(axes[2], metamer("texture", 1.0, 2), "Another, from another seed")
     save(figure, "metamer.jpg")
+
+
+def draw_coffee():
+    coffee = into_range(read_image(locate("skimage:coffee", OUT)).image, (0.02, 0.98))
+    made = ml.metamer(coffee, model="texture", scaling=0.7, ppd=20)
+    assert made.converged
+    pair = np.hstack([coffee, np.ones((len(coffee), 8, 3), np.float32), made.image])
+    Image.open(io.BytesIO(as_png(pair))).convert("RGB").save(OUT.parent / "metamer.jpg", quality=88)
 
 
 def draw_windows():
@@ -151,6 +160,7 @@ def draw_report():
 
 PICTURES = {
     "metamer": draw_metamer,
+    "coffee": draw_coffee,
     "windows": draw_windows,
     "models": draw_models,
     "trial": draw_trial,

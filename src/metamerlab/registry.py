@@ -77,12 +77,12 @@ POOLED = {
     "energy": ModelKind(
         "metamerlab.stimuli.models.energy:EnergyModel", Limits(),
         options=("scales", "border", "highpass"), is_plain=True,
-        start_label="uniform noise", bytes_per_pixel=520, core_seconds_per_megapixel=60,
+        start_label="uniform noise", bytes_per_pixel=520, core_seconds_per_megapixel=30,
     ),
     "texture": ModelKind(
         "metamerlab.stimuli.models.texture:TextureModel", TEXTURE_LIMITS,
         options=("scales", "border", "groups_off"), window="cosine", border="mirror", is_plain=True,
-        start_label="gaussian noise", bytes_per_pixel=1400, core_seconds_per_megapixel=200,
+        start_label="gaussian noise", bytes_per_pixel=1400, core_seconds_per_megapixel=120,
         has_earlier_kind=True,
     ),
     "c1": ModelKind(
