@@ -19,6 +19,7 @@ from metamerlab.rig.backends.window import WindowDisplay
 from metamerlab.rig.checks.bug_report import BugReport
 from metamerlab.rig.checks.live import ONE_LINE_EACH, AcceptanceChecks, Finding
 from metamerlab.rig.devices import Devices, Tracker
+from metamerlab.rig.run import open_tracker
 from metamerlab.rig.trial.waits import Quit
 
 
@@ -102,7 +103,8 @@ def _findings(
         if profile.tracker.kind != "none":
             watch = partial(report.watch, label="pylink")
             rng = np.random.default_rng(0)
-            tracker = hardware.open_tracker(layout, display, devices.responder, rng, watch)
+            own = hardware.own_tracker
+            tracker = open_tracker(profile, layout, display, devices.responder, rng, own, watch)
             watched = stack.enter_context(closing(report.watch(tracker, "tracker")))
             checks = AcceptanceChecks(protocol, profile, layout, replace(devices, tracker=watched))
             report.facts["timing_while_tracking"] = checks.timing

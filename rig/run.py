@@ -2,28 +2,35 @@
 
 import datetime
 import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from metamerlab.errors import InputError
 from metamerlab.experiment import flaws
 from metamerlab.experiment.found_logs import begun_unmeasured
+from metamerlab.experiment.layout import Layout
 from metamerlab.formats.gaze_samples import SAMPLE
 from metamerlab.formats.pairs import color_faults
+from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol import read_protocol
 from metamerlab.formats.schema import software_versions
 from metamerlab.formats.stimulus_set import digest
 from metamerlab.rig.backends.hardware import Hardware
 from metamerlab.rig.backends.keyboard import Keyboard
+from metamerlab.rig.backends.mouse import MouseTracker
+from metamerlab.rig.backends.own import OwnTracker, Rig, load
+from metamerlab.rig.backends.simulated_eye import SimulatedTracker
 from metamerlab.rig.backends.window import WindowDisplay
 from metamerlab.rig.checks import preflight
 from metamerlab.rig.checks.overview import session_seconds
 from metamerlab.rig.checks.quantization import lost_levels
 from metamerlab.rig.checks.visibility import refuse_identical_pairs
-from metamerlab.rig.devices import Devices, Responder
+from metamerlab.rig.devices import Devices, Responder, Tracker
 from metamerlab.rig.devices.needs import check_scanner_key
 from metamerlab.rig.experiment import Experiment, open_experiment
 from metamerlab.rig.observers import Observer, SimulatedResponder
@@ -185,13 +192,42 @@ def _prepared(
         responder: Responder = keyboard
         if observer:
             responder = SimulatedResponder(observer, experiment, display, answer_rng)
-        with (
-            hardware.open_triggers(protocol.triggers, display.now_s) as triggers,
-            closing(hardware.open_tracker(experiment.layout, display, keyboard, eye_rng)) as eye,
-        ):
+        with ExitStack() as stack:
+            triggers = stack.enter_context(hardware.open_triggers(protocol.triggers, display.now_s))
+            eye = Tracker()
+            if kind:
+                layout, own = experiment.layout, hardware.own_tracker
+                eye = open_tracker(profile, layout, display, keyboard, eye_rng, own)
+                stack.callback(eye.close)
             devices = Devices(display, eye, responder, triggers)
             strict = not (pilot and display_faults)
             yield SessionLoop(course, devices, operator, refresh_hz=refresh_hz, strict=strict)
+
+
+def open_tracker(
+    profile: RigProfile,
+    layout: Layout,
+    display: WindowDisplay,
+    keyboard: Responder,
+    rng: np.random.Generator,
+    own: Callable[[Rig], Tracker] | None = None,
+    watch: Callable[[Any], Any] = lambda link: link,
+) -> Tracker:
+    """The tracker that a profile names.
+
+    `own` makes a lab's own tracker. `watch` is put around an EyeLink's connection.
+    """
+    settings = profile.tracker
+    if settings.kind == "own":
+        own = own or load(profile, "tracker.source", settings.source or "", allow_code=False)
+        return OwnTracker(own, Rig(profile, layout, display, keyboard))
+    if settings.kind == "eyelink":
+        from metamerlab.rig.backends.eyelink import EyeLinkTracker
+
+        return EyeLinkTracker(settings, layout, display, keyboard, profile.keys, watch)
+    if settings.kind == "simulated":
+        return SimulatedTracker(layout, display.now_s, rng, settings.rate_hz)
+    return MouseTracker(display) if settings.kind == "mouse" else Tracker()
 
 
 def _tracker_kind(experiment: Experiment) -> str | None:

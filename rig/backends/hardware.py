@@ -1,20 +1,12 @@
-"""The tracker and triggers that a rig profile names."""
+"""The lab's own code and the trigger port that a rig profile names."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
-import numpy as np
-
-from metamerlab.experiment.layout import Layout
 from metamerlab.formats.profile import RigProfile
 from metamerlab.formats.protocol.triggers import TriggerCodes
-from metamerlab.rig.backends.mouse import MouseTracker
-from metamerlab.rig.backends.own import OwnTracker, Rig, load
+from metamerlab.rig.backends.own import load
 from metamerlab.rig.backends.ports import open_port
-from metamerlab.rig.backends.simulated_eye import SimulatedTracker
-from metamerlab.rig.backends.window import WindowDisplay
-from metamerlab.rig.devices import Responder, Tracker
 from metamerlab.rig.devices.triggers import Triggers
 
 
@@ -23,32 +15,11 @@ class Hardware:
 
     def __init__(self, profile: RigProfile, *, tracked: bool, allow_code: bool) -> None:
         self._profile = profile
-        self._kind = profile.tracker.kind if tracked else "none"
-        self._make_tracker = self._hook = None
-        if self._kind == "own" and profile.tracker.source:
-            self._make_tracker = load(profile, "tracker.source", profile.tracker.source, allow_code)
+        self.own_tracker = self._hook = None
+        if tracked and profile.tracker.kind == "own" and profile.tracker.source:
+            self.own_tracker = load(profile, "tracker.source", profile.tracker.source, allow_code)
         if profile.triggers.hook:
             self._hook = load(profile, "triggers.hook", profile.triggers.hook, allow_code)
-
-    def open_tracker(
-        self,
-        layout: Layout,
-        display: WindowDisplay,
-        keyboard: Responder,
-        rng: np.random.Generator,
-        watch: Callable[[Any], Any] = lambda link: link,
-    ) -> Tracker:
-        """Connect. `watch` is put around an EyeLink's connection."""
-        profile = self._profile
-        if self._make_tracker:
-            return OwnTracker(self._make_tracker, Rig(profile, layout, display, keyboard))
-        if self._kind == "eyelink":
-            from metamerlab.rig.backends.eyelink import EyeLinkTracker
-
-            return EyeLinkTracker(profile.tracker, layout, display, keyboard, profile.keys, watch)
-        if self._kind == "simulated":
-            return SimulatedTracker(layout, display.now_s, rng, profile.tracker.rate_hz)
-        return MouseTracker(display) if self._kind == "mouse" else Tracker()
 
     @contextmanager
     def open_triggers(self, codes: TriggerCodes, clock: Callable[[], float]) -> Iterator[Triggers]:
