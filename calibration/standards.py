@@ -3,9 +3,11 @@
 import warnings
 from typing import Any
 
+import numpy as np
+
 
 def colour_science() -> Any:
-    """The package, without its list of the optional ones that are absent."""
-    with warnings.catch_warnings(action="ignore"):
+    """The package, without its warnings, or the change that it makes to NumPy's printing."""
+    with warnings.catch_warnings(action="ignore"), np.printoptions():
         import colour
     return colour

@@ -161,3 +161,9 @@ def test_unknown_columns_are_named_by_the_row_above_the_numbers(tmp_path, text, 
     table = read_table(tmp_path / "samples.csv", ())
     assert table.columns == names
     assert [table.numbers(name).tolist() for name in names[:2]] == [[1.5, 3], [2, 4]]
+
+
+def test_every_digit_is_written_however_numpy_is_set_to_print(tmp_path):
+    with np.printoptions(legacy="1.13"):
+        write_table(tmp_path / "table.csv", pd.DataFrame({"scaling": [1 / 3]}))
+    assert read_table(tmp_path / "table.csv", ["scaling"]).numbers("scaling")[0] == 1 / 3

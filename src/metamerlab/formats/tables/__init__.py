@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, TextIO
 
+import numpy as np
 import pandas as pd
 
 from metamerlab.errors import InputError
@@ -99,7 +100,8 @@ def write_table(path: Path | str, frame: pd.DataFrame, *, missing: str = "") -> 
         if any(defuse(cell) is not cell for cell in safe[name].unique()):
             safe[name] = safe[name].map(defuse)
     separator = "\t" if path.suffix.lower() == ".tsv" else ","
-    with replacing(path) as temporary:
+    # Importing colour-science sets NumPy to print 12 digits, and pandas would follow.
+    with replacing(path) as temporary, np.printoptions(legacy=False):
         safe.to_csv(temporary, sep=separator, na_rep=missing, index=False, lineterminator="\n")
 
 
