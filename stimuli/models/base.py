@@ -87,6 +87,8 @@ class PoolingModel(nn.Module, ABC):
     """Those of its entry in the registry, if it has one."""
     converges_soon = False
     """Whether plain descent takes about 200 evaluations, unless it is in a local minimum."""
+    keeps_hues = False
+    """Whether its color metamers are also held to the hues of their target."""
     determined_px: float = 0
     """With a window for this many pixels, the statistics all but fix them."""
     settles_at: tuple[int, ...] = ()

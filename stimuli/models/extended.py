@@ -27,6 +27,7 @@ class Wrapper(PoolingModel):
         self.border = base.border
         self.limits = base.limits
         self.converges_soon = base.converges_soon
+        self.keeps_hues = base.keeps_hues
         self.settles_at = base.settles_at
         self.determined_px = base.determined_px
         self.memory = base.memory

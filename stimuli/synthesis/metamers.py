@@ -14,6 +14,7 @@ from metamerlab.errors import InputError
 from metamerlab.stimuli.images import plot_image
 from metamerlab.stimuli.models.base import Criterion, PoolingModel
 from metamerlab.stimuli.synthesis.coarse import FULL_SIZE, from_coarse, pushing
+from metamerlab.stimuli.synthesis.gamut import Gamut
 from metamerlab.stimuli.synthesis.likeness import Likeness, Profile, measure_likeness
 from metamerlab.stimuli.synthesis.memory import reusing_memory
 from metamerlab.stimuli.synthesis.mending import Rounding, mend, rounded
@@ -211,6 +212,7 @@ def _descend(
         schedule=FULL_SIZE if model.coarser else None,
         settle=settle,
         tilt=tilt,
+        gamut=Gamut.of(model, targets),
     )
 
 

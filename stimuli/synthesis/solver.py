@@ -13,6 +13,7 @@ from metamerlab.registry import MARGIN, MAX_EVALUATIONS, Limits
 from metamerlab.stimuli.models.base import Criterion, Errors, PoolingModel
 from metamerlab.stimuli.pooling.kernels.choice import LONG_RUN
 from metamerlab.stimuli.synthesis.feedback import SOON, Feedback, Rounds
+from metamerlab.stimuli.synthesis.gamut import Gamut
 from metamerlab.stimuli.synthesis.lbfgs import BoundedLbfgs
 from metamerlab.stimuli.synthesis.memory import reusing_memory
 from metamerlab.stimuli.synthesis.replay import Replay
@@ -88,6 +89,7 @@ def solve(
     memory: int | None = None,
     settle: Callable[[Tensor], Tensor] | None = None,
     tilt: Tilt | None = None,
+    gamut: Gamut | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Move the `movable` pixels of each image in `start` until it meets `tolerance`.
 
@@ -136,7 +138,7 @@ def solve(
             blame = criterion.blame(statistics, tolerance.band_error, tolerance.log_error)
             feedback.change(solver.steps, residuals, errors.band, blame)
         with torch.enable_grad():
-            loss = feedback.loss(residuals)
+            loss = feedback.loss(residuals) + (gamut.loss(image) if gamut else 0)
             (gradient,) = torch.autograd.grad(loss.sum(), image)
         gradient = gradient.mul_(movable).flatten(1)
         return (

@@ -17,6 +17,7 @@ from metamerlab.stimuli.pooling.linear import SparseMatrix
 from metamerlab.stimuli.synthesis import Tolerance, synthesize
 from metamerlab.stimuli.synthesis.coarse import from_coarse
 from metamerlab.stimuli.synthesis.feedback import Rounds
+from metamerlab.stimuli.synthesis.gamut import Gamut
 from metamerlab.stimuli.synthesis.solver import solve
 from metamerlab.stimuli.tensors import to_tensor
 from metamerlab.stimuli.windows import FoveatedWindows, WholeImage
@@ -66,7 +67,8 @@ class Placement(unittest.TestCase):
                     criterion = model.criterion(model.statistics(targets))
                     start = from_coarse(model, targets, targets.clone(), tolerance, apart=True)
                     arguments = model, criterion, start, torch.ones(48, 53), tolerance
-                    images, _ = solve(*arguments, schedule=Rounds(first=1))
+                    gamut = Gamut(targets) if model.channels == 3 else None
+                    images, _ = solve(*arguments, schedule=Rounds(first=1), gamut=gamut)
                 self.assertEqual((images.device.type, images.shape), ("meta", targets.shape))
 
 

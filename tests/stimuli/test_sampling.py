@@ -15,6 +15,7 @@ from metamerlab.stimuli.models import EnergyModel, LuminanceModel, TextureModel
 from metamerlab.stimuli.pooling import Pooling
 from metamerlab.stimuli.pooling.pyramid import Grid
 from metamerlab.stimuli.synthesis import synthesize, synthesize_batch
+from metamerlab.stimuli.synthesis.gamut import Gamut
 from metamerlab.stimuli.synthesis.lbfgs import BoundedLbfgs
 from metamerlab.stimuli.synthesis.memory import reusing_memory
 
@@ -105,3 +106,33 @@ def test_freed_memory_is_kept_until_the_outermost_block_ends():
             torch.ones(2**25)
         assert held_mib() > before + 100
     assert held_mib() < before + 30
+
+
+def reddish_scene():
+    """Lit and shaded red, with a rare blue patch in one corner."""
+    light = picture("camera", (64, 64)) ** 2
+    scene = np.stack([0.9 * light, 0.3 * picture("gravel", (64, 64)) * light, 0.05 * light], -1)
+    scene[:4, :4] = 0.05, 0.1, 0.8
+    return (scene + 0.02).astype(np.float32)
+
+
+def test_a_color_texture_metamer_has_far_less_of_a_hue_that_its_photograph_lacks(monkeypatch):
+    target = reddish_scene()
+    model = TextureModel(windows((64, 64), 1.5, "cosine"), scales=2, color=True)
+
+    def greenness(image):
+        return (image[16:, :, 1] - image[16:, :, 0]).clip(min=0).sum()
+
+    held = synthesize(target, model)
+    monkeypatch.setattr(model, "keeps_hues", False)
+    assert held.converged and greenness(target) == 0
+    assert greenness(held.image) < greenness(synthesize(target, model).image) / 2
+
+
+def test_a_rare_color_is_allowed_only_near_where_the_photograph_has_it():
+    flat = torch.tensor([0.6, 0.2, 0.1]).view(1, 3, 1, 1).repeat(1, 1, 128, 128)
+    target, moved = flat.clone(), flat.clone()
+    target[0, 2, :4, :4] = moved[0, 2, -4:, -4:] = 0.9
+    gamut = Gamut(target)
+    assert gamut.loss(target) < 1e-9 and gamut.loss(target.roll(6, 3)) < 1e-9
+    assert gamut.loss(moved) > 1

@@ -47,6 +47,7 @@ class TextureModel(PoolingModel):
 
     limits = TEXTURE_LIMITS
     replayable = True
+    keeps_hues = True
 
     def __init__(
         self,
