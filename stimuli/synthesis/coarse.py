@@ -32,8 +32,9 @@ SMALLEST_EVALUATIONS = 170
 SLACK = 0.9
 """With a share f of the scales, a smaller image may have f to the minus this times the error."""
 TILT = 0.35
-GENTLE_TILT = 0.1
-"""For larger sizes, where a strong tilt would undo the work of the coarser stages."""
+GENTLE_TILT, GENTLE_FADING = 0.045, 0.993
+"""For larger sizes. A strong tilt would undo the coarser stages' work, and once a tilt has faded,
+feedback brings the photograph back."""
 SEEDING_EVALUATIONS = 30
 """For the start of the smallest size."""
 SOFTER_EVALUATIONS = 240
@@ -133,4 +134,6 @@ def from_coarse(
 
 def pushing(model: PoolingModel, targets: Tensor, noise: Tensor) -> Tilt:
     """The tilt that keeps metamers apart at the larger sizes."""
-    return Tilt(model, targets, noise, GENTLE_TILT if model.coarser else TILT, apart=True)
+    if model.coarser:
+        return Tilt(model, targets, noise, GENTLE_TILT, apart=True, fading=GENTLE_FADING)
+    return Tilt(model, targets, noise, TILT, apart=True)

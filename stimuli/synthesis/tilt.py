@@ -24,6 +24,8 @@ FADING = 0.965
 """The share of its strength that a tilt keeps at each step."""
 STEPS = 140
 """After these, under a hundredth of it is left."""
+FADED, GONE = 1e-4, 1e-9
+"""Shares of its strength. Below the first its direction stays, and the second avoids underflow."""
 APART_NOISE, APART_PUSH = 0.3, 3.0
 """To be `apart`, the weight of the noise and of the push from the photograph."""
 PERIOD = 10
@@ -51,11 +53,18 @@ class Tilt:
     """
 
     def __init__(
-        self, model: PoolingModel, targets: Tensor, noise: Tensor, strength: float, apart: bool
+        self,
+        model: PoolingModel,
+        targets: Tensor,
+        noise: Tensor,
+        strength: float,
+        apart: bool,
+        fading: float = FADING,
     ) -> None:
         self._border = model.border
         self._strength = strength
         self._apart = apart
+        self._fading = fading
         self.least_steps = STEPS // 2 if apart else 0
         """A push overshoots at first, and needs time to settle."""
         self.direction = torch.zeros_like(targets)
@@ -94,6 +103,7 @@ class Tilt:
 
     def slope(self, step: int, images: Tensor) -> Tensor:
         """The gradient at this step, for images that have come this far."""
-        if step == 0 or (self._apart and step % PERIOD == 0 and step < 2 * STEPS):
+        left = max(self._fading**step, GONE)
+        if step == 0 or (self._apart and step % PERIOD == 0 and left > FADED):
             self.direction.copy_(self._direction(images))
-        return self.direction * (self._strength * FADING ** min(step, 4 * STEPS))
+        return self.direction * (self._strength * left)
