@@ -101,6 +101,8 @@ def _gradient(segments: Any, maps: Any, given: Any, out: Any, groups: Any) -> No
     """Add each term's part to both of its factors. `given` is laid out as the sums are."""
     offsets, weights, chunks = segments
     zero = splat(0.0)
+    # A left factor's parts wait here until its last group, so that it is written only once.
+    waiting = np.zeros(CHUNK * LANES, np.float32)
     for k in range(len(chunks)):
         slopes, begin, end = given[chunks[k, 0]], chunks[k, 1], chunks[k, 2]
         for g in range(len(groups)):
@@ -112,16 +114,21 @@ def _gradient(segments: Any, maps: Any, given: Any, out: Any, groups: Any) -> No
             product3, alone3 = splat(slopes[first + 6]), splat(slopes[first + 7])
             for s in range(begin, end):
                 at, weight = offsets[s], load(weights, s * LANES)
-                a = load(maps, left + at)
-                by_a = fma(product0, load(maps, right0 + at), zero)
+                a, place = load(maps, left + at), (s - begin) * LANES
+                by_a = fma(product0, load(maps, right0 + at), load(waiting, place))
                 by_a = fma(product1, load(maps, right1 + at), by_a)
                 by_a = fma(product2, load(maps, right2 + at), by_a)
                 by_a = fma(product3, load(maps, right3 + at), by_a)
-                _add(out, left + at, by_a, weight)
+                store(waiting, place, by_a)
                 _add(out, right0 + at, fma(product0, a, alone0), weight)
                 _add(out, right1 + at, fma(product1, a, alone1), weight)
                 _add(out, right2 + at, fma(product2, a, alone2), weight)
                 _add(out, right3 + at, fma(product3, a, alone3), weight)
+            if g == len(groups) - 1 or groups[g + 1, 1] != left:
+                for s in range(begin, end):
+                    place = (s - begin) * LANES
+                    _add(out, left + offsets[s], load(waiting, place), load(weights, s * LANES))
+                    store(waiting, place, zero)
 
 
 @compiled
