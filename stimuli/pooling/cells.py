@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from metamerlab.stimuli.pooling.linear import SparseMatrix
 
@@ -112,16 +113,31 @@ class Cells:
         """Free the matrices. They are made again if they are asked for."""
         self._matrices.clear()
 
-    @cached_property
-    def unfold(self) -> SparseMatrix:
-        """From the kept cells to the `padded` lattice."""
-        return SparseMatrix(self._unfolding())
+    def _repeats(self, lattice: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Each line of a `padded` lattice that wraps around, with the line that it stands for."""
+        return [
+            (lattice.select(k, line + 1), lattice.select(k, line % axis.size + 1))
+            for k, axis in enumerate(self.axes)
+            if axis.wraps
+            for line in (-1, axis.size, axis.size + 1)
+        ]
 
-    @cached_property
-    def fold(self) -> SparseMatrix:
-        """The transpose of `unfold`."""
-        return SparseMatrix(self._unfolding().T.tocsr())
+    def fold(self, padded: Tensor) -> Tensor:
+        """From (`padded` cells, columns), which is spoiled, to (kept cells, columns)."""
+        lattice = padded.view(*self.padded, -1)
+        for repeat, line in self._repeats(lattice):
+            line.add_(repeat)
+        cells = lattice[1:-2, 1:-2].flatten(0, 1)
+        return cells if len(cells) == len(self.kept) else cells[self.kept]
 
-    def _unfolding(self) -> "scipy.sparse.csr_array":
-        rows, columns = np.indices(self.padded, np.float32) - 1
-        return Cells(np.stack([rows.ravel(), columns.ravel()], 1), self.axes, self.kept).by_sample()
+    def unfold(self, values: Tensor) -> Tensor:
+        """The transpose of `fold`."""
+        lattice = values.new_zeros(*self.padded, values.shape[1])
+        inside = lattice[1:-2, 1:-2]
+        if inside.numel() == values.numel():
+            inside.copy_(values.view_as(inside))
+        else:
+            inside[np.divmod(self.kept, self.axes[1].size)] = values
+        for repeat, line in reversed(self._repeats(lattice)):
+            repeat.copy_(line)
+        return lattice.flatten(0, 1)

@@ -77,7 +77,7 @@ def sums(cells: Cells, bands: Tensor) -> Tensor:
     """The weighted sums of each energy, of shape (images × pairs × 4, cells)."""
     pairs, twice = _pairs(bands)
     lattice = summed(_sums, cells, len(pairs) * int(LANES), np.float32, _floats(bands), pairs)
-    energies: Tensor = cells.fold(lattice[:, 0::2] + lattice[:, 1::2])
+    energies = cells.fold(lattice[:, 0::2] + lattice[:, 1::2])
     return energies.mul_(torch.where(twice, 1 / 4, 1 / 2)).T
 
 

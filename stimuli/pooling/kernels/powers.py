@@ -52,8 +52,7 @@ def _gradient(
 def sums(cells: Cells, maps: Tensor, exponents: tuple[int, ...]) -> Tensor:
     """Of shape (maps × exponents, cells), in double precision."""
     columns = len(maps) * len(exponents)
-    folded: Tensor = cells.fold(summed(_sums, cells, columns, np.float64, maps.numpy(), exponents))
-    return folded.T
+    return cells.fold(summed(_sums, cells, columns, np.float64, maps.numpy(), exponents)).T
 
 
 def gradient(cells: Cells, maps: Tensor, weights: Tensor, exponents: tuple[int, ...]) -> Tensor:
