@@ -1,4 +1,4 @@
-"""Our uniform mongrel beside that of the Texture Tiling Model. See docs/texforms.md.
+"""Our uniform mongrel beside that of the Texture Tiling Model.
 
 python benchmarks/mongrels.py PHOTOGRAPH MONGREL ECCENTRICITY_PX --figure both.png
 """
