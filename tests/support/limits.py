@@ -1,4 +1,4 @@
-"""Input just past each limit of docs/limits.md. Run as a script, it tries them under a memory cap.
+"""Input just past each limit of the manual. Run as a script, it tries them under a memory cap.
 
 Usage: python tests/support/limits.py [--all]    (Linux only; --all adds the slow, full-size ones)
 """
