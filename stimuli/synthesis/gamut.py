@@ -44,7 +44,7 @@ class Gamut:
 
     def _split(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Each pixel's color along each hue, and its light."""
-        chroma = (self._hues @ images.flatten(2)).unflatten(2, images.shape[2:])
+        chroma = torch.unflatten(self._hues @ images.flatten(2), 2, images.shape[2:])
         return chroma, images.sum(1, keepdim=True).clamp(min=0) + DARK
 
     def loss(self, images: Tensor) -> Tensor:
