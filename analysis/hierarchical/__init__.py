@@ -21,7 +21,7 @@ from metamerlab.progress import Progress
 if TYPE_CHECKING:
     from metamerlab.analysis.hierarchical.posterior import Hierarchy
 
-__all__ = ["Contrast", "HierarchicalFit", "Member"]
+__all__ = ["Contrast", "HierarchicalFit", "Member", "fit_hierarchical"]
 MAX_CELLS, MAX_CONDITIONS, MAX_STORED = 200_000, 20, 10**8
 
 
