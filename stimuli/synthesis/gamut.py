@@ -32,9 +32,10 @@ class Gamut:
         circle = torch.stack([angles.cos(), angles.sin()], 1)
         self._hues = (circle @ torch.tensor(OPPONENT[1:])).to(targets)
         chroma, light = self._split(avg_pool2d(targets, GRAIN_PX))
-        saturation = (chroma / light).flatten(2)
-        common = saturation.kthvalue(math.ceil(COMMON * saturation.shape[2])).values
-        nearby = max_pool2d(adaptive_max_pool2d(chroma / light, BLOCKS), 3, stride=1, padding=1)
+        saturation = chroma / light
+        rank = math.ceil(COMMON * math.prod(light.shape[2:]))
+        common = saturation.flatten(2).kthvalue(rank).values
+        nearby = max_pool2d(adaptive_max_pool2d(saturation, BLOCKS), 3, stride=1, padding=1)
         self._limits = torch.maximum(common[..., None, None], nearby)
 
     @classmethod
